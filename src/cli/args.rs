@@ -1,0 +1,176 @@
+//! The command line's grammar and help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  claude mcp add weather -- mcp-reload -- node server.js
+  claude mcp add weather -- mcp-reload -- uv run server.py
+  claude mcp add weather -- mcp-reload --build 'npx tsc' -- node dist/index.js
+  claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
+  mcp-reload init                       Wrap the servers in .mcp.json and add the hook
+  mcp-reload status                     See what each proxy is doing";
+
+/// Edit an MCP server and call the new code, without reconnecting the client.
+#[derive(Debug, Parser)]
+#[command(
+    name = "mcp-reload",
+    bin_name = "mcp-reload",
+    version,
+    after_help = EXAMPLES,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands"
+)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    pub(super) subcommand: Option<Command>,
+    #[command(flatten)]
+    pub(super) serve: Serve,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Serve {
+    /// The MCP server to run; without one, the built-in dev-process server
+    #[arg(last = true, value_name = "COMMAND")]
+    pub(super) command: Vec<OsString>,
+
+    /// Run the server directly, with no proxy (also LOG_MCP_RELOAD=off)
+    #[arg(long)]
+    pub(super) child: bool,
+    /// The name in state and logs [default: the project folder's]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// Leave out reload_status, reload_server and reload_call
+    #[arg(long)]
+    pub(super) no_tools: bool,
+    /// Leave out the proxy's notes in tool results
+    #[arg(long)]
+    pub(super) no_notices: bool,
+    /// Record every message in FILE, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub(super) trace: Option<PathBuf>,
+
+    /// Watch this file or folder, in place of the inferred project (repeatable)
+    #[arg(long, value_name = "PATH", help_heading = "Watching")]
+    pub(super) watch: Vec<PathBuf>,
+    /// Never reload for files that match this .gitignore-style glob (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Watching")]
+    pub(super) ignore: Vec<String>,
+    /// Also watch these extensions, as in md,json (repeatable)
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        help_heading = "Watching"
+    )]
+    pub(super) ext: Vec<String>,
+    /// Rescan on a timer, for mounts that send no events [default: 500ms]
+    #[arg(long, value_name = "INTERVAL", num_args = 0..=1, require_equals = true,
+        default_missing_value = "500ms", value_parser = positive_duration, help_heading = "Watching")]
+    pub(super) poll: Option<Duration>,
+
+    /// Shell command to run in the project root before each start
+    #[arg(long, value_name = "CMD", help_heading = "Reloading")]
+    pub(super) build: Option<String>,
+    /// Stop the old server before starting the new one
+    #[arg(long, help_heading = "Reloading")]
+    pub(super) stop_first: bool,
+
+    /// How long a new server has to answer its handshake
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = positive_duration, help_heading = "Limits")]
+    pub(super) start_timeout: Duration,
+    /// How long an old server has to exit before it is killed
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, help_heading = "Limits")]
+    pub(super) stop_timeout: Duration,
+    /// How long a build may take
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = positive_duration, help_heading = "Limits")]
+    pub(super) build_timeout: Duration,
+    /// How long a request waits for new code before the old code answers it
+    #[arg(long, value_name = "TIME", default_value = "50s", value_parser = duration, help_heading = "Limits")]
+    pub(super) hold: Duration,
+    /// The longest message that is passed on
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size, help_heading = "Limits")]
+    pub(super) max_message: usize,
+
+    /// The config file [default: the nearest rewatch.config.json]
+    #[arg(long, value_name = "FILE", help_heading = "Dev-process server")]
+    pub(super) config: Option<PathBuf>,
+    /// Serve over Streamable HTTP on loopback, with no proxy [default: 127.0.0.1:7337]
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, require_equals = true,
+        default_missing_value = "127.0.0.1:7337", help_heading = "Dev-process server")]
+    pub(super) http: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Command {
+    /// Show every live proxy
+    Status {
+        /// A proxy's name or pid
+        name: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a proxy's live log
+    Logs {
+        /// A proxy's name or pid
+        name: Option<String>,
+        /// Keep printing as the log grows
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Reload now, and print the outcome
+    Restart {
+        /// A proxy's name or pid
+        name: Option<String>,
+        /// End the calls and jobs that the reload would wait on
+        #[arg(long)]
+        force: bool,
+    },
+    /// The Claude Code hook: tells the agent of a broken edit
+    Hook,
+    /// Wrap the servers in .mcp.json, and add the hook
+    Init {
+        /// The servers to wrap [default: those whose code is local]
+        #[arg(value_name = "SERVER")]
+        servers: Vec<String>,
+        /// Take the proxy and the hook out again
+        #[arg(long)]
+        undo: bool,
+        /// Show the change without making it
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print a shell completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Far enough to mean "never", and near enough that adding it to a clock cannot overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map(|duration| duration.min(LONGEST))
+        .map_err(|_| "expected a time with its unit, such as 500ms, 30s or 10m".to_owned())
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    match duration(text)? {
+        Duration::ZERO => Err("expected a time above zero".to_owned()),
+        duration => Ok(duration),
+    }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    match text.parse::<ByteSize>() {
+        Ok(ByteSize(bytes)) if bytes > 0 => Ok(usize::try_from(bytes).unwrap_or(usize::MAX)),
+        _ => Err("expected a size above zero, such as 512KiB or 256MiB".to_owned()),
+    }
+}

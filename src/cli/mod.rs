@@ -1,0 +1,13 @@
+//! Reads the command line and picks the proxy, a direct run or a subcommand.
+
+mod args;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs `mcp-reload` with this process's arguments, and returns its exit status.
+pub fn run() -> ExitCode {
+    let _args = args::Args::parse();
+    ExitCode::FAILURE
+}

@@ -1,0 +1,6 @@
+//! The library behind the `mcp-reload` binary. Its only public item is [`run`].
+
+mod cli;
+mod hint;
+
+pub use cli::run;
