@@ -2,5 +2,6 @@
 
 mod cli;
 mod hint;
+mod process;
 
 pub use cli::run;

@@ -1,0 +1,93 @@
+//! Starts processes and ends them as whole trees, for the proxy and the dev-process server alike.
+//!
+//! Invariant: only processes that a [`Tree`] started are ever signalled, and none outlives this
+//! process, however it ends. This module imports nothing from the crate.
+
+mod exit;
+mod table;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub(crate) use exit::Exit;
+#[cfg(unix)]
+use unix as platform;
+#[cfg(windows)]
+use windows as platform;
+
+pub(crate) use platform::{
+    StopSignals, Tree, dismiss_guard, program_exists, run_directly, run_guard_if_asked, shell,
+};
+
+/// How long a killed tree is waited for. Only another user's process, or one stuck in the kernel,
+/// takes this long, and waiting on would help neither.
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Which processes belong to a [`Tree`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// Its process group. A daemon that detached on purpose is left alone.
+    Group,
+    /// Everything that it starts, parts that detach themselves included.
+    Detached,
+}
+
+/// This executable's path as of the first call, which stays usable when the file is replaced.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(path) = PATH.get() {
+        return Ok(path.clone());
+    }
+    let path = std::env::current_exe()?;
+    // Linux marks the link to a replaced executable in this way.
+    let unmarked = path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map(PathBuf::from);
+    Ok(PATH.get_or_init(|| unmarked.unwrap_or(path)).clone())
+}
+
+/// `pid` and its ancestors, nearest first. Empty if `pid` is dead or a zombie.
+pub(crate) fn lineage(pid: u32) -> Vec<u32> {
+    let mut line = Vec::new();
+    let mut next = pid;
+    // Windows keeps a dead parent's pid, which can be reused and so form a cycle.
+    while !line.contains(&next)
+        && let Some(facts) = table::facts(next)
+    {
+        line.push(next);
+        next = facts.parent;
+    }
+    line
+}
+
+/// A number that tells a reused pid apart. `None` if `pid` is dead or a zombie.
+pub(crate) fn start_time(pid: u32) -> Option<u64> {
+    table::facts(pid).map(|facts| facts.start_time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lineage_starts_at_the_process_itself() {
+        let own = std::process::id();
+        let line = lineage(own);
+        assert_eq!(line[0], own);
+        #[cfg(unix)]
+        assert_eq!(line[1], std::os::unix::process::parent_id());
+    }
+
+    #[test]
+    fn an_impossible_pid_has_no_facts() {
+        assert!(lineage(u32::MAX).is_empty());
+        assert_eq!(start_time(u32::MAX), None);
+    }
+}

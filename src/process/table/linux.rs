@@ -1,0 +1,82 @@
+//! The process table on Linux, where one process is looked up without a scan of the rest.
+//!
+//! A detached part is known by a mark that it inherits: the value of `RLIMIT_LOCKS`, which the
+//! kernel has not enforced since 2.4. An environment variable would not do, since `env -i` drops
+//! it and daemons such as nginx, Redis and PostgreSQL write their titles over it.
+
+use std::fs;
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::process::Command;
+
+use super::Facts;
+
+/// `None` if `pid` is dead or a zombie.
+pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name comes before the last parenthesis, and may hold any bytes.
+    let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
+    let fields: Vec<_> = str::from_utf8(after_name)
+        .ok()?
+        .split_whitespace()
+        .collect();
+    let (state, parent, threads, start_time) = (
+        *fields.first()?,
+        fields.get(1)?,
+        fields.get(17)?,
+        fields.get(19)?,
+    );
+    // The main thread can be a zombie while other threads still hold the sockets.
+    if matches!(state, "Z" | "X") && threads.parse::<u32>().ok()? <= 1 {
+        return None;
+    }
+    Some(Facts {
+        parent: parent.parse().ok()?,
+        start_time: start_time.parse().ok()?,
+    })
+}
+
+/// Makes `command`, and all that it goes on to start, carry `mark`.
+pub(in crate::process) fn set_mark(command: &mut Command, mark: u64) {
+    let mut limit = getrlimit(Resource::Locks);
+    limit.current = Some(mark);
+    // SAFETY: the closure makes one system call and does not allocate.
+    unsafe {
+        command.pre_exec(move || {
+            // Under a lower hard limit there is no mark, and the process group has to do.
+            let _ = setrlimit(Resource::Locks, limit);
+            Ok(())
+        });
+    }
+}
+
+/// The processes that are in `group` or carry `mark`, zombies included.
+pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
+    let Ok(entries) = fs::read_dir("/proc") else {
+        return Vec::new();
+    };
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(|&pid| {
+            (group.is_some() && crate::process::unix::group_of(pid) == group)
+                || (mark.is_some() && mark_of(pid) == mark)
+        })
+        .collect()
+}
+
+fn mark_of(pid: u32) -> Option<u64> {
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: a null new limit means "only read", and `limit` is valid for the write.
+    let status = unsafe {
+        libc::prlimit64(
+            pid.cast_signed(),
+            libc::RLIMIT_LOCKS,
+            std::ptr::null(),
+            &raw mut limit,
+        )
+    };
+    (status == 0).then_some(limit.rlim_cur)
+}

@@ -1,0 +1,17 @@
+//! Reads the system's process table: from `/proc` on Linux, through `sysinfo` elsewhere.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod portable;
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::*;
+#[cfg(not(target_os = "linux"))]
+pub(super) use portable::*;
+
+/// What is known of a live process.
+pub(super) struct Facts {
+    pub(super) parent: u32,
+    pub(super) start_time: u64,
+}

@@ -1,0 +1,90 @@
+//! The process table on macOS, Windows and other systems, through `sysinfo`.
+
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+use super::Facts;
+
+/// The variable by which a detached part is known.
+#[cfg(unix)]
+const MARK: &str = "LOG_MCP_TREE";
+
+/// `None` if `pid` is dead or a zombie.
+pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
+    let pid = Pid::from_u32(pid);
+    let system = read(
+        ProcessesToUpdate::Some(&[pid]),
+        ProcessRefreshKind::nothing(),
+    )?;
+    let process = system.process(pid)?;
+    (process.status() != ProcessStatus::Zombie).then(|| Facts {
+        parent: process.parent().map_or(0, Pid::as_u32),
+        start_time: process.start_time(),
+    })
+}
+
+/// Makes `command`, and all that it goes on to start, carry `mark`.
+#[cfg(unix)]
+pub(in crate::process) fn set_mark(command: &mut tokio::process::Command, mark: u64) {
+    command.env(MARK, mark.to_string());
+}
+
+/// The processes that are in `group` or carry `mark`, and with a mark their descendants too.
+#[cfg(unix)]
+pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
+    let entry = mark.map(|mark| std::ffi::OsString::from(format!("{MARK}={mark}")));
+    let details = match mark {
+        Some(_) => ProcessRefreshKind::nothing().with_environ(sysinfo::UpdateKind::Always),
+        None => ProcessRefreshKind::nothing(),
+    };
+    let Some(system) = read(ProcessesToUpdate::All, details) else {
+        return Vec::new();
+    };
+    let found = system
+        .processes()
+        .values()
+        .filter(|process| {
+            (group.is_some() && crate::process::unix::group_of(process.pid().as_u32()) == group)
+                || entry
+                    .as_ref()
+                    .is_some_and(|entry| process.environ().contains(entry))
+        })
+        .map(|process| process.pid().as_u32())
+        .collect();
+    match mark {
+        Some(_) => with_descendants(&system, found),
+        None => found,
+    }
+}
+
+/// `pid` and the processes below it.
+#[cfg(windows)]
+pub(in crate::process) fn descendants(pid: u32) -> Vec<u32> {
+    read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
+        .map(|system| with_descendants(&system, vec![pid]))
+        .unwrap_or_default()
+}
+
+fn with_descendants(system: &System, mut found: Vec<u32>) -> Vec<u32> {
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        let parent = Pid::from_u32(parent);
+        // A child that is older than its parent names an earlier owner of that pid.
+        let born = system.process(parent).map_or(0, Process::start_time);
+        for (pid, process) in system.processes() {
+            if process.parent() == Some(parent)
+                && process.start_time() >= born
+                && !found.contains(&pid.as_u32())
+            {
+                found.push(pid.as_u32());
+            }
+        }
+        next += 1;
+    }
+    found
+}
+
+fn read(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(which, true, details.without_tasks());
+    Some(system)
+}

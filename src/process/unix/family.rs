@@ -1,0 +1,75 @@
+//! Finds and signals the processes of one tree, for its owner and for the guard.
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
+
+use crate::process::table;
+
+/// How the processes of one tree are known.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Family {
+    /// The leader's pid, which names the process group. `None` once it may have been reused.
+    pub(super) group: Option<u32>,
+    /// What the parts that leave the group still carry, if they are to be stopped too.
+    pub(super) mark: Option<u64>,
+}
+
+impl Family {
+    /// The members that still run. Zombies are left out, as some containers never reap them.
+    pub(super) fn living(&self) -> Vec<u32> {
+        let mut members = table::select(self.group, self.mark);
+        members.retain(|&member| {
+            let alive = table::facts(member).is_some();
+            // An orphan that this process adopted; a zombie still holds its pid-file lock.
+            if !alive
+                && self.mark.is_some()
+                && Some(member) != self.group
+                && let Some(pid) = to_pid(member)
+            {
+                let _ = waitpid(Some(pid), WaitOptions::NOHANG);
+            }
+            alive
+        });
+        members
+    }
+
+    pub(super) fn is_gone(&self) -> bool {
+        // One pass misses the child of a process that forks and exits while it is under way.
+        self.living().is_empty() && self.living().is_empty()
+    }
+
+    /// Asks every member to end, waking those that are suspended so that they can.
+    pub(super) fn terminate(&self) {
+        self.signal(&[Signal::TERM, Signal::CONT]);
+    }
+
+    pub(super) fn kill(&self) {
+        self.signal(&[Signal::KILL]);
+    }
+
+    /// Errors are dropped: a process that is gone, or is another user's, cannot be helped.
+    fn signal(&self, signals: &[Signal]) {
+        let mut strays = match self.mark {
+            Some(_) => self.living(),
+            None => Vec::new(),
+        };
+        strays.retain(|&member| group_of(member) != self.group);
+        for &signal in signals {
+            if let Some(group) = self.group.and_then(to_pid) {
+                let _ = kill_process_group(group, signal);
+            }
+            for stray in strays.iter().copied().filter_map(to_pid) {
+                let _ = kill_process(stray, signal);
+            }
+        }
+    }
+}
+
+pub(in crate::process) fn group_of(pid: u32) -> Option<u32> {
+    // SAFETY: `getpgid` takes no pointers. rustix's wrapper rejects the 0 of kernel threads.
+    u32::try_from(unsafe { libc::getpgid(pid.cast_signed()) }).ok()
+}
+
+/// Refuses 0 and 1, which as process groups mean "my own" and "everything".
+pub(super) fn to_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
+}

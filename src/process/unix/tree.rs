@@ -1,0 +1,234 @@
+//! A child that leads its own process group, and the steps that end the whole of it.
+//!
+//! Invariant: the leader is reaped only once the whole tree is gone. Until then its zombie keeps
+//! the group's id from being reused, so a signal can never reach a stranger.
+
+use std::io;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::family::{Family, to_pid};
+use super::guard::Ward;
+use crate::process::{Exit, KILL_PATIENCE, Reach, table};
+
+/// A child and what it starts. Dropping it kills whatever is left.
+pub(crate) struct Tree {
+    /// The guard's record of this tree; `None` once the tree is gone.
+    ward: Option<Ward>,
+    child: Child,
+    pid: u32,
+    family: Family,
+    child_signals: Signal,
+    exit: Option<Exit>,
+    terminated: bool,
+}
+
+impl Tree {
+    /// Starts `command`, whose stdio, environment and working directory the caller has set.
+    pub(crate) fn spawn(mut command: Command, reach: Reach) -> io::Result<Self> {
+        let child_signals = signal(SignalKind::child())?;
+        let mut ward = Ward::enrol(&mut command, reach);
+        if let Some(mark) = ward.mark() {
+            table::set_mark(&mut command, mark);
+            // Orphans come to this process, to be reaped at once whatever init does.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        }
+        let child = command.process_group(0).spawn()?;
+        let pid = child.id().ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self {
+            family: ward.started(pid),
+            ward: Some(ward),
+            child,
+            pid,
+            child_signals,
+            exit: None,
+            terminated: false,
+        })
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub(crate) fn take_stdio(
+        &mut self,
+    ) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
+        let child = &mut self.child;
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    }
+
+    /// The pids of the processes that still run.
+    pub(crate) fn members(&self) -> Vec<u32> {
+        match self.ward {
+            Some(_) => self.family.living(),
+            None => Vec::new(),
+        }
+    }
+
+    /// Waits for the leader alone. Cancel-safe, and may be called again.
+    pub(crate) async fn exited(&mut self) -> Exit {
+        loop {
+            if let Some(exit) = self.exit {
+                return exit;
+            }
+            self.exit = self.peek_exit();
+            if self.exit.is_some() {
+                self.is_gone();
+            } else {
+                self.child_signals.recv().await;
+                if self.family.mark.is_some() {
+                    // Reaps the orphans that were adopted.
+                    self.family.living();
+                }
+            }
+        }
+    }
+
+    /// Whether nothing is left of the tree. Only true after [`Self::exited`] has returned.
+    pub(crate) fn is_gone(&mut self) -> bool {
+        if self.ward.is_some() && self.exit.is_some() && self.family.is_gone() {
+            // For a member that the process table hides; the leader still holds the id.
+            self.family.kill();
+            self.ward = None;
+            let _ = self.child.try_wait();
+        }
+        self.ward.is_none()
+    }
+
+    /// Returns once the whole tree is gone, sending SIGTERM after `term_after` and SIGKILL after
+    /// `kill_after`. Cancel-safe: a later call goes on with its own times, and no second SIGTERM.
+    pub(crate) async fn stop(&mut self, term_after: Duration, kill_after: Duration) {
+        let began = Instant::now();
+        if !self.terminated && term_after < kill_after {
+            if !term_after.is_zero() && timeout(term_after, self.gone()).await.is_ok() {
+                return;
+            }
+            if self.ward.is_some() {
+                self.family.terminate();
+                self.terminated = true;
+            }
+        }
+        if timeout_at(began + kill_after, self.gone()).await.is_ok() {
+            return;
+        }
+        let killed = Instant::now();
+        // Again and again, since a detached part can fork between being found and being killed.
+        while self.ward.is_some() && killed.elapsed() < KILL_PATIENCE {
+            self.family.kill();
+            let _ = timeout(Duration::from_millis(50), self.gone()).await;
+        }
+        if self.ward.is_some() {
+            tracing::warn!("could not stop the processes {:?}", self.members());
+        }
+    }
+
+    /// No event tells of a grandchild's end, so this looks often at first and then less so.
+    async fn gone(&mut self) {
+        self.exited().await;
+        let began = Instant::now();
+        while !self.is_gone() {
+            let pause = began.elapsed() / 16;
+            sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(10))).await;
+        }
+    }
+
+    /// Reads the leader's status without reaping it.
+    fn peek_exit(&mut self) -> Option<Exit> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        match waitid(WaitId::Pid(to_pid(self.pid)?), options) {
+            Ok(None) | Err(Errno::INTR) => None,
+            Ok(Some(status)) => (status.exit_status().map(Exit::Code))
+                .or_else(|| status.terminating_signal().map(Exit::Signal)),
+            Err(_) => {
+                self.family.group = None;
+                Some(Exit::Unknown)
+            }
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        if self.ward.is_some() {
+            self.family.kill();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Stdio;
+
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    use super::*;
+    use crate::process::{shell, start_time};
+
+    const NEVER: Duration = Duration::from_secs(600);
+
+    /// Starts `script`, and waits for the pid that it prints once it is set up.
+    async fn start(script: &str, reach: Reach) -> (Tree, u32) {
+        let mut command = shell(script);
+        command.stdin(Stdio::null()).stdout(Stdio::piped());
+        let mut tree = Tree::spawn(command, reach).unwrap();
+        let mut lines = BufReader::new(tree.take_stdio().1.unwrap()).lines();
+        let pid = lines.next_line().await.unwrap().unwrap().parse().unwrap();
+        (tree, pid)
+    }
+
+    #[tokio::test]
+    async fn the_exit_can_be_asked_for_twice() {
+        let (mut tree, _) = start("echo $$; exit 3", Reach::Group).await;
+        assert_eq!(tree.exited().await.to_string(), "exit status 3");
+        assert_eq!(tree.exited().await.code(), Some(3));
+        assert!(tree.is_gone());
+    }
+
+    #[tokio::test]
+    async fn stop_waits_for_a_grandchild_that_outlives_the_leader() {
+        let script = "trap '' TERM; sleep 600 & echo $!";
+        let (mut tree, grandchild) = start(script, Reach::Group).await;
+        assert!(tree.exited().await.success());
+        assert_eq!(tree.members(), [grandchild]);
+        tree.stop(Duration::ZERO, Duration::from_millis(20)).await;
+        assert_eq!(start_time(grandchild), None);
+    }
+
+    #[tokio::test]
+    async fn a_cancelled_stop_goes_on_with_shorter_times() {
+        let (mut tree, _) = start("trap '' TERM; echo $$; sleep 600", Reach::Group).await;
+        let patient = timeout(Duration::from_millis(5), tree.stop(Duration::ZERO, NEVER));
+        assert!(patient.await.is_err());
+        tree.stop(Duration::ZERO, Duration::ZERO).await;
+        assert_eq!(tree.exited().await.to_string(), "signal 9 (SIGKILL)");
+    }
+
+    #[tokio::test]
+    async fn a_suspended_child_is_woken_to_end() {
+        let (mut tree, _) = start("echo $$; exec sleep 600", Reach::Group).await;
+        let pid = to_pid(tree.pid()).unwrap();
+        rustix::process::kill_process(pid, rustix::process::Signal::STOP).unwrap();
+        tree.stop(Duration::ZERO, NEVER).await;
+        assert_eq!(tree.exited().await, Exit::Signal(libc::SIGTERM));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn only_the_wider_reach_stops_a_daemon() {
+        let script = "setsid env -i /bin/sh -c 'echo $$; exec sleep 600' &";
+        let (mut narrow, spared) = start(script, Reach::Group).await;
+        let (mut wide, stopped) = start(script, Reach::Detached).await;
+        narrow.stop(Duration::ZERO, NEVER).await;
+        wide.stop(Duration::ZERO, NEVER).await;
+        assert_eq!(start_time(stopped), None);
+        assert!(start_time(spared).is_some());
+        rustix::process::kill_process(to_pid(spared).unwrap(), rustix::process::Signal::KILL)
+            .unwrap();
+    }
+}

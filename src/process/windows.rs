@@ -1,0 +1,182 @@
+//! Process trees on Windows: a job object that the system ends when its last handle closes.
+//!
+//! That also covers this process being killed, so there is no guard. Windows has no SIGTERM: a
+//! child's only notice is the end of its stdin, after which it has until the first deadline.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
+use tokio::time::{sleep, timeout};
+
+use super::{Exit, KILL_PATIENCE, Reach, table};
+
+/// A child and what it starts. Dropping it kills whatever is left.
+pub(crate) struct Tree {
+    job: Box<dyn ChildWrapper>,
+    pid: u32,
+}
+
+impl Tree {
+    /// Starts `command`, whose stdio, environment and working directory the caller has set.
+    /// A `.cmd` shim gets pipes for all three streams. Nothing leaves a job, whatever the reach.
+    pub(crate) fn spawn(command: Command, _reach: Reach) -> io::Result<Self> {
+        let Some(mut shim) = through_shim(command.as_std()) else {
+            return Self::in_job(command);
+        };
+        shim.stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Self::in_job(shim)
+    }
+
+    fn in_job(command: Command) -> io::Result<Self> {
+        let job = CommandWrap::from(command)
+            .wrap(KillOnDrop)
+            .wrap(JobObject)
+            .spawn()?;
+        let pid = job.id().ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { job, pid })
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub(crate) fn take_stdio(
+        &mut self,
+    ) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
+        let job = &mut self.job;
+        (job.stdin().take(), job.stdout().take(), job.stderr().take())
+    }
+
+    /// The pids of the leader and the processes below it.
+    pub(crate) fn members(&self) -> Vec<u32> {
+        table::descendants(self.pid)
+    }
+
+    /// Waits for the leader alone. Cancel-safe, and may be called again.
+    pub(crate) async fn exited(&mut self) -> Exit {
+        let status = self.job.inner_mut().wait().await.ok();
+        status
+            .and_then(|status| status.code())
+            .map_or(Exit::Unknown, Exit::Code)
+    }
+
+    /// Whether nothing is left of the tree.
+    pub(crate) fn is_gone(&mut self) -> bool {
+        !matches!(self.job.try_wait(), Ok(None))
+    }
+
+    /// Returns once the whole tree is gone, ending it at the earlier time. Cancel-safe.
+    pub(crate) async fn stop(&mut self, term_after: Duration, kill_after: Duration) {
+        let grace = term_after.min(kill_after);
+        if timeout(grace, self.gone()).await.is_ok() {
+            return;
+        }
+        let _ = self.job.start_kill();
+        if timeout(KILL_PATIENCE, self.gone()).await.is_err() {
+            tracing::warn!("could not stop the processes {:?}", self.members());
+        }
+    }
+
+    async fn gone(&mut self) {
+        self.exited().await;
+        while !self.is_gone() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+/// `command` again, if its program is a script such as `npx.cmd`: std finds only `.exe` files.
+fn through_shim(command: &std::process::Command) -> Option<Command> {
+    let path = resolve(command).filter(|path| {
+        path.extension().is_some_and(|extension| {
+            extension.eq_ignore_ascii_case("cmd") || extension.eq_ignore_ascii_case("bat")
+        })
+    })?;
+    let mut shim = Command::new(path);
+    shim.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shim.env(name, value),
+            None => shim.env_remove(name),
+        };
+    }
+    if let Some(folder) = command.get_current_dir() {
+        shim.current_dir(folder);
+    }
+    Some(shim)
+}
+
+fn resolve(command: &std::process::Command) -> Option<PathBuf> {
+    let search = command
+        .get_envs()
+        .find(|(name, _)| name.eq_ignore_ascii_case("PATH"))
+        .map_or_else(
+            || std::env::var_os("PATH"),
+            |(_, value)| value.map(OsStr::to_owned),
+        );
+    let mut folder = std::env::current_dir().ok()?;
+    folder.extend(command.get_current_dir());
+    which::which_in(command.get_program(), search, folder).ok()
+}
+
+/// A command that runs `command_line` in the system's shell.
+pub(crate) fn shell(command_line: &str) -> Command {
+    let mut command = Command::new("cmd.exe");
+    // With /S, cmd removes the outer quotes and leaves the rest as it was typed.
+    command.raw_arg(format!("/D /S /C \"{command_line}\""));
+    command
+}
+
+/// Runs `command` in a job, with this process's stdio, and returns its exit status.
+pub(crate) fn run_directly(command: std::process::Command) -> io::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        // The console tells the child too, and it decides when to end.
+        let _signals = StopSignals::listen()?;
+        let command = through_shim(&command).unwrap_or_else(|| command.into());
+        let exit = Tree::in_job(command)?.exited().await;
+        let code = exit.code().and_then(|code| u8::try_from(code).ok());
+        Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+    })
+}
+
+/// Whether a spawn with this process's `PATH` and working directory would find `program`.
+pub(crate) fn program_exists(program: &OsStr) -> bool {
+    resolve(&std::process::Command::new(program)).is_some()
+}
+
+/// Job objects need no guard.
+pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
+    None
+}
+
+/// Job objects need no guard.
+pub(crate) fn dismiss_guard() {}
+
+/// The console events that ask this process to end.
+pub(crate) struct StopSignals(CtrlC, CtrlBreak, CtrlClose);
+
+impl StopSignals {
+    pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self(ctrl_c()?, ctrl_break()?, ctrl_close()?))
+    }
+
+    /// Waits for the next one. Cancel-safe.
+    pub(crate) async fn recv(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+            _ = self.2.recv() => {}
+        }
+    }
+}
