@@ -1,0 +1,6 @@
+//! End-to-end tests: the real binary, real processes, and a scratch project for each test.
+
+#![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code")]
+
+mod fixture;
+mod support;

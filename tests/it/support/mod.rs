@@ -1,0 +1,32 @@
+//! The harness: a scratch [`Project`], a strict [`Client`], and waiting on conditions.
+//!
+//! ```text
+//! let project = Project::new();                       // `node server.js`, at version v0
+//! let mut client = project.connect(Era::Modern, &[]); // through the proxy, with no flags
+//! project.save("v1");
+//! assert_eq!(client.version(), "v1");
+//! ```
+//!
+//! `node` is the fixture server; `tests/fixtures/server/script.rs` lists what a script can say.
+//! A test that fails prints the end of the proxy's stderr and of the server's ledger.
+
+mod answer;
+mod client;
+mod fixture;
+mod ledger;
+pub(crate) mod process;
+mod project;
+mod wait;
+
+pub(crate) use answer::Answer;
+pub(crate) use client::{Client, Era, Transport};
+pub(crate) use project::{Output, Project};
+pub(crate) use wait::{until, until_some};
+
+/// Asserts that `text` holds each of `words`.
+#[track_caller]
+pub(crate) fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "no {word:?} in:\n{text}");
+    }
+}
