@@ -1,0 +1,89 @@
+# Builds every package. A version tag also attaches them to a draft release; nothing goes to a registry.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  RUSTUP_TOOLCHAIN: 1.95.0
+  MATURIN: maturin==1.16.0
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  binaries:
+    strategy:
+      matrix:
+        # Linux builds are static, so one binary serves every distribution and both kinds of wheel.
+        include:
+          - { platform: linux-x64, os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
+          - { platform: linux-arm64, os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
+          - { platform: darwin-x64, os: macos-15, target: x86_64-apple-darwin }
+          - { platform: darwin-arm64, os: macos-15, target: aarch64-apple-darwin }
+          - { platform: win32-x64, os: windows-2025, target: x86_64-pc-windows-msvc }
+          - { platform: win32-arm64, os: windows-2025, target: aarch64-pc-windows-msvc }
+    runs-on: ${{ matrix.os }}
+    env:
+      TARGET: ${{ matrix.target }}
+      PLATFORM: ${{ matrix.platform }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
+      - name: Build the wheel and the archive
+        run: |
+          binary=mcp-reload tags=()
+          case $PLATFORM in
+            linux-*) tags=(--compatibility manylinux_2_17 musllinux_1_1) ;;
+            win32-*) binary=mcp-reload.exe; export RUSTFLAGS="-C target-feature=+crt-static" ;;
+          esac
+          pipx run "$MATURIN" build --release --target "$TARGET" --out dist "${tags[@]}"
+          tar -czf "dist/mcp-reload-$PLATFORM.tar.gz" LICENSE README.md -C "target/$TARGET/release" "$binary"
+      - if: runner.os == 'Linux'
+        run: python3 packaging/try_install.py "$PWD/target/$TARGET/release/mcp-reload"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: dist
+
+  packages:
+    needs: binaries
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v5
+        with:
+          path: target/dist
+          merge-multiple: true
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Pack for npm
+        run: |
+          builds=()
+          for archive in target/dist/mcp-reload-*.tar.gz; do
+            platform=$(basename "$archive" .tar.gz | cut -d- -f3-)
+            mkdir -p "target/$platform"
+            tar -xzf "$archive" -C "target/$platform"
+            builds+=("$platform=$(echo "target/$platform"/mcp-reload*)")
+          done
+          node packaging/npm/pack.mjs target/dist "${builds[@]}"
+      - name: Pack the sources
+        run: |
+          cargo package --locked
+          cp target/package/*.crate target/dist
+          pipx run "$MATURIN" sdist --out target/dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: target/dist
+      - if: github.ref_type == 'tag'
+        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}
