@@ -3,5 +3,6 @@
 mod cli;
 mod hint;
 mod process;
+mod watch;
 
 pub use cli::run;

@@ -1,0 +1,249 @@
+//! Reads the commands of JavaScript runtimes and package managers.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::args::Args;
+use super::{Reader, launchers};
+use crate::watch::kinds::{self, Words};
+use crate::watch::project;
+
+impl Reader {
+    pub(super) fn node(&mut self, mut args: Args<'_>) {
+        args.take_if("watch");
+        self.change_folder(args.value("--cwd --dir"));
+        match args.value("--run").and_then(OsStr::to_str) {
+            Some(name) => drop(self.package_script(name, &[])),
+            None => self.module_operand(args),
+        }
+    }
+
+    pub(super) fn bun(&mut self, mut args: Args<'_>) {
+        if args.take_if("x") {
+            return self.package_runner(args);
+        }
+        if args.take_if("build") {
+            return self.compiler(args);
+        }
+        args.take_if("run");
+        self.change_folder(args.value("--cwd"));
+        self.enter_workspace(args.value("--filter -F"));
+        if !self.package_script(args.peek(), args.rest.get(1..).unwrap_or_default()) {
+            self.module_operand(args);
+        }
+    }
+
+    pub(super) fn deno(&mut self, mut args: Args<'_>) {
+        self.launch.writes_lock_file = true;
+        if args.take_if("compile bundle") {
+            return self.compiler(args);
+        }
+        if args.take_if("task") {
+            let config = args.value("-c --config").map(|config| self.path(config));
+            self.change_folder(
+                config
+                    .as_deref()
+                    .and_then(Path::parent)
+                    .map(Path::as_os_str),
+            );
+            self.change_folder(args.value("--cwd"));
+            self.in_project();
+            self.package_script(args.peek(), args.rest.get(1..).unwrap_or_default());
+            return;
+        }
+        args.take_if("run serve");
+        let is_remote = ["npm:", "jsr:", "http:", "https:"]
+            .iter()
+            .any(|s| args.peek().starts_with(s));
+        if !is_remote {
+            self.module_operand(args);
+        }
+    }
+
+    pub(super) fn package_manager(&mut self, mut args: Args<'_>) {
+        if args.take_if("dlx x")
+            || (args.peek() == "exec" && self.program == "npm" && args.take_if("exec"))
+        {
+            return self.package_runner(args);
+        }
+        let member = args.take_if("workspace").then(|| args.take()).flatten();
+        args.take_if("run run-script exec");
+        let command = args.rest;
+        let name = args.take().and_then(OsStr::to_str).unwrap_or("");
+        self.change_folder(args.value("--prefix -C --dir --cwd"));
+        self.enter_workspace(member.or(args.value("--workspace -w --filter -F")));
+        self.in_project();
+        if self.package_script(name, args.rest) {
+            return;
+        }
+        if name == "start" {
+            self.script(self.path("server.js"));
+        } else if launchers::find(name.as_ref()).is_some() {
+            self.command(command);
+        }
+    }
+
+    /// `npx` and its kind, which run local code only through a launcher or a local package.
+    pub(super) fn package_runner(&mut self, args: Args<'_>) {
+        if let Some(line) = args.value("-c --call").and_then(OsStr::to_str) {
+            return self.shell_line(line);
+        }
+        let package = args.peek();
+        let name = package
+            .rsplit_once('@')
+            .filter(|(name, _)| !name.is_empty())
+            .map_or(package, |(name, _)| name);
+        let is_path = name.starts_with('.') || Path::new(name).is_absolute();
+        // A scoped package called `@acme/mcp` is not the `mcp` launcher.
+        let is_launcher = name == "@dotenvx/dotenvx" || !name.contains('/');
+        if is_launcher && launchers::find(name.as_ref()).is_some() {
+            let words = [name.into()]
+                .into_iter()
+                .chain(args.rest[1..].iter().cloned());
+            return self.command(&words.collect::<Vec<OsString>>());
+        }
+        self.change_folder(args.value("--prefix"));
+        if is_path && self.path(name).is_file() {
+            return self.script(self.path(name));
+        }
+        let folder = if is_path {
+            Some(project::real(&self.path(name)))
+        } else {
+            project::nearest(&self.cwd)
+        };
+        let Some(folder) = folder else { return };
+        let manifest = json(&folder.join("package.json"));
+        let is_own = is_path || manifest["name"] == name;
+        let bin = match &manifest["bin"] {
+            Value::Object(bins) => bins.get(name).or(bins.values().next().filter(|_| is_own)),
+            only => Some(only).filter(|_| is_own),
+        };
+        let linked = folder.join("node_modules/.bin").join(name);
+        match bin.and_then(Value::as_str) {
+            Some(bin) => self.script(self.path(folder.join(bin))),
+            None if !is_path && linked.is_symlink() => self.script(linked),
+            None => {}
+        }
+    }
+
+    /// Reads a script of the cwd's package, if it has one by that name.
+    fn package_script(&mut self, name: &str, extra: &[OsString]) -> bool {
+        let Some(folder) = project::nearest(&self.cwd) else {
+            return false;
+        };
+        let (package, deno) = (
+            json(&folder.join("package.json")),
+            json(&folder.join("deno.json")),
+        );
+        let (scripts, task) = (&package["scripts"], &deno["tasks"][name]);
+        let Some(line) = [&scripts[name], task, &task["command"]]
+            .into_iter()
+            .find_map(Value::as_str)
+        else {
+            return false;
+        };
+        self.cwd.clone_from(&folder);
+        self.launch.project = Some(folder.clone());
+        if let Some(before) = scripts[format!("pre{name}")].as_str() {
+            self.shell_line(before);
+            self.cwd.clone_from(&folder);
+        }
+        let extra = extra
+            .iter()
+            .filter_map(|word| shlex::try_quote(word.to_str()?).ok());
+        self.shell_line(&extra.fold(line.to_owned(), |line, word| format!("{line} {word}")));
+        self.cwd = folder;
+        if name.starts_with("build") || name.starts_with("compile") {
+            self.launch.builds = true;
+            self.launch.entry = None;
+        }
+        true
+    }
+
+    /// Moves to a workspace member, given by its path or its package name.
+    fn enter_workspace(&mut self, member: Option<&OsStr>) {
+        let Some(member) = member
+            .and_then(OsStr::to_str)
+            .filter(|member| !member.is_empty())
+        else {
+            return;
+        };
+        let manifest = json(&self.cwd.join("package.json"));
+        let listed = manifest["workspaces"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let patterns = listed.chain(["packages/*", "apps/*", "servers/*"]);
+        let members = patterns.flat_map(|pattern| match pattern.strip_suffix("/*") {
+            Some(parent) => {
+                let entries = fs::read_dir(self.cwd.join(parent))
+                    .into_iter()
+                    .flatten()
+                    .flatten();
+                entries.map(|entry| entry.path()).collect()
+            }
+            None => vec![self.cwd.join(pattern)],
+        });
+        let by_path =
+            Some(self.cwd.join(member)).filter(|path| path.join("package.json").is_file());
+        let found = by_path.or_else(|| {
+            members
+                .take(200)
+                .find(|path| json(&path.join("package.json"))["name"] == member)
+        });
+        self.change_folder(found.as_deref().map(Path::as_os_str));
+    }
+
+    fn module_operand(&mut self, mut args: Args<'_>) {
+        self.add_env_files(&args, "--env-file --env-file-if-exists");
+        for preload in args.values("-r --require --import --preload --loader") {
+            let path = self.path(preload);
+            if path.is_file() && !kinds::is_installed(&path) {
+                self.launch.files.push(path);
+            }
+        }
+        if args.has("-e --eval") {
+            return;
+        }
+        while let Some(operand) = args.take() {
+            let Some(module) = resolve(self.path(operand)) else {
+                continue;
+            };
+            // `node node_modules/.bin/tsx server.ts` runs the next operand; other packages do not.
+            let mut parts = module.iter().filter_map(OsStr::to_str);
+            if !(kinds::is_installed(&module) && parts.any(|part| Words("tsx ts-node").has(part))) {
+                return self.script(module);
+            }
+        }
+    }
+}
+
+/// The file that a runtime loads for `path`, which may be a package or lack its extension.
+fn resolve(path: PathBuf) -> Option<PathBuf> {
+    if path.is_file() || kinds::is_code(kinds::extension(&path)) {
+        return Some(path);
+    }
+    if let Some(main) = json(&path.join("package.json"))["main"].as_str() {
+        return Some(project::in_real_folder(&path.join(main)));
+    }
+    let stems = [path.clone(), path.join("index")];
+    let mut files = stems
+        .iter()
+        .flat_map(|stem| ["js", "ts"].map(|end| stem.with_added_extension(end)));
+    let is_unbuilt = path
+        .ancestors()
+        .take(2)
+        .any(|part| kinds::OUTPUT_FOLDERS.has(kinds::name(part)));
+    files.find(|file| file.is_file()).or_else(|| {
+        let is_folder = kinds::OUTPUT_FOLDERS.has(kinds::name(&path));
+        is_unbuilt.then(|| stems[usize::from(is_folder)].with_added_extension("js"))
+    })
+}
+
+fn json(path: &Path) -> Value {
+    serde_json::from_str(project::read(path).trim_start_matches('\u{feff}')).unwrap_or_default()
+}

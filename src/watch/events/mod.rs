@@ -1,0 +1,138 @@
+//! The operating system's file events, reduced to hints of where to look.
+//!
+//! On Linux they are read from inotify on the main loop, which is what makes freshness exact.
+//! Elsewhere they come from `notify`, a moment late.
+
+#[cfg(target_os = "linux")]
+mod inotify;
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::task::{Context, Poll};
+
+#[cfg(target_os = "linux")]
+use inotify::Inotify as Native;
+#[cfg(not(target_os = "linux"))]
+use portable::Portable as Native;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hint {
+    /// It may have changed.
+    Touched,
+    /// It was written, created, renamed or removed.
+    Written,
+}
+
+#[derive(Default)]
+pub(super) struct Hints {
+    pub(super) paths: BTreeMap<PathBuf, Hint>,
+    /// Some events were dropped, so anything may have changed.
+    pub(super) overflowed: bool,
+}
+
+impl Hints {
+    fn add(&mut self, path: PathBuf, hint: Hint) {
+        let known = self.paths.entry(path).or_insert(hint);
+        *known = hint.max(*known);
+    }
+}
+
+/// An error is the reason, for people, why some changes will send no event.
+trait Source: Send {
+    /// Whether a write's event can be read as soon as the write has returned.
+    fn is_synchronous(&self) -> bool;
+    fn watch(&mut self, folder: &Path) -> Result<(), String>;
+    fn unwatch(&mut self, folder: &Path);
+    fn follow(&mut self, path: &Path) -> Result<(), String>;
+    fn drain(&mut self) -> Hints;
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()>;
+}
+
+pub(super) struct Events {
+    source: Option<Box<dyn Source>>,
+    /// Why some changes send no event.
+    pub(super) gap: Option<String>,
+}
+
+impl Events {
+    pub(super) fn native() -> Self {
+        Self::from(Native::new())
+    }
+
+    pub(super) fn none() -> Self {
+        Self {
+            source: None,
+            gap: None,
+        }
+    }
+
+    #[cfg(test)]
+    pub(super) fn portable() -> Self {
+        Self::from(portable::Portable::new())
+    }
+
+    fn from(source: Result<impl Source + 'static, String>) -> Self {
+        match source {
+            Ok(source) => Self {
+                source: Some(Box::new(source)),
+                gap: None,
+            },
+            Err(gap) => Self {
+                source: None,
+                gap: Some(gap),
+            },
+        }
+    }
+
+    pub(super) fn exist(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// Whether every completed write can be learnt of from [`Self::drain`].
+    pub(super) fn are_complete(&self) -> bool {
+        self.gap.is_none()
+            && self
+                .source
+                .as_ref()
+                .is_some_and(|source| source.is_synchronous())
+    }
+
+    /// Asks for hints about the entries of `folder`.
+    pub(super) fn watch(&mut self, folder: &Path) {
+        self.arm(|source| source.watch(folder));
+    }
+
+    pub(super) fn unwatch(&mut self, folder: &Path) {
+        if let Some(source) = &mut self.source {
+            source.unwatch(folder);
+        }
+    }
+
+    /// Asks for a hint when `path` changes or comes to mean another file, even if it is missing.
+    pub(super) fn follow(&mut self, path: &Path) {
+        self.arm(|source| source.follow(path));
+    }
+
+    fn arm(&mut self, action: impl FnOnce(&mut dyn Source) -> Result<(), String>) {
+        if let Some(Err(gap)) = self.source.as_mut().map(|source| action(source.as_mut())) {
+            self.gap = Some(gap);
+        }
+    }
+
+    /// Takes the hints that have arrived. Never blocks.
+    pub(super) fn drain(&mut self) -> Hints {
+        self.source
+            .as_mut()
+            .map(|source| source.drain())
+            .unwrap_or_default()
+    }
+
+    /// Once this is ready, [`Self::drain`] must be called.
+    pub(super) fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        self.source
+            .as_mut()
+            .map_or(Poll::Pending, |source| source.poll_ready(context))
+    }
+}

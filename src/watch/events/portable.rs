@@ -1,0 +1,158 @@
+//! File events on macOS and Windows, which `notify` gathers on a thread of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::{Hint, Hints, Source};
+use crate::watch::{kinds, project};
+
+/// Past this many paths, one rescan is cheaper than remembering them all.
+const MOST_HINTS: usize = 4096;
+
+pub(super) struct Portable {
+    watcher: RecommendedWatcher,
+    inbox: Arc<Mutex<Inbox>>,
+    /// Whole trees, since these systems allow few watches and make recursive ones cheap.
+    trees: BTreeSet<PathBuf>,
+    /// The folders of followed files that are in none of those trees.
+    folders: BTreeSet<PathBuf>,
+    /// Events name real paths; this leads from those back to the links that were asked about.
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    hints: Hints,
+    waker: Option<Waker>,
+}
+
+impl Inbox {
+    fn receive(&mut self, event: notify::Result<Event>) {
+        match event {
+            Ok(event) if !event.need_rescan() && self.hints.paths.len() < MOST_HINTS => {
+                // These arrive late and merged, perhaps after a rescan has seen the same change,
+                // so they prove nothing.
+                let paths = event.paths.into_iter();
+                let paths = paths.filter(|path| !kinds::is_installed(path));
+                paths.for_each(|path| self.hints.add(path, Hint::Touched));
+            }
+            _ => self.hints.overflowed = true,
+        }
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+impl Portable {
+    pub(super) fn new() -> Result<Self, String> {
+        let inbox = Arc::new(Mutex::new(Inbox::default()));
+        let shared = Arc::clone(&inbox);
+        // Without the mask, reading a file is an event.
+        let config = Config::default()
+            .with_event_kinds(EventKindMask::CORE)
+            .with_follow_symlinks(false);
+        let watcher = RecommendedWatcher::new(move |event| lock(&shared).receive(event), config);
+        Ok(Self {
+            watcher: watcher.map_err(|error| unavailable(&error))?,
+            inbox,
+            trees: BTreeSet::new(),
+            folders: BTreeSet::new(),
+            links: BTreeMap::new(),
+        })
+    }
+
+    fn covers(&self, folder: &Path) -> bool {
+        self.trees.iter().any(|tree| folder.starts_with(tree))
+    }
+
+    fn add(&mut self, folder: &Path, mode: RecursiveMode) -> Result<(), String> {
+        if self.covers(folder) || !folder.is_dir() {
+            return Ok(());
+        }
+        let known = match mode {
+            RecursiveMode::Recursive => &mut self.trees,
+            RecursiveMode::NonRecursive => &mut self.folders,
+        };
+        if !known.contains(folder) {
+            self.watcher
+                .watch(folder, mode)
+                .map_err(|error| unavailable(&error))?;
+            known.insert(folder.to_owned());
+        }
+        Ok(())
+    }
+}
+
+impl Source for Portable {
+    fn is_synchronous(&self) -> bool {
+        false
+    }
+
+    fn watch(&mut self, folder: &Path) -> Result<(), String> {
+        let real = project::real(folder);
+        if self.covers(&real) {
+            Ok(())
+        } else if project::is_shared(&real) {
+            self.add(&real, RecursiveMode::NonRecursive)
+        } else {
+            self.add(&real, RecursiveMode::Recursive)
+        }
+    }
+
+    fn unwatch(&mut self, folder: &Path) {
+        self.links.remove(folder);
+        if self.trees.remove(folder) {
+            let _ = self.watcher.unwatch(folder);
+        }
+    }
+
+    fn follow(&mut self, path: &Path) -> Result<(), String> {
+        let real = project::real(path);
+        if real != path {
+            self.links.insert(path.to_owned(), real.clone());
+        }
+        // On Windows a watch on the folder above a root would keep it from being renamed.
+        match real.parent().filter(|_| !real.is_dir()) {
+            Some(folder) => self.add(folder, RecursiveMode::NonRecursive),
+            None => Ok(()),
+        }
+    }
+
+    fn drain(&mut self) -> Hints {
+        let mut hints = std::mem::take(&mut lock(&self.inbox).hints);
+        let mut aliases = Vec::new();
+        for (link, real) in &self.links {
+            let below = hints
+                .paths
+                .keys()
+                .filter_map(|path| path.strip_prefix(real).ok());
+            aliases.extend(below.map(|rest| link.components().chain(rest.components()).collect()));
+        }
+        aliases
+            .into_iter()
+            .for_each(|path| hints.add(path, Hint::Touched));
+        hints
+    }
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let mut inbox = lock(&self.inbox);
+        if inbox.hints.overflowed || !inbox.hints.paths.is_empty() {
+            return Poll::Ready(());
+        }
+        inbox.waker = Some(context.waker().clone());
+        Poll::Pending
+    }
+}
+
+fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
+    inbox.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn unavailable(error: &notify::Error) -> String {
+    format!("file events are not available ({error})")
+}

@@ -1,0 +1,168 @@
+//! Finds the project that a file belongs to, and the part of it that a build writes.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use super::kinds::{self, MANIFESTS, OUTPUT_FOLDERS};
+
+/// The nearest folder with a manifest, from `folder` upward.
+pub(super) fn nearest(folder: &Path) -> Option<PathBuf> {
+    let found = ancestors(folder).find(|folder| has_manifest(folder))?;
+    // Builds often copy a package.json into their output.
+    let outer = found
+        .parent()
+        .filter(|parent| OUTPUT_FOLDERS.has(kinds::name(found)) && has_manifest(parent));
+    Some(outer.unwrap_or(found).to_owned())
+}
+
+/// `folder` and those above it, as far as one project could reach.
+pub(super) fn ancestors(folder: &Path) -> impl Iterator<Item = &Path> {
+    let shared = shared_folders();
+    let mut left_repository = false;
+    folder.ancestors().take_while(move |folder| {
+        let within = !left_repository && !holds_any(folder, &shared);
+        left_repository = folder.join(".git").exists();
+        within
+    })
+}
+
+/// Whether `folder` holds much besides one project, as `$HOME`, `/tmp` and `/` do.
+pub(super) fn is_shared(folder: &Path) -> bool {
+    holds_any(folder, &shared_folders())
+}
+
+fn holds_any(folder: &Path, shared: &[PathBuf]) -> bool {
+    folder.parent().is_none() || shared.iter().any(|shared| shared.starts_with(folder))
+}
+
+fn shared_folders() -> Vec<PathBuf> {
+    let home = std::env::home_dir();
+    let folders = home.into_iter().chain([std::env::temp_dir()]);
+    folders.map(|folder| real(&folder)).collect()
+}
+
+pub(super) fn has_manifest(folder: &Path) -> bool {
+    MANIFESTS.iter().any(|name| folder.join(name).is_file()) || has_dotnet_project(folder)
+}
+
+pub(super) fn has_dotnet_project(folder: &Path) -> bool {
+    // Its name varies, so it takes a listing, which a huge folder must not make slow.
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .take(200)
+        .any(|entry| kinds::is_dotnet_project(kinds::extension(entry.file_name().as_ref())))
+}
+
+/// The Cargo or Go workspace around `project`, and the projects that it depends on by path.
+pub(super) fn companions(project: &Path) -> Vec<PathBuf> {
+    let is_cargo = project.join("Cargo.toml").is_file();
+    let is_go = project.join("go.mod").is_file();
+    let workspace = ancestors(project).skip(1).find(|folder| {
+        (is_cargo && read(&folder.join("Cargo.toml")).contains("[workspace"))
+            || (is_go && folder.join("go.work").is_file())
+    });
+    let manifests =
+        ["Cargo.toml", "pyproject.toml", "go.mod"].map(|name| read(&project.join(name)));
+    let dependencies = manifests
+        .iter()
+        .flat_map(|manifest| manifest.lines())
+        .filter(|line| line.contains("path") || line.contains("=>"))
+        .flat_map(|line| line.split(['"', '\'', ' ']))
+        .filter(|word| word.starts_with("../"))
+        .map(|relative| real(&project.join(relative)))
+        .filter(|folder| has_manifest(folder) && !is_shared(folder));
+    let workspace = workspace.map(Path::to_owned);
+    workspace.into_iter().chain(dependencies).collect()
+}
+
+/// The output folder of `project` that holds `script`, if one does.
+pub(super) fn output_folder(project: &Path, script: &Path) -> Option<PathBuf> {
+    let relative = script.parent()?.strip_prefix(project).ok()?;
+    let mut folder = project.to_owned();
+    for part in relative.iter().take_while(|part| *part != "src") {
+        folder.push(part);
+        if OUTPUT_FOLDERS.has(kinds::name(&folder)) && !folder.join("__init__.py").exists() {
+            return Some(folder);
+        }
+    }
+    typescript_output(project).filter(|output| script.starts_with(output))
+}
+
+/// The `outDir` of the project's `tsconfig.json`.
+pub(super) fn typescript_output(project: &Path) -> Option<PathBuf> {
+    // The file has comments and trailing commas, which a JSON parser refuses.
+    let config = read(&project.join("tsconfig.json"));
+    let value = config.lines().find_map(|line| {
+        let (before, after) = line.split_once("\"outDir\"")?;
+        let is_comment = before.trim_start().starts_with(['/', '*']);
+        after.split('"').nth(1).filter(|_| !is_comment)
+    })?;
+    Some(real(&project.join(value))).filter(|output| !project.starts_with(output))
+}
+
+/// The output folder that a short launcher script, such as `bin/cli.js`, does nothing but load.
+pub(super) fn output_behind(project: &Path, script: &Path) -> Option<PathBuf> {
+    if !matches!(kinds::extension(script), "js" | "mjs" | "cjs" | "") {
+        return None;
+    }
+    let text = read_start(script, 1024);
+    let folder = script.parent().filter(|_| text.len() < 1024)?;
+    text.split(['"', '\''])
+        .filter(|word| word.starts_with("./") || word.starts_with("../"))
+        .find_map(|relative| output_folder(project, &real(&folder.join(relative))))
+}
+
+/// Whether `file` is what `tsc` writes beside a TypeScript source.
+pub(super) fn is_compiled_in_place(file: &Path) -> bool {
+    let pairs = [
+        (".js", ".ts"),
+        (".js", ".tsx"),
+        (".mjs", ".mts"),
+        (".cjs", ".cts"),
+        (".d.ts", ".ts"),
+    ];
+    pairs.iter().any(|(output, source)| {
+        let stem = kinds::name(file).strip_suffix(output);
+        stem.is_some_and(|stem| file.with_file_name(format!("{stem}{source}")).exists())
+    })
+}
+
+/// `path` with its symbolic links resolved, as far as it exists.
+pub(super) fn real(path: &Path) -> PathBuf {
+    if let Ok(real) = dunce::canonicalize(path) {
+        return real;
+    }
+    let mut parts = path.components();
+    match parts.next_back() {
+        Some(Component::Normal(name)) => real(parts.as_path()).join(name),
+        Some(Component::ParentDir) => {
+            let mut folder = real(parts.as_path());
+            folder.pop();
+            folder
+        }
+        _ => path.to_owned(),
+    }
+}
+
+/// `path` with its folder resolved, and itself left a link if it is one.
+pub(super) fn in_real_folder(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => real(folder).join(name),
+        _ => real(path),
+    }
+}
+
+/// The text of a manifest or the like; empty if there is none to read.
+pub(super) fn read(path: &Path) -> String {
+    read_start(path, 1 << 20)
+}
+
+pub(super) fn read_start(path: &Path, limit: u64) -> String {
+    let mut bytes = Vec::new();
+    // Opening a FIFO would block.
+    if path.is_file() {
+        let _ = fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

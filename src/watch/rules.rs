@@ -1,0 +1,251 @@
+//! Says whether a file or folder below a root counts: by its name, `--ignore` and `.gitignore`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::kinds::{self, ASSET_FOLDERS, FOREIGN_MARKERS, OUTPUT_FOLDERS, TEST_FOLDERS};
+use super::project;
+use super::scope::{Build, Root, RootKind, Scope};
+use crate::hint::Hinted;
+
+/// Why a file is watched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// A change to it calls for a reload.
+    Runs,
+    /// The same, and it is what a build outside the proxy wrote.
+    Output,
+    /// A change to it does nothing until that build is run.
+    Source,
+}
+
+pub(super) struct Rules {
+    pub(super) scope: Scope,
+    globs: Globs,
+    /// By the folder that each is in, with the text that it was made from.
+    gitignores: HashMap<PathBuf, (String, Globs)>,
+}
+
+impl Rules {
+    pub(super) fn new(scope: Scope) -> Self {
+        Self {
+            globs: Globs::lenient(scope.ignore.iter().map(String::as_str)),
+            gitignores: HashMap::new(),
+            scope,
+        }
+    }
+
+    /// Reads the `.gitignore` in `folder`, and returns whether it is not what it was.
+    pub(super) fn read_gitignore(&mut self, folder: &Path) -> bool {
+        self.set_gitignore(folder, project::read(&folder.join(".gitignore")))
+    }
+
+    /// The same for those between a project and the top of its repository.
+    pub(super) fn read_gitignores_above(&mut self, root: &Path) -> bool {
+        let above: Vec<_> = project::ancestors(root).skip(1).collect();
+        let in_repository = above.last().is_some_and(|top| top.join(".git").exists());
+        let folders = above.iter().filter(|_| in_repository);
+        folders.fold(false, |changed, folder| {
+            self.read_gitignore(folder) | changed
+        })
+    }
+
+    pub(super) fn forget_gitignore(&mut self, folder: &Path) {
+        self.gitignores.remove(folder);
+    }
+
+    fn set_gitignore(&mut self, folder: &Path, text: String) -> bool {
+        let known = self.gitignores.get(folder).map_or("", |(text, _)| text);
+        let changed = known != text;
+        if changed {
+            let globs = Globs::lenient(text.trim_start_matches('\u{feff}').lines());
+            self.gitignores.insert(folder.to_owned(), (text, globs));
+        }
+        changed
+    }
+
+    pub(super) fn admits_folder(&self, root: &Root, folder: &Path) -> bool {
+        if root.kind == RootKind::Shallow || self.scope.excludes(folder) {
+            return false;
+        }
+        if let Some(ignored) = self.ignored_by_option(root, folder, true) {
+            return !ignored;
+        }
+        let script = self.scope.script.as_deref();
+        if script.is_some_and(|script| script.starts_with(folder)) {
+            // When each start builds, an ignored folder that holds the script is the output.
+            return self.scope.build != Build::OnStart || !self.gitignored(root, folder, true);
+        }
+        let name = kinds::name(folder);
+        !(name.starts_with('.')
+            || kinds::is_dependency_folder(name)
+            || TEST_FOLDERS.has(name)
+            || self.gitignored(root, folder, true)
+            || self.is_usual_output(root, folder)
+            || FOREIGN_MARKERS
+                .iter()
+                .any(|file| folder.join(file).exists()))
+    }
+
+    fn is_usual_output(&self, root: &Root, folder: &Path) -> bool {
+        let (name, Some(parent)) = (kinds::name(folder), folder.parent()) else {
+            return false;
+        };
+        match name {
+            "target" if parent.join("Cargo.toml").exists() => true,
+            "bin" | "obj" => project::has_dotnet_project(parent),
+            // With no build in sight, `dist` may well be what the server loads.
+            _ if self.scope.build == Build::None || root.kind == RootKind::Output => false,
+            _ => {
+                OUTPUT_FOLDERS.has(name)
+                    && (parent == self.scope.project_root || project::has_manifest(parent))
+            }
+        }
+    }
+
+    pub(super) fn role(&self, root: &Root, file: &Path) -> Option<Role> {
+        let name = file.file_name()?.to_string_lossy();
+        let by_name = self.counts_by_name(root, file, &name);
+        if (!by_name && self.scope.ignore.is_empty()) || self.scope.excludes(file) {
+            return None;
+        }
+        let counts = match self.ignored_by_option(root, file, false) {
+            Some(ignored) => !ignored,
+            None => by_name,
+        };
+        if !counts {
+            return None;
+        }
+        if kinds::is_env_file(&name) {
+            return Some(Role::Runs);
+        }
+        if self.scope.build != Build::None && project::is_compiled_in_place(file) {
+            return (self.scope.build != Build::OnStart).then_some(Role::Output);
+        }
+        if self.gitignored(root, file, false) && self.ignored_by_option(root, file, false).is_none()
+        {
+            return None;
+        }
+        match &self.scope.build {
+            Build::None | Build::OnStart => Some(Role::Runs),
+            Build::Elsewhere { .. } if root.kind == RootKind::Output => Some(Role::Output),
+            Build::Elsewhere { .. } if self.has_added_extension(&name) => Some(Role::Runs),
+            Build::Elsewhere { language, .. } => {
+                // A file that no build reads would stay newer than the output for ever.
+                let extension = kinds::extension(file);
+                let is_built = match language {
+                    Some(language) => extension == language,
+                    None => kinds::is_code(extension) && !name.contains(".config."),
+                };
+                is_built.then_some(Role::Source)
+            }
+        }
+    }
+
+    fn counts_by_name(&self, root: &Root, file: &Path, name: &str) -> bool {
+        let extension = kinds::extension(file);
+        let is_wanted = kinds::is_code(extension)
+            || kinds::is_env_file(name)
+            || kinds::is_project_file(name, extension)
+            || self.has_added_extension(name)
+            || (root.kind == RootKind::Output && kinds::is_compiled(extension))
+            || (kinds::is_asset(extension) && is_in_asset_folder(root, file));
+        is_wanted
+            && (self.scope.script.as_deref() == Some(file)
+                || !(kinds::is_dropping(name) || is_test(name)))
+    }
+
+    fn has_added_extension(&self, name: &str) -> bool {
+        let mut extensions = self.scope.extensions.iter();
+        extensions.any(|extension| name.ends_with(extension))
+    }
+
+    fn ignored_by_option(&self, root: &Root, path: &Path, is_folder: bool) -> Option<bool> {
+        if self.scope.ignore.is_empty() {
+            return None;
+        }
+        [&self.scope.project_root, &self.scope.cwd, &root.path]
+            .iter()
+            .find_map(|base| self.globs.verdict(path.strip_prefix(base).ok()?, is_folder))
+    }
+
+    fn gitignored(&self, root: &Root, path: &Path, is_folder: bool) -> bool {
+        if self.gitignores.is_empty() || root.kind == RootKind::Output {
+            return false;
+        }
+        let verdict = |folder: &Path| {
+            let (_, globs) = self.gitignores.get(folder)?;
+            let ignored = globs.verdict(path.strip_prefix(folder).ok()?, is_folder)?;
+            // A repository that ignores the whole project says nothing about the files in it.
+            let applies = folder.starts_with(&root.path)
+                || (root.kind == RootKind::Project
+                    && !globs.hide_file(&[folder], &root.path.join("any file")));
+            applies.then_some(ignored)
+        };
+        path.ancestors().skip(1).find_map(verdict).unwrap_or(false)
+    }
+}
+
+fn is_test(name: &str) -> bool {
+    !kinds::is_env_file(name) && kinds::is_test_file(name)
+}
+
+fn is_in_asset_folder(root: &Root, file: &Path) -> bool {
+    // A project that happens to be called `prompts` is not all assets.
+    let counts = |folder: &&Path| {
+        folder.starts_with(&root.path) && (root.kind == RootKind::Named || *folder != root.path)
+    };
+    let mut folders = file.ancestors().skip(1).take_while(counts);
+    folders.any(|folder| ASSET_FOLDERS.has(kinds::name(folder)))
+}
+
+/// Patterns in `.gitignore` syntax.
+pub(super) struct Globs(Gitignore);
+
+impl Globs {
+    pub(super) fn new(globs: &[String]) -> Result<Self, Hinted> {
+        let mut builder = GitignoreBuilder::new(".");
+        builder.allow_unclosed_class(false);
+        for glob in globs {
+            builder.add_line(None, glob).map_err(|error| {
+                let hint = "--ignore takes a .gitignore pattern, such as 'data/' or '*.gen.ts'";
+                Hinted::new(format!("bad --ignore: {error}"), hint)
+            })?;
+        }
+        Ok(Self::built(&builder))
+    }
+
+    /// Skips the lines that make no sense, as git does.
+    fn lenient<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
+        let mut builder = GitignoreBuilder::new(".");
+        for line in lines {
+            let _ = builder.add_line(None, line);
+        }
+        Self::built(&builder)
+    }
+
+    fn built(builder: &GitignoreBuilder) -> Self {
+        Self(builder.build().unwrap_or_else(|_| Gitignore::empty()))
+    }
+
+    /// Whether the last pattern to match ignores the path, or lets it in with `!`.
+    fn verdict(&self, relative: &Path, is_folder: bool) -> Option<bool> {
+        match self.0.matched(relative, is_folder) {
+            Match::None => None,
+            Match::Ignore(_) => Some(true),
+            Match::Whitelist(_) => Some(false),
+        }
+    }
+
+    /// Whether `file` or a folder above it is ignored, seen from any of `bases`.
+    pub(super) fn hide_file(&self, bases: &[&Path], file: &Path) -> bool {
+        let relatives = bases.iter().filter_map(|base| file.strip_prefix(base).ok());
+        relatives
+            .flat_map(|relative| relative.ancestors().enumerate())
+            .filter(|(_, path)| !path.as_os_str().is_empty())
+            .any(|(height, path)| self.verdict(path, height > 0) == Some(true))
+    }
+}

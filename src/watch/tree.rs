@@ -1,0 +1,495 @@
+//! Remembers how each watched file last looked, and finds the changes by looking again.
+//!
+//! Events and rescans go through the same comparison, so neither repeats what the other found.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::fs::{self, FileType, Metadata};
+use std::path::{Path, PathBuf};
+
+use super::events::{Events, Hint};
+use super::kinds::{self, FOREIGN_MARKERS};
+use super::project;
+use super::rules::{Role, Rules};
+use super::scope::{Build, RootKind, Scope};
+use super::snapshot::{self, Nanos, Snapshot};
+use super::walk::{Listing, News, Visit, Walk};
+
+/// The walks that can be under way at once, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Pass {
+    /// Of folders that events point to.
+    Prompted,
+    First,
+    Rescan,
+}
+
+/// What the steps of a walk cost, in units of about a microsecond.
+const ENTRY_COST: usize = 1;
+const FILE_COST: usize = 3;
+const FOLDER_COST: usize = 25;
+
+pub(super) struct Tree {
+    rules: Rules,
+    pub(super) events: Events,
+    folders: HashMap<PathBuf, Folder>,
+    /// One for each of the scope's `files`.
+    named: Vec<Option<Snapshot>>,
+    walks: [Walk; 3],
+    began: Nanos,
+    /// Whether events cannot be relied on, so that comparing has to do all the work.
+    pub(super) thorough: bool,
+    /// The cost of every step so far.
+    pub(super) spent: usize,
+    pub(super) changes: Vec<Change>,
+}
+
+#[derive(Default)]
+struct Folder {
+    root: usize,
+    files: BTreeMap<Box<OsStr>, (Snapshot, Role)>,
+    subfolders: BTreeSet<Box<OsStr>>,
+}
+
+pub(super) struct Change {
+    pub(super) path: PathBuf,
+    pub(super) role: Role,
+    pub(super) is_new: bool,
+}
+
+/// Why a path is being looked at.
+#[derive(Clone, Copy)]
+struct Look {
+    pass: Pass,
+    news: News,
+    /// An event has said that it was written, which holds even if it looks the same.
+    written: bool,
+}
+
+impl Tree {
+    pub(super) fn new(scope: Scope, events: Events) -> Self {
+        let mut tree = Self {
+            named: vec![None; scope.files.len()],
+            rules: Rules::new(scope),
+            thorough: !events.are_complete(),
+            events,
+            folders: HashMap::new(),
+            walks: Default::default(),
+            began: snapshot::file_clock(),
+            spent: 0,
+            changes: Vec::new(),
+        };
+        tree.begin(Pass::First);
+        tree
+    }
+
+    /// The tree as it is now, with nothing watching it.
+    pub(super) fn walked(scope: Scope) -> Self {
+        let mut tree = Self::new(scope, Events::none());
+        tree.thorough = false;
+        tree.advance(Pass::First, usize::MAX);
+        tree
+    }
+
+    pub(super) fn scope(&self) -> &Scope {
+        &self.rules.scope
+    }
+
+    pub(super) fn is_done(&self, pass: Pass) -> bool {
+        self.walks[pass as usize].is_done()
+    }
+
+    /// Starts a walk of everything.
+    pub(super) fn begin(&mut self, pass: Pass) {
+        let news = match self.is_done(Pass::First) && pass != Pass::First {
+            true => News::All,
+            false => News::Since(self.began),
+        };
+        for index in 0..self.named.len() {
+            self.events.follow(&self.rules.scope.files[index]);
+            self.look_at_named(index, false);
+        }
+        // The last root is the most specific, and so the likeliest to be edited.
+        for root in (0..self.scope().roots.len()).rev() {
+            self.visit_root(root, pass, news);
+        }
+    }
+
+    /// Goes on with a walk until it is done or has used up `budget`.
+    pub(super) fn advance(&mut self, pass: Pass, budget: usize) {
+        let limit = self.spent.saturating_add(budget);
+        while self.spent < limit {
+            let walk = &mut self.walks[pass as usize];
+            let listing = if let Some(listing) = walk.open.take() {
+                self.step(listing, pass)
+            } else if let Some(visit) = walk.waiting.pop_front() {
+                self.open(visit)
+            } else {
+                walk.waiting.shrink_to_fit();
+                return;
+            };
+            self.walks[pass as usize].open = listing;
+        }
+    }
+
+    /// Looks at a path that an event has named.
+    pub(super) fn take_hint(&mut self, path: &Path, hint: Hint) {
+        let (pass, news, written) = (Pass::Prompted, News::All, hint == Hint::Written);
+        if let Some(index) = self.scope().files.iter().position(|file| file == path) {
+            self.events.follow(path);
+            return self.look_at_named(index, written);
+        }
+        if let Some(root) = self.scope().roots.iter().position(|root| root.path == path) {
+            return self.visit_root(root, pass, self.or_since_start(news));
+        }
+        let Some((folder, known)) = path.parent().and_then(|p| self.folders.get_key_value(p))
+        else {
+            return;
+        };
+        let (folder, root, name) = (folder.clone(), known.root, kinds::name(path));
+        let look = Look {
+            pass,
+            news,
+            written,
+        };
+        if name == ".gitignore" {
+            if self.rules.read_gitignore(&folder) {
+                let news = self.news_after_rule_change(&folder);
+                self.queue(pass, Visit { folder, root, news });
+            }
+        } else if FOREIGN_MARKERS.has(name) {
+            self.look(&folder, None, look);
+        } else {
+            let news = if self.folders.contains_key(path) {
+                self.or_since_start(news)
+            } else {
+                news
+            };
+            self.look(path, None, Look { news, ..look });
+        }
+    }
+
+    pub(super) fn look_at_named_files(&mut self) {
+        (0..self.named.len()).for_each(|index| self.look_at_named(index, false));
+    }
+
+    fn look_at_named(&mut self, index: usize, written: bool) {
+        self.spent += FOLDER_COST;
+        let (path, old) = (&self.rules.scope.files[index], self.named[index]);
+        let found = fs::metadata(path).ok().filter(Metadata::is_file);
+        let new = found.map(|metadata| self.snapshot(path, &metadata, old.as_ref()));
+        let changed = match (&old, &new) {
+            (Some(old), Some(new)) => written || self.differ(old, new),
+            _ => old.is_some() != new.is_some(),
+        };
+        self.named[index] = new.map(Snapshot::kept);
+        if changed {
+            self.record(path.clone(), self.role_of_named(path), old.is_none());
+        }
+    }
+
+    fn role_of_named(&self, path: &Path) -> Role {
+        match &self.scope().build {
+            Build::Elsewhere { output, .. } if path.starts_with(output) => Role::Output,
+            _ => Role::Runs,
+        }
+    }
+
+    fn visit_root(&mut self, root: usize, pass: Pass, mut news: News) {
+        let folder = self.scope().roots[root].path.clone();
+        self.spent += FOLDER_COST;
+        self.events.follow(&folder);
+        let is_project = self.scope().roots[root].kind == RootKind::Project;
+        if is_project && self.rules.read_gitignores_above(&folder) && news == News::All {
+            news = self.news_after_rule_change(&folder);
+        }
+        self.queue(pass, Visit { folder, root, news });
+    }
+
+    fn queue(&mut self, pass: Pass, visit: Visit) {
+        self.walks[pass as usize].waiting.push_back(visit);
+    }
+
+    /// A file that a new `.gitignore` lets in has not changed on that account.
+    fn news_after_rule_change(&self, folder: &Path) -> News {
+        let rules = fs::metadata(folder.join(".gitignore"));
+        let since = rules.map_or_else(|_| snapshot::file_clock(), |m| snapshot::changed(&m));
+        self.or_since_start(News::Since(since))
+    }
+
+    /// Until the first walk is over, a file may be unknown only because it has not been reached.
+    fn or_since_start(&self, news: News) -> News {
+        if self.is_done(Pass::First) {
+            news
+        } else {
+            News::Since(self.began)
+        }
+    }
+
+    fn open(&mut self, mut visit: Visit) -> Option<Listing> {
+        self.spent += FOLDER_COST;
+        let path = visit.folder.as_path();
+        let is_root = self.scope().roots[visit.root].path == path;
+        if !is_root
+            && !self
+                .parent(path)
+                .is_some_and(|(folder, name)| folder.subfolders.contains(name))
+        {
+            return None;
+        }
+        // Watch first and list second, so that nothing can happen between the two unseen.
+        self.events.watch(path);
+        let Ok(on_disk) = fs::read_dir(path) else {
+            if !path.is_dir() {
+                self.drop_folder(path);
+            }
+            return None;
+        };
+        let is_known = self.folders.contains_key(path);
+        if self.rules.read_gitignore(path) && is_known {
+            visit.news = self.news_after_rule_change(path);
+        }
+        let unexplained = !is_known && has_changed(path, visit.news);
+        let folder = self.folders.entry(path.to_owned()).or_default();
+        folder.root = visit.root;
+        let known = folder
+            .files
+            .keys()
+            .chain(&folder.subfolders)
+            .cloned()
+            .collect();
+        Some(Listing {
+            visit,
+            known,
+            on_disk,
+            unexplained,
+        })
+    }
+
+    fn step(&mut self, mut listing: Listing, pass: Pass) -> Option<Listing> {
+        self.spent += ENTRY_COST;
+        let folder = self.folders.get(&listing.visit.folder)?;
+        let is_known =
+            |name: &OsStr| folder.files.contains_key(name) || folder.subfolders.contains(name);
+        let news = listing.visit.news;
+        let Some((path, file_type)) = listing.next(is_known) else {
+            // Something was removed from it, or it was moved here, and nobody saw what.
+            if listing.unexplained && !folder.files.is_empty() {
+                let role = folder
+                    .files
+                    .values()
+                    .next()
+                    .map_or(Role::Runs, |(_, role)| *role);
+                self.record(listing.visit.folder, role, false);
+            }
+            return None;
+        };
+        listing.unexplained = listing.unexplained && !has_changed(&path, news);
+        self.look(
+            &path,
+            file_type,
+            Look {
+                pass,
+                news,
+                written: false,
+            },
+        );
+        Some(listing)
+    }
+
+    /// Brings what is known of `path` in line with the disk.
+    fn look(&mut self, path: &Path, listed: Option<FileType>, look: Look) {
+        let Some((folder, name)) = self.parent(path) else {
+            return;
+        };
+        let (root_index, old) = (folder.root, folder.files.get(name).copied());
+        let was_folder = folder.subfolders.contains(name);
+        let scope = self.scope();
+        let root = &scope.roots[root_index];
+        let role = self.rules.role(root, path);
+        let is_other_data = role.is_none() && listed.is_some_and(|kind| kind.is_file());
+        if is_other_data
+            || scope.files.iter().any(|file| file == path)
+            || scope.roots.iter().any(|root| root.path == path)
+        {
+            return;
+        }
+        let mut found = fs::symlink_metadata(path).ok();
+        let is_link = found.as_ref().is_some_and(Metadata::is_symlink);
+        if is_link {
+            found = fs::metadata(path).ok();
+        }
+        let is_folder = found.as_ref().is_some_and(Metadata::is_dir)
+            && self.rules.admits_folder(root, path)
+            && !(is_link && leads_astray(path));
+        self.spent += FILE_COST;
+        if is_link && (is_folder || role.is_some()) {
+            self.spent += FOLDER_COST;
+            self.events.follow(path);
+        }
+        if is_folder {
+            if let Some(parent) = self.parent_mut(path).filter(|_| !was_folder) {
+                parent.subfolders.insert(name.into());
+            }
+            let (folder, news) = (path.to_owned(), look.news);
+            self.queue(
+                look.pass,
+                Visit {
+                    folder,
+                    root: root_index,
+                    news,
+                },
+            );
+        } else if was_folder {
+            self.drop_folder(path);
+        }
+        let found = found.filter(Metadata::is_file);
+        self.update_file(path, old, found, role, look);
+    }
+
+    fn update_file(
+        &mut self,
+        path: &Path,
+        old: Option<(Snapshot, Role)>,
+        found: Option<Metadata>,
+        role: Option<Role>,
+        look: Look,
+    ) {
+        let name = path.file_name().unwrap_or_default();
+        let (Some(metadata), Some(role)) = (&found, role) else {
+            if let (Some((_, role)), Some(folder)) = (old, self.parent_mut(path)) {
+                folder.files.remove(name);
+                // One that is still there has only come to be ignored.
+                if found.is_none() {
+                    self.record(path.to_owned(), role, false);
+                }
+            }
+            return;
+        };
+        let old = old.map(|(snapshot, _)| snapshot);
+        let new = self.snapshot(path, metadata, old.as_ref());
+        let changed = look.written
+            || match (&old, look.news) {
+                (Some(old), _) => self.differ(old, &new),
+                (None, News::All) => true,
+                (None, News::Since(since)) => snapshot::is_since(new.changed, since),
+            };
+        if let Some(folder) = self.parent_mut(path) {
+            folder.files.insert(name.into(), (new.kept(), role));
+        }
+        if changed {
+            self.record(path.to_owned(), role, old.is_none());
+        }
+    }
+
+    fn drop_folder(&mut self, top: &Path) {
+        let is_gone = !top.is_dir();
+        if let (Some(name), Some(parent)) = (top.file_name(), self.parent_mut(top)) {
+            parent.subfolders.remove(name);
+        }
+        let mut paths = vec![top.to_owned()];
+        while let Some(path) = paths.pop() {
+            self.events.unwatch(&path);
+            self.rules.forget_gitignore(&path);
+            let folder = self.folders.remove(&path).unwrap_or_default();
+            paths.extend(folder.subfolders.iter().map(|name| path.join(&**name)));
+            for (name, (_, role)) in folder.files.iter().filter(|_| is_gone) {
+                self.record(path.join(&**name), *role, false);
+            }
+        }
+    }
+
+    fn parent<'a>(&self, path: &'a Path) -> Option<(&Folder, &'a OsStr)> {
+        self.folders.get(path.parent()?).zip(path.file_name())
+    }
+
+    fn parent_mut(&mut self, path: &Path) -> Option<&mut Folder> {
+        self.folders.get_mut(path.parent()?)
+    }
+
+    fn snapshot(&self, path: &Path, metadata: &Metadata, old: Option<&Snapshot>) -> Snapshot {
+        if self.thorough {
+            Snapshot::thorough(path, metadata, old)
+        } else {
+            Snapshot::of(metadata)
+        }
+    }
+
+    fn differ(&self, old: &Snapshot, new: &Snapshot) -> bool {
+        if self.thorough {
+            old.differs_at_all(new)
+        } else {
+            old.differs(new)
+        }
+    }
+
+    fn record(&mut self, path: PathBuf, role: Role, is_new: bool) {
+        self.changes.push(Change { path, role, is_new });
+    }
+
+    /// Every file, as its folder and name.
+    fn files(&self) -> impl Iterator<Item = (&Path, &OsStr, &Snapshot, Role)> {
+        let named = self
+            .scope()
+            .files
+            .iter()
+            .zip(&self.named)
+            .filter_map(|(path, snapshot)| {
+                Some((
+                    path.parent()?,
+                    path.file_name()?,
+                    snapshot.as_ref()?,
+                    self.role_of_named(path),
+                ))
+            });
+        named.chain(self.folders.iter().flat_map(|(path, folder)| {
+            let files = folder.files.iter();
+            files.map(|(name, (snapshot, role))| (path.as_path(), &**name, snapshot, *role))
+        }))
+    }
+
+    /// How many files could call for a reload.
+    pub(super) fn count(&self) -> usize {
+        if matches!(self.scope().build, Build::Elsewhere { .. }) {
+            return self
+                .files()
+                .filter(|(.., role)| *role != Role::Source)
+                .count();
+        }
+        let in_folders: usize = self.folders.values().map(|folder| folder.files.len()).sum();
+        in_folders + self.named.iter().flatten().count()
+    }
+
+    pub(super) fn newest_change(&self) -> Option<Nanos> {
+        let running = self.files().filter(|(.., role)| *role != Role::Source);
+        running.map(|(_, _, snapshot, _)| snapshot.changed).max()
+    }
+
+    /// The newest source, if it is newer than all of the build's output.
+    pub(super) fn unbuilt_source(&self) -> Option<PathBuf> {
+        let newest = |wanted| {
+            let files = self.files().filter(move |(.., role)| *role == wanted);
+            files
+                .map(|(folder, name, snapshot, _)| (snapshot.modified, folder, name))
+                .max()
+        };
+        let (edited, folder, name) = newest(Role::Source)?;
+        let is_built = newest(Role::Output).is_some_and(|(built, ..)| built >= edited);
+        (!is_built).then(|| folder.join(name))
+    }
+}
+
+fn has_changed(path: &Path, news: News) -> bool {
+    let News::Since(since) = news else {
+        return false;
+    };
+    fs::symlink_metadata(path)
+        .is_ok_and(|found| snapshot::is_since(snapshot::changed(&found), since))
+}
+
+/// Whether a link to a folder leads in a circle, or to far more than source code.
+fn leads_astray(link: &Path) -> bool {
+    let target = project::real(link);
+    let mut above = link.ancestors().skip(1);
+    project::is_shared(&target) || above.any(|folder| project::real(folder).starts_with(&target))
+}
