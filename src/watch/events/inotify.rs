@@ -56,7 +56,7 @@ struct Watch {
 
 impl Inotify {
     pub(super) fn new() -> Result<Self, String> {
-        let unavailable = |error| format!("inotify is not available ({error})");
+        let unavailable = |error: std::io::Error| format!("inotify is not available ({error})");
         let descriptor = match inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC) {
             Err(Errno::MFILE) => return Err(limit_reached("instances", 1024)),
             other => other.map_err(|errno| unavailable(errno.into()))?,
