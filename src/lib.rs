@@ -1,6 +1,7 @@
 //! The library behind the `mcp-reload` binary. Its only public item is [`run`].
 
 mod cli;
+mod commands;
 mod hint;
 mod process;
 mod watch;

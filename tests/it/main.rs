@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code")]
 
 mod fixture;
+mod init;
 mod support;

@@ -1,0 +1,95 @@
+//! Decides how a config should name `mcp-reload`, and recognises it in a command.
+
+use std::env::{self, consts::EXE_SUFFIX};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+const NAME: &str = "mcp-reload";
+
+/// Programs that run another one, named among their arguments.
+const LAUNCHERS: [&str; 10] = [
+    "bunx", "cmd", "env", "npm", "npx", "pipx", "pnpm", "uv", "uvx", "yarn",
+];
+
+/// The folders in which `npx`, `pnpm dlx` and `uvx` unpack what they run.
+const RUNNER_CACHES: [&str; 3] = ["_npx", "dlx", "archive-v0"];
+
+pub(super) struct Program {
+    executable: String,
+    on_path: bool,
+}
+
+impl Program {
+    pub(super) fn locate() -> Result<Self> {
+        let executable = env::current_exe().context("cannot find mcp-reload's own path")?;
+        let path = env::var_os("PATH").unwrap_or_default();
+        Ok(Self {
+            executable: executable.to_string_lossy().into_owned(),
+            on_path: env::split_paths(&path).any(|folder| {
+                is_lasting(&folder) && folder.join(format!("{NAME}{EXE_SUFFIX}")).is_file()
+            }),
+        })
+    }
+
+    /// The bare name if the client will find that, since `.mcp.json` is shared; else the full path.
+    pub(super) fn command(&self) -> &str {
+        if self.on_path { NAME } else { &self.executable }
+    }
+
+    /// What the user should know about [`Self::command`].
+    pub(super) fn caveat(&self) -> Option<&'static str> {
+        if self.on_path {
+            None
+        } else if is_cached(Path::new(&self.executable)) {
+            Some(
+                "this mcp-reload is in a cache of npx or uvx, and the servers will not start once \
+                 that is cleared. Install it on PATH and run `mcp-reload init` again.",
+            )
+        } else {
+            Some(
+                "mcp-reload is not installed on PATH, so it is named by a path that holds on this \
+                 machine only. Before sharing .mcp.json, install it and shorten that to \"mcp-reload\".",
+            )
+        }
+    }
+
+    /// Whether a command runs `mcp-reload`, directly or as in `npx mcp-reload`.
+    pub(super) fn is_run_by(&self, words: &[String]) -> bool {
+        let Some((first, args)) = words.split_first() else {
+            return false;
+        };
+        let mut own_args = args.iter().take_while(|&arg| arg != "--");
+        *first == self.executable
+            || stem(first) == NAME
+            || LAUNCHERS.contains(&stem(first))
+                && own_args.any(|arg| arg.split('@').next() == Some(NAME))
+    }
+
+    /// Whether `command` is a path to `mcp-reload` that is gone, or may go at any time.
+    pub(super) fn supersedes(&self, command: &str) -> bool {
+        let path = Path::new(command);
+        command != self.command()
+            && stem(command) == NAME
+            && path.is_absolute()
+            && (!path.exists() || is_cached(path))
+    }
+}
+
+/// Runners and virtual environments extend PATH for one command or shell, not for the client.
+fn is_lasting(folder: &Path) -> bool {
+    folder.is_absolute()
+        && !folder.ends_with("node_modules/.bin")
+        && !folder.with_file_name("pyvenv.cfg").exists()
+}
+
+fn is_cached(path: &Path) -> bool {
+    path.iter()
+        .any(|part| RUNNER_CACHES.iter().any(|cache| part == *cache))
+}
+
+/// A program's name. A shared config may have been written on another system.
+fn stem(program: &str) -> &str {
+    let name = program.rsplit(['/', '\\']).next().unwrap_or(program);
+    name.trim_end_matches(".exe").trim_end_matches(".cmd")
+}
