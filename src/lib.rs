@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod devserver;
 mod hint;
 mod process;
 mod watch;

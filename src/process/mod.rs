@@ -22,7 +22,8 @@ use unix as platform;
 use windows as platform;
 
 pub(crate) use platform::{
-    StopSignals, Tree, dismiss_guard, program_exists, run_directly, run_guard_if_asked, shell,
+    Members, StopSignals, Tree, dismiss_guard, program_exists, run_directly, run_guard_if_asked,
+    shell,
 };
 
 /// How long a killed tree is waited for. Only another user's process, or one stuck in the kernel,

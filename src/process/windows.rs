@@ -16,6 +16,16 @@ use tokio::time::{sleep, timeout};
 
 use super::{Exit, KILL_PATIENCE, Reach, table};
 
+/// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
+#[derive(Clone, Copy)]
+pub(crate) struct Members(u32);
+
+impl Members {
+    pub(crate) fn pids(self) -> Vec<u32> {
+        table::descendants(self.0)
+    }
+}
+
 /// A child and what it starts. Dropping it kills whatever is left.
 pub(crate) struct Tree {
     job: Box<dyn ChildWrapper>,
@@ -55,9 +65,8 @@ impl Tree {
         (job.stdin().take(), job.stdout().take(), job.stderr().take())
     }
 
-    /// The pids of the leader and the processes below it.
-    pub(crate) fn members(&self) -> Vec<u32> {
-        table::descendants(self.pid)
+    pub(crate) fn members(&self) -> Members {
+        Members(self.pid)
     }
 
     /// Waits for the leader alone. Cancel-safe, and may be called again.
@@ -81,7 +90,7 @@ impl Tree {
         }
         let _ = self.job.start_kill();
         if timeout(KILL_PATIENCE, self.gone()).await.is_err() {
-            tracing::warn!("could not stop the processes {:?}", self.members());
+            tracing::warn!("could not stop the processes {:?}", self.members().pids());
         }
     }
 

@@ -16,7 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub(super) use family::group_of;
 pub(crate) use guard::{dismiss_guard, run_guard_if_asked};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Members, Tree};
 
 /// A command that runs `command_line` in the system's shell.
 pub(crate) fn shell(command_line: &str) -> Command {

@@ -16,6 +16,16 @@ use super::family::{Family, to_pid};
 use super::guard::Ward;
 use crate::process::{Exit, KILL_PATIENCE, Reach, table};
 
+/// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
+#[derive(Clone, Copy)]
+pub(crate) struct Members(Family);
+
+impl Members {
+    pub(crate) fn pids(self) -> Vec<u32> {
+        self.0.living()
+    }
+}
+
 /// A child and what it starts. Dropping it kills whatever is left.
 pub(crate) struct Tree {
     /// The guard's record of this tree; `None` once the tree is gone.
@@ -63,12 +73,8 @@ impl Tree {
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     }
 
-    /// The pids of the processes that still run.
-    pub(crate) fn members(&self) -> Vec<u32> {
-        match self.ward {
-            Some(_) => self.family.living(),
-            None => Vec::new(),
-        }
+    pub(crate) fn members(&self) -> Members {
+        Members(self.family)
     }
 
     /// Waits for the leader alone. Cancel-safe, and may be called again.
@@ -124,7 +130,7 @@ impl Tree {
             let _ = timeout(Duration::from_millis(50), self.gone()).await;
         }
         if self.ward.is_some() {
-            tracing::warn!("could not stop the processes {:?}", self.members());
+            tracing::warn!("could not stop the processes {:?}", self.family.living());
         }
     }
 
@@ -195,7 +201,7 @@ mod tests {
         let script = "trap '' TERM; sleep 600 & echo $!";
         let (mut tree, grandchild) = start(script, Reach::Group).await;
         assert!(tree.exited().await.success());
-        assert_eq!(tree.members(), [grandchild]);
+        assert_eq!(tree.members().pids(), [grandchild]);
         tree.stop(Duration::ZERO, Duration::from_millis(20)).await;
         assert_eq!(start_time(grandchild), None);
     }

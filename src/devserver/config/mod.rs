@@ -1,0 +1,145 @@
+//! Finds and reads `rewatch.config.json`. It is read again for every call.
+
+mod package;
+mod parse;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+pub(super) use package::Package;
+pub(super) use parse::compile_pattern;
+use regex::Regex;
+
+const FILE_NAME: &str = "rewatch.config.json";
+const EXAMPLE: &str = r#"{"processes": {"web": {"command": "npm", "args": ["run", "dev"]}}}"#;
+
+/// The processes in the file's order. A mistake in one leaves the others usable.
+#[derive(Debug)]
+pub(super) struct Config {
+    pub(super) processes: Vec<(String, Result<Process, String>)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Process {
+    pub(super) command: String,
+    pub(super) args: Vec<String>,
+    pub(super) cwd: PathBuf,
+    pub(super) env: Vec<(String, String)>,
+    pub(super) readiness: Readiness,
+    /// What in its settings was ignored.
+    pub(super) warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) enum Readiness {
+    /// Judged only if a framework is recognised.
+    #[default]
+    Unset,
+    Off,
+    Set(Ready),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ready {
+    pub(super) pattern: Option<Regex>,
+    pub(super) fail_pattern: Option<Regex>,
+    pub(super) port: Option<u16>,
+    pub(super) path: Option<String>,
+    pub(super) delay: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Config {
+    /// Reads the file that the user named, else the nearest one, else `package.json`'s dev script.
+    /// The error is a message for the caller of a tool.
+    pub(super) fn load(named: Option<&Path>) -> Result<Self, String> {
+        let cwd = std::env::current_dir()
+            .map_err(|error| format!("Cannot find the working directory: {error}"))?;
+        if let Some(path) = named {
+            return Self::read(&cwd.join(path));
+        }
+        if let Some(path) = find_upward(&cwd, FILE_NAME) {
+            refuse_foreign(&path)?;
+            return Self::read(&path);
+        }
+        if let Some(path) = find_upward(&cwd, package::FILE_NAME) {
+            refuse_foreign(&path)?;
+            if let Some(process) = Package::read(&path)?.dev_process() {
+                let processes = vec![("dev".to_owned(), Ok(process))];
+                return Ok(Self { processes });
+            }
+        }
+        Err(format!(
+            "No {FILE_NAME} in {} or above it, and no package.json with a dev script. \
+             Create the file, for example: {EXAMPLE}",
+            cwd.display()
+        ))
+    }
+
+    fn read(path: &Path) -> Result<Self, String> {
+        let text = read_text(path).map_err(|error| cannot_read(path, &error))?;
+        parse::parse(path, &text)
+    }
+}
+
+/// Reads a text file in UTF-8, or in the encoding that its byte order mark gives.
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
+    // Opening a named pipe would block the whole server.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    match encoding_rs::UTF_8.decode(&fs::read(path)?) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        (text, ..) => {
+            let before = text.split(['\0', char::REPLACEMENT_CHARACTER]).next();
+            let line = before.unwrap_or_default().matches('\n').count() + 1;
+            let message = format!("line {line} is not UTF-8; save the file as UTF-8");
+            Err(io::Error::other(message))
+        }
+    }
+}
+
+fn cannot_read(path: &Path, error: &io::Error) -> String {
+    format!("Cannot read {}: {error}", path.display())
+}
+
+/// The nearest `name` from `start` up, no higher than the repository's root or the home folder.
+fn find_upward(start: &Path, name: &str) -> Option<PathBuf> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    for folder in start.ancestors() {
+        let path = folder.join(name);
+        if path.symlink_metadata().is_ok() {
+            return Some(path);
+        }
+        if folder.join(".git").exists() || (home.is_some() && folder.canonicalize().ok() == home) {
+            break;
+        }
+    }
+    None
+}
+
+/// The file names commands to run, and a search can reach a shared folder such as `/tmp`.
+#[cfg(unix)]
+fn refuse_foreign(path: &Path) -> Result<(), String> {
+    use std::os::unix::fs::MetadataExt;
+
+    let trusted = [0, rustix::process::geteuid().as_raw()];
+    let mut link_and_file = [path.symlink_metadata(), path.metadata()]
+        .into_iter()
+        .flatten();
+    match link_and_file.find(|metadata| !trusted.contains(&metadata.uid())) {
+        None => Ok(()),
+        Some(metadata) => Err(format!(
+            "{} belongs to another user (uid {}), so its commands are not run. \
+             Take ownership of it, or name a config file with --config.",
+            path.display(),
+            metadata.uid()
+        )),
+    }
+}
+
+#[cfg(not(unix))]
+fn refuse_foreign(_: &Path) -> Result<(), String> {
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Reads the scripts in a `package.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Process, cannot_read, find_upward, read_text};
+
+pub(super) const FILE_NAME: &str = "package.json";
+const LOCK_FILES: [(&str, &str); 5] = [
+    ("package-lock.json", "npm"),
+    ("pnpm-lock.yaml", "pnpm"),
+    ("yarn.lock", "yarn"),
+    ("bun.lock", "bun"),
+    ("bun.lockb", "bun"),
+];
+
+pub(in crate::devserver) struct Package {
+    pub(in crate::devserver) folder: PathBuf,
+    pub(in crate::devserver) scripts: BTreeMap<String, String>,
+    /// Such as `pnpm@9.1.0`.
+    manager: String,
+}
+
+impl Package {
+    /// The package whose scripts a package manager would run in `folder`.
+    pub(in crate::devserver) fn nearest(folder: &Path) -> Option<Self> {
+        Self::read(&find_upward(folder, FILE_NAME)?).ok()
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Self, String> {
+        let json: Value = read_text(path)
+            .and_then(|text| Ok(serde_json::from_str(&text)?))
+            .map_err(|error| cannot_read(path, &error))?;
+        let scripts = json["scripts"].as_object().into_iter().flatten();
+        Ok(Self {
+            folder: path.parent().unwrap_or(path).to_owned(),
+            scripts: scripts
+                .filter_map(|(name, script)| Some((name.clone(), script.as_str()?.to_owned())))
+                .collect(),
+            manager: json["packageManager"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+        })
+    }
+
+    /// The `dev` script, run by the package manager that the project uses.
+    pub(super) fn dev_process(&self) -> Option<Process> {
+        self.scripts.get("dev")?;
+        let declared = LOCK_FILES
+            .iter()
+            .find(|(_, name)| self.manager.starts_with(name));
+        let locked = || {
+            LOCK_FILES
+                .iter()
+                .filter_map(|row| Some((find_upward(&self.folder, row.0)?, row)))
+                .min_by_key(|(path, _)| std::cmp::Reverse(path.components().count()))
+                .map(|(_, row)| row)
+        };
+        let manager = declared.or_else(locked).map_or("npm", |(_, name)| name);
+        Some(Process {
+            command: manager.to_owned(),
+            args: vec!["run".to_owned(), "dev".to_owned()],
+            cwd: self.folder.clone(),
+            ..Process::default()
+        })
+    }
+}

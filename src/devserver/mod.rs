@@ -1,0 +1,107 @@
+//! The built-in MCP server that runs a project's dev processes and says whether they came up.
+//!
+//! `mcp` and `http` face the client. `processes` holds one `run` for each name in the `config`.
+//! A run feeds its `log` and the evidence in `ready`; `probe` asks its sockets, and `outcome`
+//! waits for the verdict. It knows nothing of the proxy beyond writing a `job` file.
+
+mod config;
+mod http;
+mod job;
+mod log;
+mod mcp;
+mod outcome;
+mod probe;
+mod processes;
+mod ready;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use http::Http;
+use rmcp::ServiceExt;
+use tokio::io::AsyncWriteExt;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::process::StopSignals;
+use mcp::Server;
+use processes::Processes;
+
+/// Once input has ended: for requests to be answered, and again for their replies to be written.
+const LAST_REPLIES: Duration = Duration::from_millis(250);
+/// For processes to stop once input has ended. Clients kill the server after four seconds.
+const AFTER_INPUT: Duration = Duration::from_secs(3);
+/// For processes to stop after a signal, which a kill follows closely.
+const AFTER_SIGNAL: Duration = Duration::from_millis(200);
+
+pub(crate) struct Options {
+    /// The config file, if it is not to be searched for.
+    pub(crate) config: Option<PathBuf>,
+    /// Serve over HTTP in place of stdio.
+    pub(crate) http: Option<Http>,
+}
+
+/// Serves until the client is gone or a signal comes, and then stops every process.
+pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let served = runtime.block_on(serve(options));
+    // A read of stdin cannot be cancelled, and would hold up an orderly shutdown.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(options: Options) -> anyhow::Result<()> {
+    let mut signals = StopSignals::listen()?;
+    let processes = Processes::new(options.config);
+    let server = Server(Arc::clone(&processes));
+    let mut session = None;
+    let grace = match options.http {
+        // A person pressed Ctrl-C, and can press it again.
+        Some(http) => tokio::select! {
+            Err(error) = http::serve(server, http) => return Err(error),
+            () = signals.recv() => run::GRACE,
+        },
+        None => tokio::select! {
+            unfinished = serve_stdio(server) => {
+                session = unfinished;
+                AFTER_INPUT
+            }
+            () = signals.recv() => AFTER_SIGNAL,
+        },
+    };
+    tokio::select! {
+        () = processes.close(grace) => {}
+        () = signals.recv() => processes.close(AFTER_SIGNAL).await,
+    }
+    if let Some(session) = session {
+        let _ = timeout(LAST_REPLIES, session).await;
+    }
+    Ok(())
+}
+
+/// Serves until input ends, and returns the session if it still owes replies.
+async fn serve_stdio(server: Server) -> Option<JoinHandle<()>> {
+    // Input is relayed to see its end at once: `rmcp` would first wait for the calls in flight.
+    let (input, mut relay) = tokio::io::duplex(64 * 1024);
+    let mut session = tokio::spawn(async move {
+        match server.serve((input, tokio::io::stdout())).await {
+            Ok(service) => drop(service.waiting().await),
+            Err(error) => tracing::debug!("no session: {error}"),
+        }
+    });
+    let mut stdin = tokio::io::stdin();
+    tokio::select! {
+        _ = tokio::io::copy(&mut stdin, &mut relay) => {}
+        _ = &mut session => return None,
+    }
+    let _ = relay.shutdown().await;
+    timeout(LAST_REPLIES, &mut session)
+        .await
+        .err()
+        .map(|_| session)
+}

@@ -1,0 +1,130 @@
+//! Asks a run's own sockets whether it is serving.
+//!
+//! Invariant: nothing is sent to a socket that the run does not hold.
+
+mod page;
+mod sockets;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::ready::{Answer, Probe, Target};
+use super::run::Run;
+
+/// No event tells of a new socket, so the list is read this often.
+const POLL: Duration = Duration::from_millis(15);
+/// After a request that got no usable answer.
+const RETRY: Duration = Duration::from_millis(30);
+/// How long a port that the run has not announced is left alone, for the banner to name the real one.
+const UNANNOUNCED: Duration = Duration::from_secs(1);
+
+/// Waits until a socket of `run` does what `probe` asks. Requests have no time limit of their
+/// own, since a framework can take half a minute over its first page.
+pub(super) async fn until_answered(run: &Run, probe: Probe) -> Answer {
+    let mut first_seen = HashMap::new();
+    // By socket: `None` while a request is under way, else the time for the next.
+    let mut next_try = HashMap::<SocketAddr, Option<Instant>>::new();
+    let mut requests = JoinSet::new();
+    let began = Instant::now();
+    loop {
+        let now = Instant::now();
+        for (target, socket_id) in targets(run, probe.port) {
+            let age = now - *first_seen.entry(target.socket).or_insert(now);
+            let known = run
+                .state()
+                .evidence
+                .answer
+                .as_ref()
+                .map(|last| last.socket_id);
+            let trusted = target.announced || known == Some(socket_id) || age >= UNANNOUNCED;
+            let next = next_try.entry(target.socket).or_insert(Some(now));
+            if trusted && next.take_if(|next| *next <= now).is_some() {
+                let probe = probe.clone();
+                requests
+                    .spawn(async move { (target.socket, ask(&target, socket_id, &probe).await) });
+            }
+        }
+        // On a machine where the lists are slow to read, they are read less often.
+        let pause = POLL.max(now.elapsed() * 3);
+        tokio::select! {
+            Some(Ok((socket, answer))) = requests.join_next() => match answer {
+                Some(answer) => return answer,
+                None => {
+                    let pause = RETRY.max(began.elapsed() / 100);
+                    next_try.insert(socket, Some(Instant::now() + pause));
+                }
+            },
+            () = sleep(pause) => {}
+        }
+    }
+}
+
+/// The URL that `run` has printed and now listens on, if any.
+pub(super) fn announced_url(run: &Run) -> Option<String> {
+    if run.state().evidence.addresses.is_empty() {
+        return None;
+    }
+    let mut targets = targets(run, None).into_iter().map(|(target, _)| target);
+    targets
+        .find(|target| target.announced)
+        .map(|target| target.url())
+}
+
+/// The ports that `run` listens on, and those that other processes do.
+pub(super) fn ports(run: &Run) -> (Vec<u16>, Vec<u16>) {
+    let listeners = sockets::listening(&run.pids());
+    let ports = |owned| {
+        let chosen = listeners.iter().filter(|listener| listener.owned == owned);
+        let mut ports: Vec<_> = chosen.map(|listener| listener.address.port()).collect();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    };
+    (ports(true), ports(false))
+}
+
+fn targets(run: &Run, port: Option<u16>) -> Vec<(Target, u64)> {
+    let mut listeners = sockets::listening(&run.pids());
+    listeners.retain(|listener| listener.owned);
+    let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
+    let evidence = &run.state().evidence;
+    let targets = evidence
+        .addresses
+        .targets(&addresses, port, &evidence.checks);
+    let with_id = |target: Target| {
+        let listener = listeners
+            .iter()
+            .find(|listener| listener.address == target.socket)?;
+        Some((target, listener.id))
+    };
+    targets.into_iter().filter_map(with_id).collect()
+}
+
+async fn ask(target: &Target, socket_id: u64, probe: &Probe) -> Option<Answer> {
+    let asked = Instant::now();
+    // A listening socket accepts, and is not disturbed to prove it. TLS is taken on trust too.
+    let page = match probe.http && target.origin.starts_with("http:") {
+        true => Some(page::fetch(target, probe).await?),
+        false => None,
+    };
+    // On a path that was chosen for the purpose, these mean "not yet".
+    if probe.path.is_some()
+        && page
+            .as_ref()
+            .is_some_and(|page| matches!(page.status, 502..=504))
+    {
+        return None;
+    }
+    Some(Answer {
+        asked,
+        answered: Instant::now(),
+        url: probe.http.then(|| target.url()),
+        digest: page.as_ref().map_or(0, |page| page.digest),
+        http: page.map(|page| (page.status, page.path)),
+        socket_id,
+    })
+}

@@ -1,0 +1,160 @@
+//! Requests a page from a run and, as a browser would, the project's modules that it loads.
+//!
+//! Vite answers 200 for the page whatever the code's state, and compiles a module only on request.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::body::Bytes;
+use hyper::{Request, header};
+use hyper_util::rt::TokioIo;
+use regex::Regex;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::devserver::ready::{Probe, Target, built_in};
+
+const MAX_BODY: usize = 4 << 20;
+/// For the page's body, and again for its modules. What is not fetched by then is not judged.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Page {
+    pub(super) status: u16,
+    pub(super) path: String,
+    pub(super) digest: u64,
+}
+
+/// The page, or the first of its modules that gives a server error. `None` if HTTP is not answered.
+pub(super) async fn fetch(target: &Target, probe: &Probe) -> Option<Page> {
+    let base = Some(&*target.base).filter(|base| !base.is_empty());
+    let path = probe.path.as_deref().or(base).unwrap_or("/");
+    let (status, html) = get(target, path, "text/html,*/*", probe.compile).await?;
+    let mut hasher = DefaultHasher::new();
+    (status, &html).hash(&mut hasher);
+    let broken = timeout(PATIENCE, broken_module(target, path, &html, &mut hasher)).await;
+    let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
+    Some(Page {
+        status,
+        path,
+        digest: hasher.finish(),
+    })
+}
+
+async fn broken_module(
+    target: &Target,
+    page: &str,
+    html: &str,
+    hasher: &mut DefaultHasher,
+) -> Option<(u16, String)> {
+    let mut queue = entry_modules(page, html);
+    let mut seen = HashSet::new();
+    while let Some(path) = queue.pop() {
+        let is_dependency =
+            path.contains("/node_modules/") || (path.contains("/@") && !path.contains("/@fs/"));
+        if is_dependency || !seen.insert(path.clone()) {
+            continue;
+        }
+        let Some((status, code)) = get(target, &path, "*/*", true).await else {
+            continue;
+        };
+        code.hash(hasher);
+        if status == 500 {
+            return Some((status, path));
+        }
+        queue.extend(imports(&code));
+    }
+    None
+}
+
+/// The paths, on the same server, of the module scripts in the page at `page`.
+fn entry_modules(page: &str, html: &str) -> Vec<String> {
+    static SCRIPT: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r#"<script[^>]*type=["']?module[^>]*>"#));
+    static SOURCE: LazyLock<Regex> = LazyLock::new(|| built_in(r#"src=["']?([^"'> ]+)"#));
+    if html.is_empty() {
+        return Vec::new();
+    }
+    let folder = page.rsplit_once('/').map_or("", |(folder, _)| folder);
+    SCRIPT
+        .find_iter(html)
+        .filter_map(|tag| Some(SOURCE.captures(tag.as_str())?.get(1)?.as_str()))
+        .filter(|source| !source.contains("//"))
+        .map(|source| match source.starts_with('/') {
+            true => source.to_owned(),
+            false => format!("{folder}/{}", source.trim_start_matches("./")),
+        })
+        .collect()
+}
+
+/// The paths that a served module imports; the dev server has made them absolute.
+fn imports(code: &str) -> impl Iterator<Item = String> {
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r#"(?:from|import) *\(? *["'](/[^/"'][^"' ]*)["']"#));
+    IMPORT.captures_iter(code).map(|found| found[1].to_owned())
+}
+
+async fn get(target: &Target, path: &str, accept: &str, with_body: bool) -> Option<(u16, String)> {
+    let stream = TcpStream::connect(&routes(target.socket)[..]).await.ok()?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
+        .await
+        .ok()?;
+    // Dropping the set closes the connection.
+    let mut driver = JoinSet::new();
+    driver.spawn(connection);
+    let request = Request::get(path)
+        .header(header::HOST, target.origin.trim_start_matches("http://"))
+        .header(header::ACCEPT, accept)
+        .header(header::USER_AGENT, "mcp-reload")
+        .header(header::CONNECTION, "close")
+        .body(Empty::<Bytes>::new());
+    let response = sender.send_request(request.ok()?).await.ok()?;
+    let status = response.status().as_u16();
+    let body = timeout(
+        PATIENCE,
+        Limited::new(response.into_body(), MAX_BODY).collect(),
+    );
+    if !with_body {
+        // Servers log an error for a client that leaves early, so the body is still read.
+        tokio::spawn(async move { (body.await.is_ok(), driver) });
+        return Some((status, String::new()));
+    }
+    let body = body.await.ok().and_then(Result::ok).unwrap_or_default();
+    Some((
+        status,
+        String::from_utf8_lossy(&body.to_bytes()).into_owned(),
+    ))
+}
+
+/// The addresses by which a socket bound to `bound` is reached.
+fn routes(bound: SocketAddr) -> Vec<SocketAddr> {
+    let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+    let ips = match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => vec![v4],
+        // Containers often have dual-stack sockets but no IPv6 loopback.
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => vec![v6, v4],
+        ip => vec![ip],
+    };
+    ips.into_iter()
+        .map(|ip| SocketAddr::new(ip, bound.port()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_modules_on_the_same_server_are_followed() {
+        let html = r#"<script type="module" src="/src/a.ts"></script><script src="/old.js"></script>
+            <script src='./b.ts' type='module'></script>
+            <script type="module" src="https://cdn.invalid/c.js"></script>"#;
+        assert_eq!(entry_modules("/app/", html), ["/src/a.ts", "/app/b.ts"]);
+        let code = r#"import x from "/src/x.ts?t=1"; import "//cdn.invalid/y"; import('/z.ts')"#;
+        assert_eq!(Vec::from_iter(imports(code)), ["/src/x.ts?t=1", "/z.ts"]);
+    }
+}
