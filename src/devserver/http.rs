@@ -16,7 +16,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -98,8 +98,14 @@ impl Gate {
             reply.headers_mut().insert(header::WWW_AUTHENTICATE, scheme);
             return Ok(reply);
         }
+        let ends_session = request.method() == Method::DELETE;
         // This checks Host and Origin.
-        Ok(self.mcp.handle(request).await)
+        let mut reply = self.mcp.handle(request).await;
+        // The Python SDK takes the 202 of `rmcp` for a failure.
+        if ends_session && reply.status() == StatusCode::ACCEPTED {
+            *reply.status_mut() = StatusCode::NO_CONTENT;
+        }
+        Ok(reply)
     }
 
     fn admits(&self, authorization: Option<&HeaderValue>) -> bool {
