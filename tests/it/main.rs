@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code")]
 
+mod devserver;
 mod fixture;
 mod init;
 mod support;

@@ -54,6 +54,8 @@ pub(in crate::devserver) struct Evidence {
     pub(super) built: Option<(u64, Instant)>,
     /// The number and time of the last line.
     pub(super) last_line: Option<(u64, Instant)>,
+    /// A Python traceback is being printed. Its cause comes last, and can be slow to.
+    in_traceback: bool,
 }
 
 impl Evidence {
@@ -67,6 +69,7 @@ impl Evidence {
             trouble: None,
             built: None,
             last_line: None,
+            in_traceback: false,
         }
     }
 
@@ -88,6 +91,8 @@ impl Evidence {
             }
         }
         self.last_line = Some((number, now));
+        self.in_traceback = text.ends_with("(most recent call last):")
+            || (self.in_traceback && text.starts_with(' '));
     }
 
     /// Reads text that may not stay in the log, and returns whether it told of an error.
@@ -148,7 +153,12 @@ impl Evidence {
     /// When the output that follows an error at `began` can be taken as complete.
     pub(super) fn gathered(&self, began: Instant) -> Instant {
         let last = self.last_line.map_or(began, |(_, time)| time.max(began));
-        (last + QUIET).min(began + LONGEST_GATHERING)
+        let quiet = if self.in_traceback {
+            LONGEST_GATHERING
+        } else {
+            QUIET
+        };
+        (last + quiet).min(began + LONGEST_GATHERING)
     }
 
     fn is_gathering(&self, now: Instant) -> bool {

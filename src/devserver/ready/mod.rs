@@ -4,6 +4,8 @@
 //! conclusion. Only recognising a framework reads files; the rest does no I/O and reads no clock.
 
 mod addresses;
+#[cfg(test)]
+mod captures;
 mod evidence;
 mod presets;
 mod recognise;

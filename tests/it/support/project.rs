@@ -72,7 +72,12 @@ impl Project {
 
     /// Puts the fixture server on the project's `PATH` as `name`.
     pub(crate) fn install(&self, name: &str) {
-        fixture::install(&self.scratch.join("bin"), name);
+        fixture::install(&fixture::SERVER, &self.scratch.join("bin"), name);
+    }
+
+    /// Puts the stand-in for a dev server on the project's `PATH` as `name`.
+    pub(crate) fn install_dev_process(&self, name: &str) {
+        fixture::install(&fixture::DEV_PROCESS, &self.scratch.join("bin"), name);
     }
 
     /// Writes a file below the project, with its folders, and returns its path.
