@@ -5,6 +5,11 @@ mod commands;
 mod devserver;
 mod hint;
 mod process;
+mod proxy;
+mod reload;
+mod router;
+mod state;
 mod watch;
+mod wire;
 
 pub use cli::run;

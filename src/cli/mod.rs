@@ -1,27 +1,34 @@
 //! Reads the command line and picks the proxy, a direct run or a subcommand.
 
 mod args;
+mod report;
+mod serve;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::commands::init;
-use crate::devserver;
-use crate::hint::Hinted;
+use crate::commands::{hook, init, logs, restart, status};
+use crate::process;
+use args::{Args, Command};
 
 /// Runs `mcp-reload` with this process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
-    if let Some(status) = crate::process::run_guard_if_asked() {
+    if let Some(status) = process::run_guard_if_asked() {
         return status;
     }
-    let args::Args { subcommand, serve } = args::Args::parse();
-    let direct = serve.child
-        || serve.http.is_some()
-        || std::env::var_os("LOG_MCP_RELOAD").is_some_and(|value| value == "off");
+    let Args { subcommand, serve } = match Args::try_parse() {
+        Ok(args) => args,
+        Err(error) => return report::usage(&error),
+    };
     let outcome = match subcommand {
-        Some(args::Command::Init {
+        None => serve::run(serve),
+        Some(Command::Status { name, json }) => status::run(name.as_deref(), json),
+        Some(Command::Logs { name, follow }) => logs::run(name.as_deref(), follow),
+        Some(Command::Restart { name, force }) => restart::run(name.as_deref(), force),
+        Some(Command::Hook) => Ok(hook::run()),
+        Some(Command::Init {
             servers,
             undo,
             dry_run,
@@ -30,35 +37,16 @@ pub fn run() -> ExitCode {
             undo,
             dry_run,
         }),
-        None if direct && serve.command.is_empty() => serve_dev_processes(serve),
-        _ => Ok(ExitCode::FAILURE),
+        Some(Command::Completions { shell }) => print_completions(shell),
     };
-    crate::process::dismiss_guard();
-    outcome.unwrap_or_else(|error| {
-        let mut stderr = anstream::stderr();
-        let _ = writeln!(stderr, "error: {error:#}");
-        if let Some(Hinted { hint, .. }) = error.downcast_ref() {
-            let _ = writeln!(stderr, "hint: {hint}");
-        }
-        ExitCode::FAILURE
-    })
+    process::dismiss_guard();
+    outcome.unwrap_or_else(|error| report::failure(&error))
 }
 
-fn serve_dev_processes(serve: args::Serve) -> anyhow::Result<ExitCode> {
-    let http = match serve.http {
-        Some(address) => {
-            let home = std::env::home_dir().unwrap_or_default();
-            let folder = home.join(".local/state/mcp-reload");
-            std::fs::create_dir_all(&folder)?;
-            Some(devserver::Http {
-                address,
-                token_file: folder.join("http-token"),
-            })
-        }
-        None => None,
-    };
-    devserver::run(devserver::Options {
-        config: serve.config,
-        http,
-    })
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // The generator panics if its writer fails, as a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "mcp-reload", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,3 +1,8 @@
 //! The subcommands.
 
+pub(crate) mod hook;
 pub(crate) mod init;
+pub(crate) mod logs;
+pub(crate) mod restart;
+mod select;
+pub(crate) mod status;

@@ -6,6 +6,7 @@
 
 mod command;
 mod events;
+mod jobs;
 mod kinds;
 mod project;
 mod rules;
@@ -17,5 +18,6 @@ mod tree;
 mod walk;
 mod watcher;
 
+pub(crate) use jobs::list_jobs;
 pub(crate) use scope::{Scope, WatchOptions};
 pub(crate) use watcher::{Coverage, WatchEvent, Watcher};

@@ -59,6 +59,18 @@ pub(crate) struct Coverage {
     pub(crate) note: Option<String>,
 }
 
+impl std::fmt::Display for Coverage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (files, roots, freshness) = (self.files, self.roots.join(", "), &self.freshness);
+        match files {
+            _ if roots.is_empty() => f.write_str("nothing")?,
+            1 => write!(f, "1 file in {roots} (freshness: {freshness})")?,
+            _ => write!(f, "{files} files in {roots} (freshness: {freshness})")?,
+        }
+        self.note.iter().try_for_each(|note| write!(f, "; {note}"))
+    }
+}
+
 pub(crate) struct Watcher {
     tree: Tree,
     code_stamp: u64,

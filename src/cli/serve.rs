@@ -1,0 +1,272 @@
+//! The command line without a subcommand: runs a server, behind the proxy or directly.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::time::{Duration, SystemTime};
+use std::{env, iter};
+
+use anyhow::Context;
+use tracing::Level;
+
+use super::args::Serve;
+use super::report;
+use crate::hint::Hinted;
+use crate::proxy::{self, Commands, Trace};
+use crate::state::{Folder, ProxyState, log, reload_state_file, state_root, write_atomically};
+use crate::watch::{Scope, WatchOptions};
+use crate::{devserver, process, reload, router};
+
+const IN_A_TERMINAL: &str = "\
+mcp-reload: this expects an MCP client on stdin and stdout, not a terminal. Give it to one:
+  claude mcp add NAME -- mcp-reload -- COMMAND
+or run `mcp-reload init` beside a .mcp.json. See `mcp-reload --help`; Ctrl-C quits.";
+
+pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
+    if args.command.is_empty() && env::args_os().next_back().is_some_and(|last| last == "--") {
+        let hint = "name the server, as in `mcp-reload -- node server.js`, or drop `--` for the dev-process server";
+        return Ok(report::misuse(
+            &Hinted::new("there is no command after `--`", hint).into(),
+        ));
+    }
+    let is_off =
+        env::var_os("LOG_MCP_RELOAD").is_some_and(|value| value.eq_ignore_ascii_case("off"));
+    if !(args.child || is_off || args.http.is_some()) {
+        return match proxy_options(args) {
+            Ok(options) => run_proxy(options),
+            Err(error) => Ok(report::misuse(&error)),
+        };
+    }
+    // Under a proxy, the record is the proxy's to keep.
+    if env::var_os("LOG_MCP_JOBS_DIR").is_none() {
+        // It is only for the hook, and nothing to stop a server for.
+        let _ = record_direct_run(&args);
+    }
+    match args.command.split_first() {
+        Some((program, arguments)) => run_directly(program, arguments, args.http.is_some()),
+        None => serve_dev_processes(args),
+    }
+}
+
+fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
+    let Commands { program, build, .. } = &options.commands;
+    // The proxy stays up for a client, to explain this and to start the command once it exists.
+    let is_missing = build.is_none() && !process::program_exists(program);
+    if is_missing {
+        report::print(&not_found(program).into());
+    }
+    if io::stdin().is_terminal() {
+        if is_missing {
+            return Ok(ExitCode::FAILURE);
+        }
+        let _ = writeln!(io::stderr(), "{IN_A_TERMINAL}");
+    }
+    if is_missing {
+        let mut stdin = io::stdin().lock();
+        match stdin.fill_buf() {
+            Ok([]) => return Ok(ExitCode::FAILURE),
+            input => options.early_input = input.unwrap_or_default().to_vec(),
+        }
+        stdin.consume(options.early_input.len());
+    }
+    log::start(Level::INFO);
+    proxy::run_reload_proxy(options).map(|()| ExitCode::SUCCESS)
+}
+
+fn proxy_options(args: Serve) -> anyhow::Result<proxy::Options> {
+    let scope = scope(&args, &watch_options(&args))?;
+    let trace = args
+        .trace
+        .as_deref()
+        .map(open_trace)
+        .transpose()?
+        .unwrap_or_default();
+    let name = name(&args, &scope);
+    let (program, arguments) = match args.command.split_first() {
+        Some((program, arguments)) => (program.clone(), arguments.to_vec()),
+        None => {
+            let config = args
+                .config
+                .iter()
+                .flat_map(|file| ["--config".into(), file.into()]);
+            (
+                process::own_executable()?.into(),
+                iter::once("--child".into()).chain(config).collect(),
+            )
+        }
+    };
+    let settings = reload::Settings {
+        router: router::Settings {
+            name,
+            id_prefix: format!("mcp-reload:{}", std::process::id()),
+            own_tools: !args.no_tools,
+            notices: !args.no_notices,
+            max_message: args.max_message,
+        },
+        command: one_line(
+            iter::once(&program)
+                .chain(&arguments)
+                .map(OsString::as_os_str),
+        ),
+        build: args
+            .build
+            .as_ref()
+            .map(|build| one_line([OsStr::new(build)])),
+        stop_first: args.stop_first,
+        start_timeout: args.start_timeout,
+        build_timeout: args.build_timeout,
+        hold: args.hold,
+    };
+    let project_root = scope.project_root().to_owned();
+    let commands = Commands {
+        program,
+        arguments,
+        build: args.build,
+        project_root,
+        stop_timeout: args.stop_timeout,
+    };
+    Ok(proxy::Options {
+        commands,
+        scope,
+        settings,
+        trace,
+        early_input: Vec::new(),
+    })
+}
+
+fn watch_options(args: &Serve) -> WatchOptions {
+    WatchOptions {
+        watch: args.watch.clone(),
+        ignore: args.ignore.clone(),
+        ext: args.ext.clone(),
+        poll: args.poll,
+        has_build: args.build.is_some(),
+        own_files: args
+            .trace
+            .iter()
+            .cloned()
+            .chain(reload_state_file(None))
+            .collect(),
+    }
+}
+
+fn scope(args: &Serve, options: &WatchOptions) -> anyhow::Result<Scope> {
+    let cwd = env::current_dir().context("cannot read the current folder")?;
+    if args.command.is_empty() {
+        Scope::of_executable(&process::own_executable()?, &cwd, options)
+    } else {
+        Scope::infer(&args.command, &cwd, options)
+    }
+}
+
+fn name(args: &Serve, scope: &Scope) -> String {
+    let folder = || {
+        scope
+            .project_root()
+            .file_name()
+            .unwrap_or(OsStr::new("server"))
+            .to_string_lossy()
+            .into_owned()
+    };
+    args.name.clone().unwrap_or_else(folder)
+}
+
+fn open_trace(path: &Path) -> Result<Trace, Hinted> {
+    Trace::open(path).map_err(|error| {
+        Hinted::new(
+            format!("cannot open --trace {}: {error}", path.display()),
+            "name a file in a folder that you can write to",
+        )
+    })
+}
+
+/// A command as it is shown in messages.
+fn one_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
+    const LONGEST: usize = 300;
+    let words: Vec<_> = words.into_iter().map(OsStr::to_string_lossy).collect();
+    let line = words.join(" ").replace(char::is_control, " ");
+    if line.len() > LONGEST {
+        format!("{}…", &line[..line.floor_char_boundary(LONGEST)])
+    } else {
+        line
+    }
+}
+
+fn not_found(program: &OsStr) -> Hinted {
+    let name = one_line([program]);
+    let hint = if name.contains(' ') && !Path::new(program).exists() {
+        "give the command and its arguments as separate words, with no quotes around the whole"
+    } else if Path::new(program).is_file() {
+        "make it executable and give its path, or put its interpreter in front, as in `mcp-reload -- node server.js`"
+    } else {
+        "check its spelling, and that it is on the client's PATH; if a build makes it, pass `--build CMD`"
+    };
+    Hinted::new(format!("command not found: {name}"), hint)
+}
+
+/// Leaves a record by which the hook can tell when this server's code has changed.
+fn record_direct_run(args: &Serve) -> anyhow::Result<()> {
+    let scope =
+        scope(args, &watch_options(args)).or_else(|_| scope(args, &WatchOptions::default()))?;
+    Folder::prune_dead();
+    let folder = Folder::create().ok();
+    let now = SystemTime::UNIX_EPOCH.elapsed()?;
+    let state = ProxyState {
+        state: "direct".to_owned(),
+        child_pid: Some(std::process::id()),
+        child_stamp: Some(now.as_millis().try_into()?),
+        scope: Some(scope.clone()),
+        ..ProxyState::of_this_process(name(args, &scope), folder.as_ref())
+    };
+    // The folder's own copy keeps it from being pruned while the server lives.
+    for path in folder
+        .iter()
+        .map(Folder::state_file)
+        .chain(reload_state_file(None))
+    {
+        write_atomically(&path, &state)?;
+    }
+    Ok(())
+}
+
+fn run_directly(
+    program: &OsStr,
+    arguments: &[OsString],
+    asked_for_http: bool,
+) -> anyhow::Result<ExitCode> {
+    if asked_for_http {
+        let note = "mcp-reload: with a command, --http acts as --child: the server runs directly, and is not reloaded";
+        let _ = writeln!(io::stderr(), "{note}");
+    }
+    let mut command = Command::new(program);
+    command.args(arguments);
+    process::run_directly(command).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => not_found(program).into(),
+        _ => Hinted::new(
+            format!("cannot run {}: {error}", one_line([program])),
+            "check that it is executable",
+        )
+        .into(),
+    })
+}
+
+fn serve_dev_processes(args: Serve) -> anyhow::Result<ExitCode> {
+    log::start(Level::WARN);
+    let http = match args.http {
+        Some(address) => {
+            let folder = state_root().context("cannot keep the HTTP token")?;
+            Some(devserver::Http {
+                address,
+                token_file: folder.join("http-token"),
+            })
+        }
+        None => None,
+    };
+    let status = devserver::run(devserver::Options {
+        config: args.config,
+        http,
+    });
+    log::flush(Duration::from_millis(30));
+    status
+}

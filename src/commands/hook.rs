@@ -1,0 +1,207 @@
+//! `mcp-reload hook`: tells Claude Code's model what became of its edit.
+//!
+//! A hook that fails is noise in someone's session, so whatever goes wrong, it says nothing.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::process::{lineage, start_time};
+use crate::state::control::{self, Request};
+use crate::state::{ProxyState, read_live_states, write_atomically};
+
+/// The events after which code may have changed.
+const AFTER_TOOLS: [&str; 3] = ["PostToolBatch", "PostToolUse", "PostToolUseFailure"];
+/// The other events whose context reaches the model. `Stop`'s would make it start another turn.
+const OTHER_EVENTS: [&str; 3] = ["UserPromptSubmit", "SessionStart", "PreToolUse"];
+/// A proxy replies within 5 s, unless it is frozen.
+const REPLY_PATIENCE: Duration = Duration::from_millis(5500);
+/// Claude Code replaces longer context with a preview.
+const LONGEST_CONTEXT: usize = 9500;
+
+#[derive(Deserialize)]
+struct HookEvent {
+    hook_event_name: String,
+}
+
+/// What has been said of one proxy.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Told {
+    errors: u64,
+    tool_changes: Option<u64>,
+    waiting_on: Option<String>,
+    reconnect: bool,
+}
+
+pub(crate) fn run() -> ExitCode {
+    if io::stdin().is_terminal() {
+        let _ = writeln!(
+            io::stderr(),
+            "Claude Code runs this hook, with an event on stdin; `mcp-reload init` sets it up."
+        );
+    } else if let Ok(HookEvent {
+        hook_event_name: event,
+    }) = serde_json::from_reader(io::stdin().lock())
+        && let Some(context) = context_for(&event)
+    {
+        let output =
+            json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}});
+        let _ = writeln!(io::stdout(), "{output}");
+    }
+    ExitCode::SUCCESS
+}
+
+fn context_for(event: &str) -> Option<String> {
+    let states = if AFTER_TOOLS.contains(&event) {
+        settle(own_clients(read_live_states()))?
+    } else if OTHER_EVENTS.contains(&event) {
+        own_clients(read_live_states())
+    } else {
+        return None;
+    };
+    let lines: Vec<String> = states
+        .iter()
+        .filter_map(|state| news(state, event == "SessionStart"))
+        .collect();
+    let share = LONGEST_CONTEXT.checked_div(lines.len())?;
+    Some(
+        lines
+            .iter()
+            .map(|line| &line[..line.floor_char_boundary(share)])
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}
+
+/// Those of `states` that belong to the client which ran this hook.
+fn own_clients(mut states: Vec<ProxyState>) -> Vec<ProxyState> {
+    // Every process is under init, which says nothing unless init is the client itself.
+    let is_under = |state: &ProxyState, pid: u32| {
+        state.ancestors.contains(&pid) && (pid != 1 || state.ancestors == [1])
+    };
+    let named = std::env::var("CLAUDE_PID")
+        .ok()
+        .and_then(|pid| pid.parse().ok())
+        .filter(|pid| start_time(*pid).is_some());
+    match named {
+        Some(client) => states.retain(|state| state.ancestors.contains(&client)),
+        None => {
+            let mut ancestors = lineage(std::process::id()).into_iter();
+            let nearest = ancestors.find(|pid| states.iter().any(|state| is_under(state, *pid)));
+            states.retain(|state| nearest.is_some_and(|pid| is_under(state, pid)));
+        }
+    }
+    states
+}
+
+/// Has every proxy, at once, check its stamp and finish any reload.
+fn settle(states: Vec<ProxyState>) -> Option<Vec<ProxyState>> {
+    let settled = |state: ProxyState| async {
+        let Some(folder) = state.folder().filter(|_| state.proxy_pid.is_some()) else {
+            return state;
+        };
+        match tokio::time::timeout(REPLY_PATIENCE, control::call(&folder, &Request::Settle)).await {
+            Ok(Ok(reply)) => reply.state,
+            _ => state,
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .ok()?;
+    Some(runtime.block_on(async {
+        states
+            .into_iter()
+            .map(settled)
+            .collect::<JoinSet<_>>()
+            .join_all()
+            .await
+    }))
+}
+
+/// What the model has not yet heard of this server. In a new context, it has heard nothing.
+fn news(state: &ProxyState, is_new_context: bool) -> Option<String> {
+    let memory = state.folder().map(|folder| folder.hook_memory());
+    let remembered = memory
+        .as_ref()
+        .and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok());
+    let before: Told = remembered.unwrap_or_default();
+    let mut told = before.clone();
+    if is_new_context {
+        // It is shown the current tools anyway.
+        told = Told {
+            tool_changes: state.tool_changes.as_ref().map(|changes| changes.reload),
+            ..Told::default()
+        };
+    }
+    let line = stale_server_line(state, &mut told);
+    if let Some(path) = memory.filter(|_| told != before) {
+        let _ = write_atomically(&path, &told);
+    }
+    line
+}
+
+fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
+    let server = format!("[mcp-reload] The MCP server {:?}", state.name);
+    if state.proxy_pid.is_none() {
+        if told.reconnect || state.scope.as_ref()?.newest_change() <= state.child_stamp {
+            return None;
+        }
+        told.reconnect = true;
+        return Some(format!(
+            "{server} runs without the reload proxy, and its code has changed since it started. \
+             Ask the user to reconnect it (/mcp) to run the new code."
+        ));
+    }
+    let mut lines = Vec::new();
+    // While newer code is being tried, the last error may be about to be mended.
+    let is_settled = state.state == "stale" || state.state == "down" || state.state == "serving";
+    if let Some(error) = state
+        .last_error
+        .as_ref()
+        .filter(|_| is_settled && told.errors != state.errors)
+    {
+        told.errors = state.errors;
+        let outcome = match state.state.as_str() {
+            "down" => "is not running",
+            "stale" => "still runs its older code",
+            _ => "could not be reloaded",
+        };
+        lines.push(format!(
+            "{server} {outcome}: {error}\nSaving a fix reloads it."
+        ));
+    }
+    // The age at the end changes every second, which is no news.
+    let work = state
+        .waiting_on
+        .as_deref()
+        .map(|work| match work.rsplit_once(", ") {
+            Some((work, age)) if age.ends_with(" s") => format!("{}: {work}", state.reloads),
+            _ => format!("{}: {work}", state.reloads),
+        });
+    if let Some(waiting_on) = state
+        .waiting_on
+        .as_ref()
+        .filter(|_| told.waiting_on != work)
+    {
+        lines.push(format!(
+            "{server} has newer code, and its reload waits on {waiting_on}."
+        ));
+    }
+    told.waiting_on = work;
+    if let Some(changes) = state
+        .tool_changes
+        .as_ref()
+        .filter(|changes| told.tool_changes != Some(changes.reload))
+    {
+        told.tool_changes = Some(changes.reload);
+        lines.push(format!("{server} was reloaded.\n{}", changes.details));
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}

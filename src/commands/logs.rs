@@ -1,0 +1,43 @@
+//! `mcp-reload logs`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anstream::StripStream;
+use same_file::Handle;
+
+use super::select;
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) fn run(name: Option<&str>, follow: bool) -> anyhow::Result<ExitCode> {
+    let (folder, proxy) = select::only(name)?;
+    let [older, current] = folder.logs();
+    // Whatever the server printed stays text: it cannot drive the terminal.
+    let mut stdout = StripStream::new(io::stdout().lock());
+    if let Ok(mut older) = File::open(older) {
+        io::copy(&mut older, &mut stdout)?;
+    }
+    let mut open: Option<Handle> = None;
+    loop {
+        let goes_on = follow && proxy.is_alive();
+        // When the log is rotated, the old file is finished before the new one is begun.
+        let replacement = Handle::from_path(&current)
+            .ok()
+            .filter(|latest| open.as_ref() != Some(latest));
+        if let Some(file) = &mut open {
+            io::copy(file.as_file_mut(), &mut stdout)?;
+        }
+        if let Some(file) = replacement {
+            io::copy(open.insert(file).as_file_mut(), &mut stdout)?;
+        }
+        stdout.flush()?;
+        if !goes_on {
+            return Ok(ExitCode::SUCCESS);
+        }
+        thread::sleep(FOLLOW_INTERVAL);
+    }
+}

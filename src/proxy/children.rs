@@ -1,0 +1,292 @@
+//! The processes that the proxy has started, and the pipes to those that still speak MCP.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::future::poll_fn;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::inbox::{Filled, Inbox};
+use super::outbox::Outbox;
+use super::supervisor::{Order, Report, Reports, StopPlan, Supervisor, relay_to_log};
+use crate::process::{self, Reach, Tree};
+use crate::reload::{Event, Exit, Manner};
+use crate::router::Generation;
+use crate::state::log;
+use crate::wire::{Frame, Message};
+
+/// How long a server that has served gets to leave by itself, once its stdin is closed.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long a dead child's stdout must be silent to count as read, if a grandchild holds it open.
+const SILENCE: Duration = Duration::from_millis(5);
+
+pub(crate) struct Commands {
+    pub(crate) program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) build: Option<String>,
+    pub(crate) project_root: PathBuf,
+    pub(crate) stop_timeout: Duration,
+}
+
+pub(super) struct Children {
+    commands: Commands,
+    jobs_folder: PathBuf,
+    max_message: usize,
+    /// Every process that is not gone yet.
+    supervisors: BTreeMap<Generation, mpsc::UnboundedSender<Order>>,
+    inboxes: BTreeMap<Generation, Inbox<ChildStdout>>,
+    outboxes: BTreeMap<Generation, Outbox<ChildStdin>>,
+    report_to: Reports,
+    reports: mpsc::Receiver<(Generation, Report)>,
+    /// Where the next round of polling starts, so that no source starves the others.
+    turn: usize,
+}
+
+pub(super) enum Heard {
+    /// This child may have new frames.
+    Bytes(Generation),
+    Report(Generation, Report),
+}
+
+impl Children {
+    pub(super) fn new(commands: Commands, jobs_folder: PathBuf, max_message: usize) -> Self {
+        let (report_to, reports) = mpsc::channel(8);
+        let (supervisors, inboxes, outboxes) = Default::default();
+        Self {
+            commands,
+            jobs_folder,
+            max_message,
+            supervisors,
+            inboxes,
+            outboxes,
+            report_to,
+            reports,
+            turn: 0,
+        }
+    }
+
+    pub(super) fn start_server(&mut self, child: Generation) -> Event {
+        let mut command = Command::new(&self.commands.program);
+        command
+            .args(&self.commands.arguments)
+            .env("LOG_MCP_JOBS_DIR", &self.jobs_folder)
+            .stdin(Stdio::piped());
+        self.start(child, command)
+    }
+
+    pub(super) fn start_build(&mut self, child: Generation) -> Event {
+        let mut command = process::shell(self.commands.build.as_deref().unwrap_or_default());
+        command
+            .current_dir(&self.commands.project_root)
+            .stdin(Stdio::null());
+        self.start(child, command)
+    }
+
+    pub(super) fn send(&mut self, child: Generation, line: String) {
+        if let Some(outbox) = self.outboxes.get_mut(&child) {
+            outbox.push(line);
+        }
+    }
+
+    pub(super) fn backlog(&self, child: Generation) -> usize {
+        self.outboxes.get(&child).map_or(0, Outbox::backlog)
+    }
+
+    /// Writes what can be written now. [`Self::hear`] goes on with the rest.
+    pub(super) fn flush(&mut self, context: &mut Context<'_>) {
+        for (child, outbox) in self
+            .outboxes
+            .iter_mut()
+            .filter(|(_, outbox)| !outbox.is_broken())
+        {
+            if let (Poll::Ready(Err(_)), Some(supervisor)) =
+                (outbox.poll_flush(context), self.supervisors.get(child))
+            {
+                let _ = supervisor.send(Order::GiveUp("it closed its stdin"));
+            }
+        }
+    }
+
+    /// Waits for output from any child but `paused`, or for news of any process. Cancel-safe.
+    pub(super) async fn hear(&mut self, paused: Option<Generation>) -> Heard {
+        self.turn = self.turn.wrapping_add(1);
+        poll_fn(|context| {
+            self.flush(context);
+            let sources = self.inboxes.len() + 1;
+            let mut polls = (0..sources).map(|source| {
+                match self
+                    .inboxes
+                    .keys()
+                    .nth((self.turn % sources + source) % sources)
+                {
+                    Some(&child) if Some(child) == paused => Poll::Pending,
+                    Some(&child) => self
+                        .poll_stdout(child, context)
+                        .map(|_| Heard::Bytes(child)),
+                    None => self
+                        .poll_report(context)
+                        .map(|(child, report)| Heard::Report(child, report)),
+                }
+            });
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        })
+        .await
+    }
+
+    pub(super) fn next_frame(&mut self, child: Generation) -> Option<Frame> {
+        let inbox = self.inboxes.get_mut(&child)?;
+        if let Some(frame) = inbox.framer.next_frame() {
+            return Some(frame);
+        }
+        // Half an answer is a symptom of the exit, which its request is about to be told of.
+        let last_line = inbox.has_ended.then(|| inbox.framer.finish())??;
+        if Message::parse(last_line.clone()).is_err() {
+            log::relay(&last_line);
+            return None;
+        }
+        Some(Frame::Line(last_line))
+    }
+
+    /// Reads once from a child that has exited. Returns whether there may be new frames.
+    pub(super) async fn read_last_words(&mut self, child: Generation) -> bool {
+        self.inboxes
+            .get(&child)
+            .is_some_and(|inbox| !inbox.has_ended)
+            && timeout(SILENCE, poll_fn(|context| self.poll_stdout(child, context)))
+                .await
+                .is_ok()
+    }
+
+    pub(super) fn take_unsent(&mut self, child: Generation) -> Vec<String> {
+        self.outboxes
+            .remove(&child)
+            .map(Outbox::into_unsent)
+            .unwrap_or_default()
+    }
+
+    /// Returns [`Event::Gone`] if there is no such process to wait for.
+    pub(super) fn stop(&mut self, child: Generation, manner: Manner) -> Option<Event> {
+        let term_after = if manner == Manner::Gently {
+            GRACE
+        } else {
+            Duration::ZERO
+        };
+        self.dismiss(
+            child,
+            StopPlan {
+                term_after,
+                kill_after: self.commands.stop_timeout,
+            },
+        );
+        (!self.supervisors.contains_key(&child)).then_some(Event::Gone(child))
+    }
+
+    pub(super) fn stop_all(&mut self, plan: StopPlan) {
+        for child in Vec::from_iter(self.supervisors.keys().copied()) {
+            self.dismiss(child, plan);
+        }
+    }
+
+    pub(super) async fn all_gone(&mut self) {
+        while !self.supervisors.is_empty() {
+            poll_fn(|context| self.poll_report(context)).await;
+        }
+    }
+
+    fn start(&mut self, child: Generation, mut command: Command) -> Event {
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = match Tree::spawn(command, Reach::Group) {
+            Ok(tree) => tree,
+            Err(error) => {
+                let how = match error.kind() {
+                    io::ErrorKind::NotFound => "command not found".to_owned(),
+                    _ => format!("it cannot be run: {error}"),
+                };
+                return Event::Exited(
+                    child,
+                    Exit {
+                        success: false,
+                        how,
+                        unsent: Vec::new(),
+                    },
+                );
+            }
+        };
+        let (pid, (stdin, stdout, stderr)) = (tree.pid(), tree.take_stdio());
+        let (order_to, orders) = mpsc::unbounded_channel();
+        let mut supervisor = Supervisor {
+            child,
+            tree,
+            orders,
+            reports: self.report_to.clone(),
+            printers: JoinSet::new(),
+        };
+        supervisor.print(stderr);
+        match (stdin, stdout) {
+            (Some(stdin), Some(stdout)) => {
+                self.outboxes.insert(child, Outbox::new(stdin));
+                self.inboxes
+                    .insert(child, Inbox::new(stdout, self.max_message));
+            }
+            // A build, whose errors may come on either stream.
+            (_, stdout) => supervisor.print(stdout),
+        }
+        self.supervisors.insert(child, order_to);
+        tokio::spawn(supervisor.run());
+        Event::Spawned { child, pid }
+    }
+
+    /// Closes a process's stdin, sends the rest of its stdout to the log, and has it stopped.
+    fn dismiss(&mut self, child: Generation, plan: StopPlan) {
+        if let Some(mut outbox) = self.outboxes.remove(&child) {
+            // What is queued may be the cancellation of its last call.
+            tokio::spawn(timeout(
+                GRACE,
+                poll_fn(move |context| outbox.poll_flush(context)),
+            ));
+        }
+        if let Some(mut inbox) = self.inboxes.remove(&child) {
+            inbox.framer.finish().inspect(|rest| log::relay(rest));
+            tokio::spawn(relay_to_log(inbox.reader, None));
+        }
+        if let Some(supervisor) = self.supervisors.get(&child) {
+            let kill_after = plan.kill_after.min(self.commands.stop_timeout);
+            let _ = supervisor.send(Order::Stop(StopPlan {
+                term_after: plan.term_after.min(kill_after / 2),
+                kill_after,
+            }));
+        }
+    }
+
+    fn poll_stdout(&mut self, child: Generation, context: &mut Context<'_>) -> Poll<Filled> {
+        let filled = self
+            .inboxes
+            .get_mut(&child)
+            .map_or(Poll::Pending, |inbox| inbox.poll_fill(context));
+        if let (Poll::Ready(Filled::End), Some(supervisor)) =
+            (&filled, self.supervisors.get(&child))
+        {
+            let _ = supervisor.send(Order::GiveUp("it closed its stdout"));
+        }
+        filled
+    }
+
+    fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<(Generation, Report)> {
+        // The channel never closes, as `self` holds a sender.
+        let Poll::Ready(Some((child, report))) = self.reports.poll_recv(context) else {
+            return Poll::Pending;
+        };
+        if let Report::Gone = report {
+            self.supervisors.remove(&child);
+        }
+        Poll::Ready((child, report))
+    }
+}

@@ -1,0 +1,43 @@
+//! The bytes that come from one peer, cut into lines.
+
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::wire::Framer;
+
+pub(super) struct Inbox<R> {
+    pub(super) reader: R,
+    pub(super) framer: Framer,
+    pub(super) has_ended: bool,
+}
+
+pub(super) enum Filled {
+    Bytes,
+    End,
+}
+
+impl<R: AsyncRead + Unpin> Inbox<R> {
+    pub(super) fn new(reader: R, max_message: usize) -> Self {
+        Self {
+            reader,
+            framer: Framer::new(max_message),
+            has_ended: false,
+        }
+    }
+
+    /// Reads once. The end is reported once, and then this is never ready again.
+    pub(super) fn poll_fill(&mut self, context: &mut Context<'_>) -> Poll<Filled> {
+        if self.has_ended {
+            return Poll::Pending;
+        }
+        let read = ready!(pin!(self.reader.read_buf(self.framer.buffer())).poll(context));
+        self.has_ended = !matches!(read, Ok(1..));
+        Poll::Ready(if self.has_ended {
+            Filled::End
+        } else {
+            Filled::Bytes
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Spots a server or build that changes its own watched files, and so would reload for ever.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+/// A change during a start, or this soon after it, may be the start's own doing.
+const WINDOW: Duration = Duration::from_secs(2);
+/// The starts in a row that must change one file, with no tool call between them.
+const STREAK: u32 = 3;
+/// The same for any files at all, which catches those that get a new name each time.
+const RESTLESS_STREAK: u32 = 10;
+
+#[derive(Default)]
+pub(super) struct LoopGuard {
+    /// `None` while a start is under way.
+    window_ends: Option<Instant>,
+    /// The files that have changed in the latest start's window.
+    touched: BTreeSet<String>,
+    streaks: BTreeMap<String, u32>,
+    restless_starts: u32,
+    looping: BTreeSet<String>,
+}
+
+impl LoopGuard {
+    pub(super) fn on_start(&mut self) {
+        self.streaks.retain(|file, _| self.touched.contains(file));
+        self.looping.retain(|file| self.touched.contains(file));
+        if self.touched.is_empty() {
+            self.restless_starts = 0;
+        }
+        self.touched.clear();
+        self.window_ends = None;
+    }
+
+    pub(super) fn on_start_ended(&mut self, now: Instant) {
+        self.window_ends = Some(now + WINDOW);
+    }
+
+    /// Edits with calls between them are someone at work.
+    pub(super) fn on_tool_call(&mut self) {
+        self.streaks.clear();
+        self.restless_starts = 0;
+    }
+
+    /// Returns the files that are found to loop by this change.
+    pub(super) fn on_change<'a>(&mut self, now: Instant, files: &'a [String]) -> Vec<&'a String> {
+        if !self.is_in_window(now) {
+            return Vec::new();
+        }
+        if self.touched.is_empty() {
+            self.restless_starts += 1;
+        }
+        let is_found = |file: &&String| {
+            if !self.touched.insert((*file).clone()) {
+                return false;
+            }
+            let streak = self.streaks.entry((*file).clone()).or_default();
+            *streak += 1;
+            (*streak >= STREAK || self.restless_starts >= RESTLESS_STREAK)
+                && self.looping.insert((*file).clone())
+        };
+        files.iter().filter(is_found).collect()
+    }
+
+    /// A file stops looping once a start has left it alone.
+    pub(super) fn is_looping(&self, now: Instant, file: &str) -> bool {
+        self.looping.contains(file) && (self.touched.contains(file) || self.is_in_window(now))
+    }
+
+    pub(super) fn any_looping(&self) -> Option<&String> {
+        self.looping.first()
+    }
+
+    fn is_in_window(&self, now: Instant) -> bool {
+        self.window_ends.is_none_or(|end| now < end)
+    }
+}

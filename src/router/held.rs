@@ -1,0 +1,87 @@
+//! The client's lines that have not gone to a child yet, in the order in which they came.
+
+use std::time::Instant;
+
+use super::ledger::Ledger;
+use crate::wire::{Id, Notification, Request};
+
+/// The bytes that may be queued for a child before new requests are refused.
+pub(crate) const QUEUE_LIMIT: usize = 64 << 20;
+/// What keeping track of one request is taken to cost, so that tiny ones add up too.
+pub(super) const OVERHEAD: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Held {
+    lines: Ledger<HeldLine>,
+    bytes: usize,
+}
+
+pub(crate) struct HeldLine {
+    pub(super) line: ClientLine,
+    pub(crate) since: Instant,
+    /// The code stamp when it came: it has a right to code at least this new.
+    pub(crate) stamp: u64,
+}
+
+pub(super) enum ClientLine {
+    Request(Request),
+    Notification(Notification),
+    Batch(String),
+}
+
+impl Held {
+    pub(super) fn push_back(&mut self, held: HeldLine) {
+        self.bytes += held.cost();
+        self.lines.push_back(held.id(), held);
+    }
+
+    pub(super) fn push_front(&mut self, held: HeldLine) {
+        self.bytes += held.cost();
+        self.lines.push_front(held.id(), held);
+    }
+
+    pub(super) fn front(&self) -> Option<&HeldLine> {
+        self.lines.front()
+    }
+
+    pub(super) fn pop_front(&mut self) -> Option<HeldLine> {
+        self.lines
+            .pop_front()
+            .inspect(|held| self.bytes -= held.cost())
+    }
+
+    pub(super) fn take(&mut self, id: &Id) -> Option<HeldLine> {
+        self.lines
+            .take(id)
+            .inspect(|held| self.bytes -= held.cost())
+    }
+
+    pub(super) fn contains(&self, id: &Id) -> bool {
+        self.lines.contains(id)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl HeldLine {
+    pub(super) fn is_handshake(&self) -> bool {
+        matches!(&self.line, ClientLine::Request(request)
+            if request.method == "initialize" || request.method == "server/discover")
+    }
+
+    fn id(&self) -> Option<Id> {
+        match &self.line {
+            ClientLine::Request(request) => Some(request.id.clone()),
+            ClientLine::Notification(_) | ClientLine::Batch(_) => None,
+        }
+    }
+
+    fn cost(&self) -> usize {
+        let (ClientLine::Request(Request { line, .. })
+        | ClientLine::Notification(Notification { line, .. })
+        | ClientLine::Batch(line)) = &self.line;
+        line.len() + OVERHEAD
+    }
+}

@@ -1,0 +1,94 @@
+//! The proxy's own tools: their definitions and arguments.
+
+use serde_json::{Value, json};
+
+use crate::wire::{Era, Id, Message, Request, json};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OwnTool {
+    Status,
+    Reload,
+    Call,
+}
+
+/// A call to one of the proxy's tools, to be answered with [`super::Router::answer_caller`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Caller {
+    pub(super) id: Id,
+    pub(super) era: Era,
+}
+
+impl OwnTool {
+    pub(super) const ALL: [Self; 3] = [Self::Status, Self::Reload, Self::Call];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Status => "reload_status",
+            Self::Reload => "reload_server",
+            Self::Call => "reload_call",
+        }
+    }
+
+    /// `trouble` says why the server's own tools are missing, if they are.
+    pub(super) fn definition(self, trouble: Option<&str>) -> Value {
+        let (description, schema, annotations) = match self {
+            Self::Status => (
+                "Shows whether this server runs its latest code, why not, and its recent stderr. \
+                 The server reloads by itself when its code is saved.",
+                json!({"type": "object", "properties": {
+                    "tools": {"type": "boolean", "description": "Also return the current tool definitions"},
+                }}),
+                json!({"readOnlyHint": true, "openWorldHint": false}),
+            ),
+            Self::Reload => (
+                "Reloads this server now, which resets its memory, and returns the tool changes or the failure. \
+                 Not needed after an edit: a call made after a save runs the saved code.",
+                json!({"type": "object", "properties": {
+                    "force": {"type": "boolean", "description": "End the calls and jobs that are running"},
+                }}),
+                json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": false}),
+            ),
+            Self::Call => (
+                "Calls a tool that a reload added to this server and that is not in your tool list.",
+                json!({"type": "object", "required": ["name"], "properties": {
+                    "name": {"type": "string", "description": "The tool's name"},
+                    "arguments": {"type": "object", "description": "The tool's arguments"},
+                }}),
+                json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true}),
+            ),
+        };
+        let description = match trouble.filter(|_| self == Self::Status) {
+            Some(trouble) => {
+                format!("{description}\nWhen this list was made, the server was not up: {trouble}")
+            }
+            None => description.to_owned(),
+        };
+        json!({"name": self.name(), "description": description, "inputSchema": schema, "annotations": annotations})
+    }
+}
+
+/// A boolean argument. Models sometimes quote them.
+pub(super) fn flag(call: &Request, name: &str) -> bool {
+    matches!(
+        json::find(&call.line, &["params", "arguments", name]),
+        Some("true" | r#""true""#)
+    )
+}
+
+/// The call that a `reload_call` stands for, under the same id.
+pub(super) fn unwrap_call(call: &Request) -> Result<Request, &'static str> {
+    let argument = |key| json::find(&call.line, &["params", "arguments", key]);
+    let name = argument("name")
+        .filter(|name| name.starts_with('"'))
+        .ok_or("reload_call needs `name`, the tool to call, as a string.")?;
+    let arguments = argument("arguments")
+        .filter(|arguments| *arguments != "null")
+        .unwrap_or("{}");
+    let mut line = call.line.clone();
+    json::set(&mut line, &["params", "name"], name);
+    json::set(&mut line, &["params", "arguments"], arguments);
+    match Message::from_text(line) {
+        Ok(Message::Request(inner)) if arguments.starts_with('{') => Ok(inner),
+        _ => Err("reload_call needs `arguments` to be an object."),
+    }
+}

@@ -1,0 +1,188 @@
+//! The control socket, by which `restart` and the hook reach a running proxy: one line of JSON each
+//! way. It is a Unix socket in the proxy's private folder, or a named pipe on Windows.
+
+use std::io;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Folder, ProxyState};
+
+const LONGEST_LINE: u64 = 1 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "camelCase")]
+pub(crate) enum Request {
+    Restart {
+        force: bool,
+    },
+    /// Check the stamp, and reply once the outcome of any reload is known.
+    Settle,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub(crate) ok: bool,
+    pub(crate) message: String,
+    /// Newer than `reload.json` may be, which is written in the background.
+    pub(crate) state: ProxyState,
+}
+
+pub(crate) type Call = (Request, oneshot::Sender<Reply>);
+
+/// Starts passing the requests that come to `folder`'s socket on to `calls`.
+pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<()> {
+    let mut listener = transport::Listener::bind(folder)?;
+    tokio::spawn(async move {
+        loop {
+            match listener.accept().await {
+                Ok(stream) => drop(tokio::spawn(serve(stream, calls.clone()))),
+                // Most likely out of descriptors, which trying again at once would not mend.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Sends a request to the proxy that owns `folder`, and waits for its reply.
+pub(crate) async fn call(folder: &Folder, request: &Request) -> io::Result<Reply> {
+    let mut stream = transport::connect(folder).await?;
+    write_line(&mut stream, request).await?;
+    read_line(&mut stream).await
+}
+
+async fn serve(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    calls: mpsc::Sender<Call>,
+) -> Option<()> {
+    let (reply_to, reply) = oneshot::channel();
+    calls
+        .send((read_line(&mut stream).await.ok()?, reply_to))
+        .await
+        .ok()?;
+    write_line(&mut stream, &reply.await.ok()?).await.ok()
+}
+
+async fn write_line(
+    stream: &mut (impl AsyncWrite + Unpin),
+    value: &impl Serialize,
+) -> io::Result<()> {
+    stream
+        .write_all((serde_json::to_string(value)? + "\n").as_bytes())
+        .await
+}
+
+async fn read_line<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+    let mut line = String::new();
+    if BufReader::new(stream.take(LONGEST_LINE))
+        .read_line(&mut line)
+        .await?
+        == 0
+    {
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up"));
+    }
+    Ok(serde_json::from_str(&line)?)
+}
+
+#[cfg(unix)]
+mod transport {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::path::PathBuf;
+
+    use tokio::net::{UnixListener, UnixStream};
+
+    use super::Folder;
+
+    pub(super) struct Listener(UnixListener);
+
+    impl Listener {
+        pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
+            let (path, _folder) = address(folder)?;
+            UnixListener::bind(path).map(Self)
+        }
+
+        pub(super) async fn accept(&mut self) -> io::Result<UnixStream> {
+            Ok(self.0.accept().await?.0)
+        }
+    }
+
+    pub(super) async fn connect(folder: &Folder) -> io::Result<UnixStream> {
+        let (path, _folder) = address(folder)?;
+        UnixStream::connect(path).await
+    }
+
+    /// A socket's path is limited to about 100 bytes. On Linux, a longer one is reached through
+    /// its open folder.
+    fn address(folder: &Folder) -> io::Result<(PathBuf, Option<File>)> {
+        let path = folder.0.join("control");
+        if path.as_os_str().len() < 100 || !cfg!(target_os = "linux") {
+            return Ok((path, None));
+        }
+        let open = File::open(&folder.0)?;
+        Ok((
+            format!("/proc/self/fd/{}/control", open.as_raw_fd()).into(),
+            Some(open),
+        ))
+    }
+}
+
+#[cfg(windows)]
+mod transport {
+    use std::time::Duration;
+    use std::{io, mem};
+
+    use tokio::net::windows::named_pipe::{
+        ClientOptions, NamedPipeClient, NamedPipeServer, ServerOptions,
+    };
+
+    use super::Folder;
+
+    const ERROR_PIPE_BUSY: i32 = 231;
+
+    pub(super) struct Listener {
+        name: String,
+        next: NamedPipeServer,
+    }
+
+    impl Listener {
+        pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
+            let name = name(folder);
+            let next = ServerOptions::new()
+                .first_pipe_instance(true)
+                .create(&name)?;
+            Ok(Self { name, next })
+        }
+
+        pub(super) async fn accept(&mut self) -> io::Result<NamedPipeServer> {
+            self.next.connect().await?;
+            Ok(mem::replace(
+                &mut self.next,
+                ServerOptions::new().create(&self.name)?,
+            ))
+        }
+    }
+
+    pub(super) async fn connect(folder: &Folder) -> io::Result<NamedPipeClient> {
+        loop {
+            match ClientOptions::new().open(name(folder)) {
+                Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    fn name(folder: &Folder) -> String {
+        format!(
+            r"\\.\pipe\mcp-reload-{}",
+            folder.0.file_name().unwrap_or_default().display()
+        )
+    }
+}

@@ -1,0 +1,168 @@
+//! The private folder of each proxy, and the pruning of dead ones.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::record::ProxyState;
+use crate::process::start_time;
+
+/// A folder this young may belong to a proxy that has yet to take its lock.
+const SETTING_UP: Duration = Duration::from_secs(60);
+
+/// The folder that holds all state, made private to this user. `XDG_STATE_HOME` is not consulted:
+/// clients strip it, and the proxy and the commands must agree.
+pub(crate) fn state_root() -> io::Result<PathBuf> {
+    let root = root_path().ok_or_else(|| io::Error::other("there is no home folder; set HOME"))?;
+    let in_context =
+        |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", root.display()));
+    create_private(&root)
+        .and_then(|()| secure(&root))
+        .map_err(in_context)?;
+    Ok(root)
+}
+
+fn root_path() -> Option<PathBuf> {
+    // Windows keeps no `HOME` of its own, so one that is set was set on purpose.
+    let home = std::env::var_os("HOME")
+        .map(PathBuf::from)
+        .filter(|home| home.is_absolute());
+    Some(
+        home.or_else(std::env::home_dir)?
+            .join(".local")
+            .join("state")
+            .join("mcp-reload"),
+    )
+}
+
+/// One process's folder, named for its pid.
+#[derive(Clone, Debug)]
+pub(crate) struct Folder(pub(crate) PathBuf);
+
+impl Folder {
+    /// Makes this process's folder, clearing out that of any earlier process with its pid.
+    pub(crate) fn create() -> io::Result<Self> {
+        let (root, pid) = (state_root()?, std::process::id());
+        let mut folder = Self(root.join(pid.to_string()));
+        // Containers that share a home folder do not share pids.
+        for twin in 2.. {
+            if !folder.is_locked() {
+                break;
+            }
+            folder = Self(root.join(format!("{pid}-{twin}")));
+        }
+        folder.remove();
+        create_private(&folder.jobs())?;
+        Ok(folder)
+    }
+
+    /// Every folder there is, alive or dead.
+    pub(super) fn all() -> Vec<Self> {
+        let entries = root_path()
+            .filter(|root| secure(root).is_ok())
+            .and_then(|root| fs::read_dir(root).ok());
+        let folders = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| Self(entry.path()));
+        folders.filter(|folder| folder.pid().is_some()).collect()
+    }
+
+    pub(crate) fn prune_dead() {
+        for folder in Self::all().into_iter().filter(Self::is_dead) {
+            folder.remove();
+        }
+    }
+
+    /// Marks the folder as a live proxy's for as long as the returned file is open. Unlike a pid, a
+    /// lock cannot be inherited by chance.
+    pub(crate) fn lock(&self) -> io::Result<File> {
+        let file = File::create(self.0.join("lock"))?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        File::open(self.0.join("lock"))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub(crate) fn remove(&self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+
+    pub(crate) fn state_file(&self) -> PathBuf {
+        self.0.join("reload.json")
+    }
+
+    pub(crate) fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
+    /// The live log: its older half, and then the one being written.
+    pub(crate) fn logs(&self) -> [PathBuf; 2] {
+        ["live.old.log", "live.log"].map(|name| self.0.join(name))
+    }
+
+    /// What the hook has already said.
+    pub(crate) fn hook_memory(&self) -> PathBuf {
+        self.0.join("hook.json")
+    }
+
+    fn pid(&self) -> Option<u32> {
+        self.0
+            .file_name()?
+            .to_str()?
+            .split('-')
+            .next()?
+            .parse()
+            .ok()
+    }
+
+    fn is_dead(&self) -> bool {
+        if self.is_locked() {
+            return false;
+        }
+        if let Some(state) = ProxyState::read(&self.state_file()) {
+            return !state.is_alive();
+        }
+        let age = fs::metadata(&self.0)
+            .and_then(|folder| folder.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SETTING_UP)
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Refuses another user's folder, and closes one's own to others.
+#[cfg(unix)]
+fn secure(root: &Path) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    let metadata = fs::metadata(root)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it belongs to another user",
+        ));
+    }
+    if metadata.mode() & 0o077 != 0 {
+        fs::set_permissions(root, fs::Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+/// A user's profile is already private.
+#[cfg(windows)]
+fn secure(root: &Path) -> io::Result<()> {
+    fs::metadata(root).map(drop)
+}

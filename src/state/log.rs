@@ -1,0 +1,252 @@
+//! stderr and the live log. Each has its own thread and a bounded queue, so that a reader who
+//! never reads, or a full disk, costs log lines and nothing else.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+use std::{mem, thread};
+
+use tracing::Level;
+
+use super::Folder;
+
+const QUEUE_LIMIT: usize = 512 * 1024;
+/// The live log is two files of this size at most.
+const HALF_LOG: u64 = 1024 * 1024;
+/// A sink that takes longer than this over one write is not waited for.
+const STALL: Duration = Duration::from_millis(100);
+
+static STDERR: Sink = Sink::new();
+static LIVE_LOG: Sink = Sink::new();
+
+/// Sends `tracing` events, up to `level`, to stderr.
+pub(crate) fn start(level: Level) {
+    STDERR.start("stderr", PatientStderr);
+    let format = tracing_subscriber::fmt()
+        .without_time()
+        .with_level(false)
+        .with_target(false);
+    let _ = format
+        .with_max_level(level)
+        .log_internal_errors(false)
+        .with_writer(|| Entry)
+        .try_init();
+}
+
+/// From now on, everything goes to the live log in `folder` as well.
+pub(crate) fn keep_in(folder: &Folder) {
+    let [older, path] = folder.logs();
+    LIVE_LOG.start(
+        "log",
+        LiveLog {
+            older,
+            path,
+            file: None,
+            size: 0,
+            has_warned: false,
+        },
+    );
+}
+
+/// Passes on what a child has printed, as it is.
+pub(crate) fn relay(bytes: &[u8]) {
+    STDERR.push(bytes, false);
+    LIVE_LOG.push(bytes, false);
+}
+
+/// Whether a moment's pause would save lines from being dropped.
+pub(crate) fn is_congested() -> bool {
+    STDERR.is_congested() || LIVE_LOG.is_congested()
+}
+
+/// Waits for what is queued to be written, before the process exits.
+pub(crate) fn flush(patience: Duration) {
+    let deadline = Instant::now() + patience;
+    LIVE_LOG.flush(deadline);
+    STDERR.flush(deadline);
+}
+
+/// Takes one formatted event in each write.
+struct Entry;
+
+impl Write for Entry {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let entry = format!("mcp-reload: {}\n", String::from_utf8_lossy(bytes).trim());
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        STDERR.push(entry.as_bytes(), true);
+        LIVE_LOG.push(format!("{time} {entry}").as_bytes(), true);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Sink {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+struct Queue {
+    is_open: bool,
+    bytes: Vec<u8>,
+    is_mid_line: bool,
+    dropped: usize,
+    writing_since: Option<Instant>,
+}
+
+impl Sink {
+    const fn new() -> Self {
+        let queue = Queue {
+            is_open: false,
+            bytes: Vec::new(),
+            is_mid_line: false,
+            dropped: 0,
+            writing_since: None,
+        };
+        Self {
+            queue: Mutex::new(queue),
+            changed: Condvar::new(),
+        }
+    }
+
+    fn start(&'static self, name: &str, mut target: impl Write + Send + 'static) {
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            loop {
+                let _ = target.write_all(&self.next_batch());
+            }
+        });
+        self.lock().is_open = thread.is_ok();
+    }
+
+    fn next_batch(&self) -> Vec<u8> {
+        let mut queue = self.lock();
+        queue.writing_since = None;
+        self.changed.notify_all();
+        let waited = self
+            .changed
+            .wait_while(queue, |queue| queue.bytes.is_empty());
+        let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
+        queue.writing_since = Some(Instant::now());
+        let mut batch = mem::take(&mut queue.bytes);
+        if let dropped @ 1.. = mem::take(&mut queue.dropped) {
+            let _ = writeln!(
+                batch,
+                "\nmcp-reload: dropped {dropped} bytes of output that were not read in time"
+            );
+        }
+        batch
+    }
+
+    /// An entry of the proxy's own starts on a new line, and is the last thing to be dropped.
+    fn push(&self, bytes: &[u8], is_entry: bool) {
+        let mut queue = self.lock();
+        if !queue.is_open {
+            return;
+        }
+        if queue.bytes.len()
+            >= if is_entry {
+                2 * QUEUE_LIMIT
+            } else {
+                QUEUE_LIMIT
+            }
+        {
+            queue.dropped += bytes.len();
+            return;
+        }
+        if is_entry && queue.is_mid_line {
+            queue.bytes.push(b'\n');
+        }
+        let kept = &bytes[..bytes.len().min(QUEUE_LIMIT)];
+        queue.dropped += bytes.len() - kept.len();
+        queue.bytes.extend_from_slice(kept);
+        queue.is_mid_line = !kept.ends_with(b"\n");
+        self.changed.notify_all();
+    }
+
+    fn is_congested(&self) -> bool {
+        let queue = self.lock();
+        queue.bytes.len() >= QUEUE_LIMIT / 2
+            && queue
+                .writing_since
+                .is_none_or(|since| since.elapsed() < STALL)
+    }
+
+    fn flush(&self, deadline: Instant) {
+        let is_busy = |queue: &mut Queue| !queue.bytes.is_empty() || queue.writing_since.is_some();
+        let patience = deadline.saturating_duration_since(Instant::now());
+        drop(
+            self.changed
+                .wait_timeout_while(self.lock(), patience, is_busy),
+        );
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// stderr may share its non-blocking mode with stdout.
+struct PatientStderr;
+
+impl Write for PatientStderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            match io::stderr().write(bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    thread::sleep(Duration::from_millis(10))
+                }
+                written => return written,
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct LiveLog {
+    older: PathBuf,
+    path: PathBuf,
+    file: Option<File>,
+    size: u64,
+    has_warned: bool,
+}
+
+impl LiveLog {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.size > 0 && self.size + bytes.len() as u64 > HALF_LOG {
+            (self.file, self.size) = (None, 0);
+            fs::rename(&self.path, &self.older)?;
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(File::create(&self.path)?),
+        };
+        self.size += bytes.len() as u64;
+        file.write_all(bytes)
+    }
+}
+
+impl Write for LiveLog {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Err(error) = self.append(bytes)
+            && !mem::replace(&mut self.has_warned, true)
+        {
+            let warning = format!(
+                "mcp-reload: cannot write {}: {error}\n",
+                self.path.display()
+            );
+            STDERR.push(warning.as_bytes(), true);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

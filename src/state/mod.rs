@@ -1,0 +1,14 @@
+//! The state writer: what a proxy leaves on disk for `status`, `logs`, `restart` and the hook.
+//!
+//! Invariant: nothing here can block or stop the proxy. Writing happens on other threads, and a
+//! failure costs one warning.
+
+pub(crate) mod control;
+mod folder;
+pub(crate) mod log;
+mod record;
+mod writer;
+
+pub(crate) use folder::{Folder, state_root};
+pub(crate) use record::{ProxyState, ToolChanges, read_live_states, reload_state_file};
+pub(crate) use writer::{StateWriter, write_atomically};

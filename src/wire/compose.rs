@@ -1,0 +1,72 @@
+//! The lines that the proxy writes itself, each with its newline.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use super::json::quote;
+use super::{Era, Id};
+
+pub(crate) const PARSE_ERROR: i64 = -32700;
+pub(crate) const INVALID_REQUEST: i64 = -32600;
+pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+pub(crate) const INTERNAL_ERROR: i64 = -32603;
+
+/// `params` displays as JSON.
+pub(crate) fn request(id: &Id, method: &str, params: impl Display) -> String {
+    format!(
+        "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":{},\"params\":{params}}}\n",
+        quote(method)
+    )
+}
+
+/// A notification without `params`; [`super::json::set`] adds them.
+pub(crate) fn notification(method: &str) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"method\":{}}}\n", quote(method))
+}
+
+/// `result` is an object. Modern clients reject one that has no `resultType`.
+pub(crate) fn result(id: &Id, era: Era, mut result: Value) -> String {
+    if era == Era::Modern {
+        result["resultType"] = "complete".into();
+    }
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n")
+}
+
+/// A result of a kind for which modern clients demand the cache fields.
+pub(crate) fn uncached_result(id: &Id, era: Era, mut body: Value) -> String {
+    if era == Era::Modern {
+        body["ttlMs"] = 0.into();
+        body["cacheScope"] = "private".into();
+    }
+    result(id, era, body)
+}
+
+pub(crate) fn tool_result(id: &Id, era: Era, text: &str, is_error: bool) -> String {
+    result(
+        id,
+        era,
+        json!({"content": [{"type": "text", "text": text}], "isError": is_error}),
+    )
+}
+
+/// With no id, the error is for a line in which none could be found.
+pub(crate) fn error(id: Option<&Id>, code: i64, message: &str) -> String {
+    let id: &dyn Display = match id {
+        Some(id) => id,
+        None => &"null",
+    };
+    format!(
+        "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{{\"code\":{code},\"message\":{}}}}}\n",
+        quote(message)
+    )
+}
+
+/// The answer to a request whose server went away, or that has no server to go to.
+pub(crate) fn restarted_mid_call(id: &Id, cause: &str) -> String {
+    error(
+        Some(id),
+        INTERNAL_ERROR,
+        &format!("logMcpRestarted: {cause}"),
+    )
+}
