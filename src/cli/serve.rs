@@ -141,7 +141,7 @@ fn watch_options(args: &Serve) -> WatchOptions {
         ignore: args.ignore.clone(),
         ext: args.ext.clone(),
         poll: args.poll,
-        has_build: args.build.is_some(),
+        build: args.build.clone(),
         own_files: args
             .trace
             .iter()

@@ -5,6 +5,7 @@
 //! so a lost event delays a change until the next rescan and never loses it.
 
 mod command;
+mod coverage;
 mod events;
 mod jobs;
 mod kinds;
@@ -15,9 +16,9 @@ mod scope;
 mod scratch;
 mod snapshot;
 mod tree;
-mod walk;
 mod watcher;
 
+pub(crate) use coverage::Coverage;
 pub(crate) use jobs::list_jobs;
 pub(crate) use scope::{Scope, WatchOptions};
-pub(crate) use watcher::{Coverage, WatchEvent, Watcher};
+pub(crate) use watcher::{WatchEvent, Watcher};

@@ -21,7 +21,7 @@ pub(super) fn ancestors(folder: &Path) -> impl Iterator<Item = &Path> {
     let shared = shared_folders();
     let mut left_repository = false;
     folder.ancestors().take_while(move |folder| {
-        let within = !left_repository && !holds_any(folder, &shared);
+        let within = !left_repository && !is_among(folder, &shared);
         left_repository = folder.join(".git").exists();
         within
     })
@@ -29,14 +29,19 @@ pub(super) fn ancestors(folder: &Path) -> impl Iterator<Item = &Path> {
 
 /// Whether `folder` holds much besides one project, as `$HOME`, `/tmp` and `/` do.
 pub(super) fn is_shared(folder: &Path) -> bool {
-    holds_any(folder, &shared_folders())
+    is_among(folder, &shared_folders())
 }
 
-fn holds_any(folder: &Path, shared: &[PathBuf]) -> bool {
-    folder.parent().is_none() || shared.iter().any(|shared| shared.starts_with(folder))
+fn is_among(folder: &Path, shared: &[PathBuf]) -> bool {
+    // Such as `/home`. A deeper folder may be a project that keeps a home folder inside it.
+    let is_near_top = folder.parent().and_then(Path::parent).is_none();
+    folder.parent().is_none()
+        || shared
+            .iter()
+            .any(|shared| shared == folder || (is_near_top && shared.starts_with(folder)))
 }
 
-fn shared_folders() -> Vec<PathBuf> {
+pub(super) fn shared_folders() -> Vec<PathBuf> {
     let home = std::env::home_dir();
     let folders = home.into_iter().chain([std::env::temp_dir()]);
     folders.map(|folder| real(&folder)).collect()

@@ -112,11 +112,8 @@ impl Rules {
         if (!by_name && self.scope.ignore.is_empty()) || self.scope.excludes(file) {
             return None;
         }
-        let counts = match self.ignored_by_option(root, file, false) {
-            Some(ignored) => !ignored,
-            None => by_name,
-        };
-        if !counts {
+        let by_option = self.ignored_by_option(root, file, false);
+        if by_option.unwrap_or(!by_name) {
             return None;
         }
         if kinds::is_env_file(&name) {
@@ -125,24 +122,29 @@ impl Rules {
         if self.scope.build != Build::None && project::is_compiled_in_place(file) {
             return (self.scope.build != Build::OnStart).then_some(Role::Output);
         }
-        if self.gitignored(root, file, false) && self.ignored_by_option(root, file, false).is_none()
-        {
+        if by_option.is_none() && self.gitignored(root, file, false) {
             return None;
         }
         match &self.scope.build {
             Build::None | Build::OnStart => Some(Role::Runs),
             Build::Elsewhere { .. } if root.kind == RootKind::Output => Some(Role::Output),
-            Build::Elsewhere { .. } if self.has_added_extension(&name) => Some(Role::Runs),
-            Build::Elsewhere { language, .. } => {
-                // A file that no build reads would stay newer than the output for ever.
-                let extension = kinds::extension(file);
-                let is_built = match language {
-                    Some(language) => extension == language,
-                    None => kinds::is_code(extension) && !name.contains(".config."),
-                };
-                is_built.then_some(Role::Source)
-            }
+            Build::Elsewhere { sources, .. } => self.role_beside_output(root, file, sources),
         }
+    }
+
+    /// A file that no build reads must not be a source: it would stay newer than the output.
+    fn role_beside_output(&self, root: &Root, file: &Path, sources: &[String]) -> Option<Role> {
+        let (name, extension) = (kinds::name(file), kinds::extension(file));
+        let is_in_src = file.starts_with(root.path.join("src"));
+        let is_built = match sources {
+            [] => kinds::is_code(extension),
+            listed => listed.iter().any(|source| source == extension),
+        };
+        if is_built || is_in_src {
+            return (!name.contains(".config.")).then_some(Role::Source);
+        }
+        let is_read_at_start = self.has_added_extension(name) || is_in_asset_folder(root, file);
+        is_read_at_start.then_some(Role::Runs)
     }
 
     fn counts_by_name(&self, root: &Root, file: &Path, name: &str) -> bool {

@@ -52,9 +52,10 @@ static LAUNCHERS: &[Launcher] = &[
         "-C --dir --cwd --filter -F --loglevel --reporter --package"),
     launcher("npx bunx pnpx", Reader::package_runner,
         "-p --package -c --call --prefix -w --workspace --loglevel --registry --cache"),
-    launcher("tsc tsup tsdown esbuild rollup webpack vite swc babel ncc rolldown unbuild",
+    launcher("tsc tsgo", Reader::compiler, "--outDir --outFile"),
+    launcher("tsup tsdown esbuild rollup webpack vite swc babel ncc rolldown unbuild",
         Reader::compiler,
-        "--outDir --outFile --outfile --outdir --out-dir -d -o --file --dir --output-path"),
+        "--outDir --outfile --outdir --out-dir -d -o --file --dir --output-path"),
 
     launcher("python pythonw py pypy", Reader::python, "-W -X -c --check-hash-based-pycs"),
     launcher("uv", Reader::uv, UV_FLAGS),

@@ -89,9 +89,20 @@ impl Reader {
             return;
         }
         self.program.clone_from(program);
-        match launchers::find(program) {
-            Some(launcher) => (launcher.read)(self, Args::new(rest, launcher.valued)),
-            None => self.unknown_program(program, rest),
+        let Some(launcher) = launchers::find(program) else {
+            return self.unknown_program(program, rest);
+        };
+        (launcher.read)(self, Args::new(rest, launcher.valued));
+        // As in `./time` or `target/debug/docker`: a server that shares a launcher's name.
+        let path = Path::new(program);
+        let is_made_here = path.parent() == Some(Path::new("."))
+            || path
+                .ancestors()
+                .take(4)
+                .skip(1)
+                .any(|folder| kinds::OUTPUT_FOLDERS.has(kinds::name(folder)));
+        if is_made_here && self.launch.entry.is_none() && self.launch.project.is_none() {
+            self.executable(self.path(path));
         }
     }
 
@@ -144,6 +155,9 @@ impl Reader {
             .any(|dir| target.starts_with(dir));
         if is_system || kinds::is_installed(&target) {
             return;
+        }
+        if path.parent().map(kinds::name) == Some("shims") {
+            return self.shim(kinds::name(&path));
         }
         let start = project::read_start(&target, 256);
         let shebang = start.lines().next().filter(|line| line.starts_with("#!"));

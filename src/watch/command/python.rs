@@ -136,6 +136,15 @@ impl Reader {
         true
     }
 
+    /// A stand-in from pyenv or the like, which is local only if the cwd's project declares it.
+    pub(super) fn shim(&mut self, name: &str) {
+        self.launch.project = python_project(&self.cwd).filter(|folder| {
+            let manifest = project::read(&folder.join("pyproject.toml"));
+            let mut keys = manifest.lines().filter_map(|line| line.split_once('='));
+            keys.any(|(key, value)| key.trim().trim_matches('"') == name && value.contains(':'))
+        });
+    }
+
     /// Finds the source of a module, and says whether it is local.
     fn module(&mut self, module: &str, environment: Option<&Path>) -> bool {
         let mut folders = vec![self.cwd.clone()];

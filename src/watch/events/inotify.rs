@@ -44,7 +44,11 @@ pub(super) struct Inotify {
     descriptor: AsyncFd<OwnedFd>,
     watches: HashMap<i32, Watch>,
     by_folder: HashMap<PathBuf, i32>,
+    /// The way to each followed path, as the watch and the name at each step.
+    routes: HashMap<PathBuf, Route>,
 }
+
+type Route = Vec<(i32, OsString)>;
 
 /// One folder on disk, which links can give several paths.
 #[derive(Default)]
@@ -67,6 +71,7 @@ impl Inotify {
             descriptor: registered.map_err(|error| unavailable(error.into()))?,
             watches: HashMap::new(),
             by_folder: HashMap::new(),
+            routes: HashMap::new(),
         })
     }
 
@@ -77,6 +82,72 @@ impl Inotify {
             Ok(id) => Ok(Some(id)),
             Err(Errno::NOSPC | Errno::NOMEM) => Err(limit_reached("watches", 524_288)),
             Err(_) => Ok(None),
+        }
+    }
+
+    /// Watches every folder on the way to `path`, through any links, each for as little as will
+    /// do: some are as busy as `/tmp`.
+    fn watch_route(&self, path: &Path) -> Result<Route, String> {
+        let found = fs::metadata(path).ok();
+        let mut route = Route::new();
+        let mut folder = PathBuf::new();
+        let mut ahead: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
+        let mut links = 0;
+        while let Some(name) = ahead.pop() {
+            if name == ".." {
+                folder.pop();
+                continue;
+            }
+            if name == "/" || name == "." {
+                folder = folder.join(name).components().collect();
+                continue;
+            }
+            let next = folder.join(&name);
+            let link = fs::read_link(&next).ok().filter(|_| links < MOST_LINKS);
+            let flags = match &found {
+                Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
+                _ if ahead.is_empty() => CONTENTS,
+                Some(_) if link.is_none() => WatchFlags::empty(),
+                _ => ENTRIES,
+            };
+            route.extend(
+                self.add(&folder, flags | WatchFlags::MOVE_SELF)?
+                    .map(|id| (id, name)),
+            );
+            match link {
+                Some(target) => {
+                    links += 1;
+                    ahead.extend(target.iter().rev().map(OsStr::to_owned));
+                }
+                None => folder = next,
+            }
+        }
+        Ok(route)
+    }
+
+    fn leave(&mut self, path: &Path, route: Route) {
+        for (id, name) in route {
+            self.release(id, |watch| {
+                if watch
+                    .followed
+                    .get_mut(&name)
+                    .is_some_and(|paths| paths.remove(path) && paths.is_empty())
+                {
+                    watch.followed.remove(&name);
+                }
+            });
+        }
+    }
+
+    /// Takes one use away from a watch, and ends the watch if that was its last.
+    fn release(&mut self, id: i32, take_away: impl FnOnce(&mut Watch)) {
+        let Some(watch) = self.watches.get_mut(&id) else {
+            return;
+        };
+        take_away(watch);
+        if watch.folders.is_empty() && watch.followed.is_empty() {
+            self.watches.remove(&id);
+            let _ = inotify::remove_watch(&self.descriptor, id);
         }
     }
 }
@@ -101,59 +172,35 @@ impl Source for Inotify {
     }
 
     fn unwatch(&mut self, folder: &Path) {
-        let Some(id) = self.by_folder.remove(folder) else {
-            return;
-        };
-        let Some(watch) = self.watches.get_mut(&id) else {
-            return;
-        };
-        watch.folders.retain(|known| known != folder);
-        if watch.folders.is_empty() && watch.followed.is_empty() {
-            self.watches.remove(&id);
-            let _ = inotify::remove_watch(&self.descriptor, id);
+        if let Some(id) = self.by_folder.remove(folder) {
+            self.release(id, |watch| watch.folders.retain(|known| known != folder));
         }
     }
 
-    /// Watches every folder on the way to `path`, each for as little as will do: some are as
-    /// busy as `/tmp`.
     fn follow(&mut self, path: &Path) -> Result<(), String> {
-        let found = fs::metadata(path).ok();
-        let mut folder = PathBuf::from("/");
-        let mut ahead: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
-        let mut links = 0;
-        while let Some(name) = ahead.pop() {
-            let next = folder.join(&name);
-            if name == ".." {
-                folder.pop();
-                continue;
-            }
-            if name == "/" || name == "." {
-                folder = next.components().collect();
-                continue;
-            }
-            let link = fs::read_link(&next).ok().filter(|_| links < MOST_LINKS);
-            let flags = match &found {
-                Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
-                _ if ahead.is_empty() => CONTENTS,
-                Some(_) if link.is_none() => WatchFlags::empty(),
-                _ => ENTRIES,
-            };
-            if let Some(id) = self.add(&folder, flags | WatchFlags::MOVE_SELF)? {
-                let followed = &mut self.watches.entry(id).or_default().followed;
-                followed.entry(name).or_default().insert(path.to_owned());
-            }
-            match link {
-                Some(target) => {
-                    links += 1;
-                    ahead.extend(target.iter().rev().map(OsStr::to_owned));
-                }
-                None => folder = next,
-            }
+        let route = self.watch_route(path)?;
+        for (id, name) in &route {
+            let followed = &mut self.watches.entry(*id).or_default().followed;
+            followed
+                .entry(name.clone())
+                .or_default()
+                .insert(path.to_owned());
         }
+        let mut old = self.routes.remove(path).unwrap_or_default();
+        old.retain(|step| !route.contains(step));
+        self.leave(path, old);
+        self.routes.insert(path.to_owned(), route);
+
         let kind = rustix::fs::statfs(path).map_or(0, |found| found.f_type as u32);
         match REMOTE.iter().find(|(magic, _)| *magic == kind) {
-            Some((_, name)) => Err(format!("a {name} mount sends no events for outside edits")),
+            Some((_, name)) => Err(format!("{name} mounts send no events for outside edits")),
             None => Ok(()),
+        }
+    }
+
+    fn unfollow(&mut self, path: &Path) {
+        if let Some(route) = self.routes.remove(path) {
+            self.leave(path, route);
         }
     }
 

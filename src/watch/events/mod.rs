@@ -46,6 +46,7 @@ trait Source: Send {
     fn watch(&mut self, folder: &Path) -> Result<(), String>;
     fn unwatch(&mut self, folder: &Path);
     fn follow(&mut self, path: &Path) -> Result<(), String>;
+    fn unfollow(&mut self, path: &Path);
     fn drain(&mut self) -> Hints;
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()>;
 }
@@ -113,6 +114,12 @@ impl Events {
     /// Asks for a hint when `path` changes or comes to mean another file, even if it is missing.
     pub(super) fn follow(&mut self, path: &Path) {
         self.arm(|source| source.follow(path));
+    }
+
+    pub(super) fn unfollow(&mut self, path: &Path) {
+        if let Some(source) = &mut self.source {
+            source.unfollow(path);
+        }
     }
 
     fn arm(&mut self, action: impl FnOnce(&mut dyn Source) -> Result<(), String>) {

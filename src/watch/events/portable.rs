@@ -105,7 +105,6 @@ impl Source for Portable {
     }
 
     fn unwatch(&mut self, folder: &Path) {
-        self.links.remove(folder);
         if self.trees.remove(folder) {
             let _ = self.watcher.unwatch(folder);
         }
@@ -121,6 +120,10 @@ impl Source for Portable {
             Some(folder) => self.add(folder, RecursiveMode::NonRecursive),
             None => Ok(()),
         }
+    }
+
+    fn unfollow(&mut self, path: &Path) {
+        self.links.remove(path);
     }
 
     fn drain(&mut self) -> Hints {

@@ -19,7 +19,8 @@ pub(crate) struct WatchOptions {
     pub(crate) ignore: Vec<String>,
     pub(crate) ext: Vec<String>,
     pub(crate) poll: Option<Duration>,
-    pub(crate) has_build: bool,
+    /// The `--build` command, which may name its output.
+    pub(crate) build: Option<String>,
     /// The proxy's trace and state files, which are never a change.
     pub(crate) own_files: Vec<PathBuf>,
 }
@@ -75,8 +76,8 @@ pub(super) enum Build {
     /// Someone else builds them, so only the output is a reason to reload.
     Elsewhere {
         output: PathBuf,
-        /// The extension of the sources, where the project's language settles it.
-        language: Option<String>,
+        /// The extensions of the sources; none if the project's manifests do not settle them.
+        sources: Vec<String>,
     },
 }
 
@@ -108,7 +109,7 @@ impl Scope {
     ) -> anyhow::Result<Self> {
         let mut scope = Self::empty(cwd);
         let executable = in_real_folder(&scope.cwd.join(executable));
-        if options.has_build && !options.watch.is_empty() {
+        if options.build.is_some() && !options.watch.is_empty() {
             scope.build = Build::OnStart;
             scope.excluded.push(executable);
         } else {
@@ -148,8 +149,8 @@ impl Scope {
     }
 
     fn cover(&mut self, mut launch: Launch, options: &WatchOptions) {
-        let builds = options.has_build || launch.builds;
-        self.writes_lock_file = launch.writes_lock_file || options.has_build;
+        let builds = options.build.is_some() || launch.builds;
+        self.writes_lock_file = launch.writes_lock_file || options.build.is_some();
         self.files = std::mem::take(&mut launch.files);
         let project = self.project_of(&launch, builds);
         if let Some(project) = &project {
@@ -161,12 +162,12 @@ impl Scope {
         }
         if builds {
             self.build = Build::OnStart;
-            self.excluded = launch.outputs;
+            self.excluded.extend(launch.outputs);
             self.excluded
                 .extend(project::typescript_output(&self.project_root));
-            if options.has_build {
-                let outputs = command::outputs_of("npm run build", &self.project_root);
-                self.excluded.extend(outputs);
+            if let Some(build) = &options.build {
+                self.excluded
+                    .extend(command::outputs_of(build, &self.project_root));
             }
         }
         match launch.entry {
@@ -183,7 +184,8 @@ impl Scope {
         let entry = launch.entry.as_ref().map(|entry| real(entry.path()));
         let folder = entry.as_deref().and_then(Path::parent);
         let marked = folder.and_then(project::nearest);
-        if let Some(project) = marked.or_else(|| launch.project.clone()) {
+        let is_inside = |named: &PathBuf| marked.as_ref().is_none_or(|own| own.starts_with(named));
+        if let Some(project) = launch.project.clone().filter(is_inside).or(marked) {
             return Some(project);
         }
         let here = || {
@@ -208,6 +210,9 @@ impl Scope {
             return self.add_root(project.to_owned(), RootKind::Shallow);
         }
         self.add_root(project.to_owned(), RootKind::Project);
+        let shared = project::shared_folders().into_iter();
+        self.excluded
+            .extend(shared.filter(|folder| folder.starts_with(project)));
         for companion in project::companions(project) {
             self.add_root(companion, RootKind::Project);
         }
@@ -221,7 +226,8 @@ impl Scope {
 
     fn cover_script(&mut self, named: PathBuf) {
         let script = real(&named);
-        let project = self.project_root.clone();
+        let own_project = script.parent().and_then(project::nearest);
+        let project = own_project.unwrap_or_else(|| self.project_root.clone());
         let output = project::output_folder(&project, &script)
             .or_else(|| project::output_behind(&project, &script));
         if self.build == Build::OnStart {
@@ -232,14 +238,11 @@ impl Scope {
                 self.files.push(named);
             }
         } else {
-            let in_place = project::is_compiled_in_place(&script);
             if let Some(output) = output {
                 self.add_root(output.clone(), RootKind::Output);
-                let language = None;
-                self.build = Build::Elsewhere { output, language };
-            } else if in_place {
-                let (output, language) = (script.clone(), Some("ts".to_owned()));
-                self.build = Build::Elsewhere { output, language };
+                self.build = built_elsewhere(&project, output);
+            } else if project::is_compiled_in_place(&script) {
+                self.build = built_elsewhere(&project, script.clone());
             }
             self.files.push(named);
         }
@@ -251,13 +254,7 @@ impl Scope {
             return self.excluded.extend([real(&binary), binary]);
         }
         if has_project {
-            let languages = [("Cargo.toml", "rs"), ("go.mod", "go")];
-            let language = languages
-                .iter()
-                .find(|(manifest, _)| self.project_root.join(manifest).is_file())
-                .map(|(_, extension)| (*extension).to_owned());
-            let output = binary.clone();
-            self.build = Build::Elsewhere { output, language };
+            self.build = built_elsewhere(&self.project_root, binary.clone());
         }
         self.files.push(binary);
     }
@@ -314,6 +311,21 @@ impl Scope {
     }
 }
 
+fn built_elsewhere(project: &Path, output: PathBuf) -> Build {
+    let languages = [
+        ("Cargo.toml", "rs"),
+        ("go.mod", "go"),
+        ("tsconfig.json", "ts tsx mts cts"),
+    ];
+    let used = languages
+        .iter()
+        .filter(|(manifest, _)| project.join(manifest).is_file());
+    let sources = used
+        .flat_map(|(_, extensions)| extensions.split(' ').map(str::to_owned))
+        .collect();
+    Build::Elsewhere { output, sources }
+}
+
 /// The folder directly in `project` that holds `file`, or `file` itself if that could hold sources.
 fn top_level(project: &Path, file: &Path) -> PathBuf {
     let top = file.ancestors().find(|path| path.parent() == Some(project));
@@ -329,3 +341,6 @@ fn extension(given: &str) -> Result<String, Hinted> {
     }
     Ok(format!(".{extension}"))
 }
+
+#[cfg(test)]
+mod tests;

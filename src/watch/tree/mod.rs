@@ -2,6 +2,9 @@
 //!
 //! Events and rescans go through the same comparison, so neither repeats what the other found.
 
+mod survey;
+mod walk;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, FileType, Metadata};
@@ -11,9 +14,9 @@ use super::events::{Events, Hint};
 use super::kinds::{self, FOREIGN_MARKERS};
 use super::project;
 use super::rules::{Role, Rules};
-use super::scope::{Build, RootKind, Scope};
+use super::scope::{Build, Scope};
 use super::snapshot::{self, Nanos, Snapshot};
-use super::walk::{Listing, News, Visit, Walk};
+use walk::{News, Visit, Walk};
 
 /// The walks that can be under way at once, the most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,43 +98,6 @@ impl Tree {
         &self.rules.scope
     }
 
-    pub(super) fn is_done(&self, pass: Pass) -> bool {
-        self.walks[pass as usize].is_done()
-    }
-
-    /// Starts a walk of everything.
-    pub(super) fn begin(&mut self, pass: Pass) {
-        let news = match self.is_done(Pass::First) && pass != Pass::First {
-            true => News::All,
-            false => News::Since(self.began),
-        };
-        for index in 0..self.named.len() {
-            self.events.follow(&self.rules.scope.files[index]);
-            self.look_at_named(index, false);
-        }
-        // The last root is the most specific, and so the likeliest to be edited.
-        for root in (0..self.scope().roots.len()).rev() {
-            self.visit_root(root, pass, news);
-        }
-    }
-
-    /// Goes on with a walk until it is done or has used up `budget`.
-    pub(super) fn advance(&mut self, pass: Pass, budget: usize) {
-        let limit = self.spent.saturating_add(budget);
-        while self.spent < limit {
-            let walk = &mut self.walks[pass as usize];
-            let listing = if let Some(listing) = walk.open.take() {
-                self.step(listing, pass)
-            } else if let Some(visit) = walk.waiting.pop_front() {
-                self.open(visit)
-            } else {
-                walk.waiting.shrink_to_fit();
-                return;
-            };
-            self.walks[pass as usize].open = listing;
-        }
-    }
-
     /// Looks at a path that an event has named.
     pub(super) fn take_hint(&mut self, path: &Path, hint: Hint) {
         let (pass, news, written) = (Pass::Prompted, News::All, hint == Hint::Written);
@@ -195,108 +161,6 @@ impl Tree {
         }
     }
 
-    fn visit_root(&mut self, root: usize, pass: Pass, mut news: News) {
-        let folder = self.scope().roots[root].path.clone();
-        self.spent += FOLDER_COST;
-        self.events.follow(&folder);
-        let is_project = self.scope().roots[root].kind == RootKind::Project;
-        if is_project && self.rules.read_gitignores_above(&folder) && news == News::All {
-            news = self.news_after_rule_change(&folder);
-        }
-        self.queue(pass, Visit { folder, root, news });
-    }
-
-    fn queue(&mut self, pass: Pass, visit: Visit) {
-        self.walks[pass as usize].waiting.push_back(visit);
-    }
-
-    /// A file that a new `.gitignore` lets in has not changed on that account.
-    fn news_after_rule_change(&self, folder: &Path) -> News {
-        let rules = fs::metadata(folder.join(".gitignore"));
-        let since = rules.map_or_else(|_| snapshot::file_clock(), |m| snapshot::changed(&m));
-        self.or_since_start(News::Since(since))
-    }
-
-    /// Until the first walk is over, a file may be unknown only because it has not been reached.
-    fn or_since_start(&self, news: News) -> News {
-        if self.is_done(Pass::First) {
-            news
-        } else {
-            News::Since(self.began)
-        }
-    }
-
-    fn open(&mut self, mut visit: Visit) -> Option<Listing> {
-        self.spent += FOLDER_COST;
-        let path = visit.folder.as_path();
-        let is_root = self.scope().roots[visit.root].path == path;
-        if !is_root
-            && !self
-                .parent(path)
-                .is_some_and(|(folder, name)| folder.subfolders.contains(name))
-        {
-            return None;
-        }
-        // Watch first and list second, so that nothing can happen between the two unseen.
-        self.events.watch(path);
-        let Ok(on_disk) = fs::read_dir(path) else {
-            if !path.is_dir() {
-                self.drop_folder(path);
-            }
-            return None;
-        };
-        let is_known = self.folders.contains_key(path);
-        if self.rules.read_gitignore(path) && is_known {
-            visit.news = self.news_after_rule_change(path);
-        }
-        let unexplained = !is_known && has_changed(path, visit.news);
-        let folder = self.folders.entry(path.to_owned()).or_default();
-        folder.root = visit.root;
-        let known = folder
-            .files
-            .keys()
-            .chain(&folder.subfolders)
-            .cloned()
-            .collect();
-        Some(Listing {
-            visit,
-            known,
-            on_disk,
-            unexplained,
-        })
-    }
-
-    fn step(&mut self, mut listing: Listing, pass: Pass) -> Option<Listing> {
-        self.spent += ENTRY_COST;
-        let folder = self.folders.get(&listing.visit.folder)?;
-        let is_known =
-            |name: &OsStr| folder.files.contains_key(name) || folder.subfolders.contains(name);
-        let news = listing.visit.news;
-        let Some((path, file_type)) = listing.next(is_known) else {
-            // Something was removed from it, or it was moved here, and nobody saw what.
-            if listing.unexplained && !folder.files.is_empty() {
-                let role = folder
-                    .files
-                    .values()
-                    .next()
-                    .map_or(Role::Runs, |(_, role)| *role);
-                self.record(listing.visit.folder, role, false);
-            }
-            return None;
-        };
-        listing.unexplained = listing.unexplained && !has_changed(&path, news);
-        self.look(
-            &path,
-            file_type,
-            Look {
-                pass,
-                news,
-                written: false,
-            },
-        );
-        Some(listing)
-    }
-
     /// Brings what is known of `path` in line with the disk.
     fn look(&mut self, path: &Path, listed: Option<FileType>, look: Look) {
         let Some((folder, name)) = self.parent(path) else {
@@ -326,6 +190,8 @@ impl Tree {
         if is_link && (is_folder || role.is_some()) {
             self.spent += FOLDER_COST;
             self.events.follow(path);
+        } else if look.pass == Pass::Prompted {
+            self.events.unfollow(path);
         }
         if is_folder {
             if let Some(parent) = self.parent_mut(path).filter(|_| !was_folder) {
@@ -426,65 +292,6 @@ impl Tree {
     fn record(&mut self, path: PathBuf, role: Role, is_new: bool) {
         self.changes.push(Change { path, role, is_new });
     }
-
-    /// Every file, as its folder and name.
-    fn files(&self) -> impl Iterator<Item = (&Path, &OsStr, &Snapshot, Role)> {
-        let named = self
-            .scope()
-            .files
-            .iter()
-            .zip(&self.named)
-            .filter_map(|(path, snapshot)| {
-                Some((
-                    path.parent()?,
-                    path.file_name()?,
-                    snapshot.as_ref()?,
-                    self.role_of_named(path),
-                ))
-            });
-        named.chain(self.folders.iter().flat_map(|(path, folder)| {
-            let files = folder.files.iter();
-            files.map(|(name, (snapshot, role))| (path.as_path(), &**name, snapshot, *role))
-        }))
-    }
-
-    /// How many files could call for a reload.
-    pub(super) fn count(&self) -> usize {
-        if matches!(self.scope().build, Build::Elsewhere { .. }) {
-            return self
-                .files()
-                .filter(|(.., role)| *role != Role::Source)
-                .count();
-        }
-        let in_folders: usize = self.folders.values().map(|folder| folder.files.len()).sum();
-        in_folders + self.named.iter().flatten().count()
-    }
-
-    pub(super) fn newest_change(&self) -> Option<Nanos> {
-        let running = self.files().filter(|(.., role)| *role != Role::Source);
-        running.map(|(_, _, snapshot, _)| snapshot.changed).max()
-    }
-
-    /// The newest source, if it is newer than all of the build's output.
-    pub(super) fn unbuilt_source(&self) -> Option<PathBuf> {
-        let newest = |wanted| {
-            let files = self.files().filter(move |(.., role)| *role == wanted);
-            files
-                .map(|(folder, name, snapshot, _)| (snapshot.modified, folder, name))
-                .max()
-        };
-        let (edited, folder, name) = newest(Role::Source)?;
-        let is_built = newest(Role::Output).is_some_and(|(built, ..)| built >= edited);
-        (!is_built).then(|| folder.join(name))
-    }
-}
-
-fn has_changed(path: &Path, news: News) -> bool {
-    let News::Since(since) = news else {
-        return false;
-    };
-    fs::symlink_metadata(path)
-        .is_ok_and(|found| snapshot::is_since(snapshot::changed(&found), since))
 }
 
 /// Whether a link to a folder leads in a circle, or to far more than source code.

@@ -9,13 +9,13 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, Sleep};
 
+use super::coverage::Coverage;
 use super::events::Events;
 use super::kinds::{self, LOCK_FILES, MANIFESTS};
 use super::rules::Role;
-use super::scope::{Build, RootKind, Scope};
+use super::scope::{Build, Scope};
 use super::snapshot;
 use super::tree::{Change, Pass, Tree};
 
@@ -25,6 +25,8 @@ const START_BUDGET: usize = 2_000;
 /// What a request may wait for folders that have just appeared.
 const PROMPTED_BUDGET: usize = 20_000;
 const SLICE_BUDGET: usize = 200;
+/// Ends a slice early on a mount where each step is a trip over the network.
+const LONGEST_SLICE: Duration = Duration::from_millis(1);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const BACKING_INTERVAL: Duration = Duration::from_secs(2);
@@ -46,29 +48,6 @@ pub(crate) enum WatchEvent {
     /// The command runs a build output with no `--build`, and this source is newer than it.
     Unbuilt(Option<String>),
     Coverage(Coverage),
-}
-
-/// What is watched, and how well.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Coverage {
-    pub(crate) roots: Vec<String>,
-    pub(crate) files: usize,
-    /// `exact`, or as in `within 500ms`.
-    pub(crate) freshness: String,
-    pub(crate) note: Option<String>,
-}
-
-impl std::fmt::Display for Coverage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (files, roots, freshness) = (self.files, self.roots.join(", "), &self.freshness);
-        match files {
-            _ if roots.is_empty() => f.write_str("nothing")?,
-            1 => write!(f, "1 file in {roots} (freshness: {freshness})")?,
-            _ => write!(f, "{files} files in {roots} (freshness: {freshness})")?,
-        }
-        self.note.iter().try_for_each(|note| write!(f, "; {note}"))
-    }
 }
 
 pub(crate) struct Watcher {
@@ -210,7 +189,16 @@ impl Watcher {
             self.walk_cost = 0;
             self.tree.begin(pass);
         }
-        self.tree.advance(pass, SLICE_BUDGET);
+        let (limit, deadline) = (
+            self.tree.spent + SLICE_BUDGET,
+            Instant::now() + LONGEST_SLICE,
+        );
+        loop {
+            self.tree.advance(pass, 1);
+            if self.tree.is_done(pass) || self.tree.spent >= limit || Instant::now() >= deadline {
+                break;
+            }
+        }
         self.walk_cost += self.tree.spent - spent;
         if self.tree.changes.len() > found {
             self.take_events();
@@ -292,11 +280,8 @@ impl Watcher {
 
     fn review(&mut self, events: &mut Vec<WatchEvent>) {
         // A gap in the events that has only just opened cannot wait for a backing rescan.
-        let was_exact = self
-            .coverage
-            .as_ref()
-            .is_some_and(|last| last.freshness == EXACT);
-        if was_exact && !self.is_exact() && self.tree.scope().has_local_code() {
+        if self.coverage.as_ref().is_some_and(Coverage::is_exact) && self.tree.events.gap.is_some()
+        {
             self.rest();
         }
         let scope = self.tree.scope();
@@ -315,72 +300,10 @@ impl Watcher {
     }
 
     fn current_coverage(&self) -> Coverage {
-        let scope = self.tree.scope();
-        let runs_output = matches!(scope.build, Build::Elsewhere { .. });
-        let roots = scope
-            .roots
-            .iter()
-            .filter(|root| !runs_output || root.kind == RootKind::Output);
-        let mut shown: Vec<&Path> = Vec::new();
-        for path in roots.map(|root| &root.path).chain(&scope.files) {
-            if !shown.iter().any(|root| path.starts_with(root)) {
-                shown.push(path);
-            }
-        }
-        let freshness = if self.is_exact() || !scope.has_local_code() {
-            EXACT.to_owned()
-        } else {
-            format!("within {}", humantime::format_duration(self.interval))
-        };
-        Coverage {
-            roots: shown
-                .iter()
-                .map(|path| path.display().to_string())
-                .collect(),
-            files: self.tree.count(),
-            freshness,
-            note: self.note(),
-        }
-    }
-
-    fn note(&self) -> Option<String> {
-        let scope = self.tree.scope();
-        let mut notes = Vec::new();
-        if !scope.has_local_code() {
-            notes.push(
-                "the command names no local code, so nothing is watched; name it with --watch"
-                    .to_owned(),
-            );
-        }
-        if let Build::Elsewhere { output, .. } = &scope.build {
-            let output = scope.display(output);
-            notes.push(format!(
-                "the command runs a build output, so {output} is watched in place of its sources; \
-                 add --build to rebuild on each edit"
-            ));
-        }
-        for root in scope
-            .roots
-            .iter()
-            .filter(|root| root.kind == RootKind::Shallow)
-        {
-            let root = root.path.display();
-            notes.push(format!(
-                "the folders in {root} are not watched; name them with --watch"
-            ));
-        }
-        notes.extend(
-            self.tree
-                .events
-                .gap
-                .iter()
-                .map(|gap| format!("polling, because {gap}")),
-        );
-        (!notes.is_empty()).then(|| notes.join("; "))
+        let is_late = !self.is_exact() && self.tree.scope().has_local_code();
+        Coverage::of(&self.tree, is_late.then_some(self.interval))
     }
 }
-
-const EXACT: &str = "exact";
 
 fn now_in_ms() -> u64 {
     (snapshot::now() / 1_000_000).unsigned_abs()
@@ -406,3 +329,6 @@ fn remove_bytecode(source: &Path) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
