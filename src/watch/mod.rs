@@ -7,6 +7,7 @@
 mod command;
 mod coverage;
 mod events;
+mod globs;
 mod jobs;
 mod kinds;
 mod project;

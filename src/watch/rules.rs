@@ -3,13 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use ignore::Match;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
+use super::globs::Globs;
 use super::kinds::{self, ASSET_FOLDERS, FOREIGN_MARKERS, OUTPUT_FOLDERS, TEST_FOLDERS};
 use super::project;
 use super::scope::{Build, Root, RootKind, Scope};
-use crate::hint::Hinted;
 
 /// Why a file is watched.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +29,7 @@ pub(super) struct Rules {
 impl Rules {
     pub(super) fn new(scope: Scope) -> Self {
         Self {
-            globs: Globs::lenient(scope.ignore.iter().map(String::as_str)),
+            globs: Globs::parse(&scope.ignore.join("\n")),
             gitignores: HashMap::new(),
             scope,
         }
@@ -61,7 +58,7 @@ impl Rules {
         let known = self.gitignores.get(folder).map_or("", |(text, _)| text);
         let changed = known != text;
         if changed {
-            let globs = Globs::lenient(text.trim_start_matches('\u{feff}').lines());
+            let globs = Globs::parse(&text);
             self.gitignores.insert(folder.to_owned(), (text, globs));
         }
         changed
@@ -202,52 +199,4 @@ fn is_in_asset_folder(root: &Root, file: &Path) -> bool {
     };
     let mut folders = file.ancestors().skip(1).take_while(counts);
     folders.any(|folder| ASSET_FOLDERS.has(kinds::name(folder)))
-}
-
-/// Patterns in `.gitignore` syntax.
-pub(super) struct Globs(Gitignore);
-
-impl Globs {
-    pub(super) fn new(globs: &[String]) -> Result<Self, Hinted> {
-        let mut builder = GitignoreBuilder::new(".");
-        builder.allow_unclosed_class(false);
-        for glob in globs {
-            builder.add_line(None, glob).map_err(|error| {
-                let hint = "--ignore takes a .gitignore pattern, such as 'data/' or '*.gen.ts'";
-                Hinted::new(format!("bad --ignore: {error}"), hint)
-            })?;
-        }
-        Ok(Self::built(&builder))
-    }
-
-    /// Skips the lines that make no sense, as git does.
-    fn lenient<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
-        let mut builder = GitignoreBuilder::new(".");
-        for line in lines {
-            let _ = builder.add_line(None, line);
-        }
-        Self::built(&builder)
-    }
-
-    fn built(builder: &GitignoreBuilder) -> Self {
-        Self(builder.build().unwrap_or_else(|_| Gitignore::empty()))
-    }
-
-    /// Whether the last pattern to match ignores the path, or lets it in with `!`.
-    fn verdict(&self, relative: &Path, is_folder: bool) -> Option<bool> {
-        match self.0.matched(relative, is_folder) {
-            Match::None => None,
-            Match::Ignore(_) => Some(true),
-            Match::Whitelist(_) => Some(false),
-        }
-    }
-
-    /// Whether `file` or a folder above it is ignored, seen from any of `bases`.
-    pub(super) fn hide_file(&self, bases: &[&Path], file: &Path) -> bool {
-        let relatives = bases.iter().filter_map(|base| file.strip_prefix(base).ok());
-        relatives
-            .flat_map(|relative| relative.ancestors().enumerate())
-            .filter(|(_, path)| !path.as_os_str().is_empty())
-            .any(|(height, path)| self.verdict(path, height > 0) == Some(true))
-    }
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::command::{self, Entry, Launch};
+use super::globs::{self, Globs};
 use super::kinds::{self, OUTPUT_FOLDERS};
 use super::project::{self, in_real_folder, real};
-use super::rules::Globs;
+
 use super::tree::Tree;
 use crate::hint::Hinted;
 
@@ -271,9 +272,10 @@ impl Scope {
             self.extensions.push(extension(list)?);
         }
         for glob in &options.ignore {
+            globs::validate(glob)?;
             self.ignore.push(self.anchored(glob));
         }
-        let globs = Globs::new(&self.ignore)?;
+        let globs = Globs::parse(&self.ignore.join("\n"));
         let bases = [self.project_root.as_path(), self.cwd.as_path()];
         self.files.retain(|file| !globs.hide_file(&bases, file));
         for named in &options.watch {

@@ -293,6 +293,7 @@ fn bad_options_are_refused_by_name() {
     let cases = [
         (WatchOptions { watch: vec!["src/*.ts".into()], ..plain() }, "cannot watch src/*.ts"),
         (WatchOptions { ignore: vec!["data[".into()], ..plain() }, "data["),
+        (WatchOptions { ignore: vec!["*.{js,ts}".into()], ..plain() }, "braces"),
         (WatchOptions { ext: vec!["src/md".into()], ..plain() }, "\"src/md\" is not a file extension"),
     ];
     for (options, expected) in cases {

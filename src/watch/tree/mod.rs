@@ -29,8 +29,8 @@ pub(super) enum Pass {
 
 /// What the steps of a walk cost, in units of about a microsecond.
 const ENTRY_COST: usize = 1;
-const FILE_COST: usize = 3;
-const FOLDER_COST: usize = 25;
+const FILE_COST: usize = 8;
+const FOLDER_COST: usize = 40;
 
 pub(super) struct Tree {
     rules: Rules,

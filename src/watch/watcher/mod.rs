@@ -24,7 +24,7 @@ use super::tree::{Change, Pass, Tree};
 const START_BUDGET: usize = 2_000;
 /// What a request may wait for folders that have just appeared.
 const PROMPTED_BUDGET: usize = 20_000;
-const SLICE_BUDGET: usize = 200;
+const SLICE_BUDGET: usize = 250;
 /// Ends a slice early on a mount where each step is a trip over the network.
 const LONGEST_SLICE: Duration = Duration::from_millis(1);
 

@@ -1,0 +1,201 @@
+//! Which saves reload the server, and how soon.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Client, Era, Project, until};
+
+/// Where freshness is exact, the very next call must run `version`; elsewhere, one soon after.
+#[track_caller]
+fn assert_runs(client: &mut Client, version: &str) {
+    if cfg!(target_os = "linux") {
+        assert_eq!(client.version(), version);
+    } else {
+        until_runs(client, version);
+    }
+}
+
+#[track_caller]
+fn until_runs(client: &mut Client, version: &str) {
+    until(version, || client.version() == version);
+}
+
+/// A project whose version is the text of `module`.
+fn importing(module: &str) -> Project {
+    let project = Project::new();
+    project.write(module, "v0");
+    project.save_with("unused", json!({"import": module}));
+    project
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_call_right_after_a_save_runs_it_a_thousand_times_in_a_thousand() {
+    let project = importing("lib/version.js");
+    let mut client = project.connect(Era::Legacy, &[]);
+    for round in 0..1000 {
+        // All of one size, and saved in each way that tools save.
+        let version = format!("v{round:04}");
+        let module = project.dir.join("lib/version.js");
+        match round % 4 {
+            0 => fs::rename(project.write("lib/.draft", &version), module).unwrap(),
+            1 => {
+                fs::remove_dir_all(project.dir.join("lib")).unwrap();
+                project.write(module, &version);
+            }
+            _ => drop(project.write(module, &version)),
+        }
+        assert_eq!(client.version(), version);
+    }
+}
+
+#[test]
+fn the_project_comes_from_the_command_not_the_cwd() {
+    let project = importing("lib/helper.js");
+    let script = project.dir.join("server.js");
+    let mut command = project.command(&["--", "node", script.to_str().unwrap()]);
+    command.current_dir(&project.home);
+    let mut client = Client::connect(command, Era::Modern);
+    project.write("lib/helper.js", "v1");
+    assert_runs(&mut client, "v1");
+}
+
+#[test]
+fn three_saves_by_rename_are_three_reloads() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    for version in ["v1", "v2", "v3"] {
+        let draft = project.write(".server.js.tmp", json!({"version": version}).to_string());
+        fs::rename(draft, project.dir.join("server.js")).unwrap();
+        assert_runs(&mut client, version);
+    }
+    assert_eq!(project.starts(), ["v0", "v1", "v2", "v3"]);
+}
+
+#[test]
+fn reading_sources_and_writing_data_reload_nothing() {
+    let project = importing("lib/helper.js");
+    project.save_with(
+        "unused",
+        json!({"import": "lib/helper.js", "writes": "state.json"}),
+    );
+    let mut client = project.connect(Era::Legacy, &["--trace", "trace.js"]);
+    let pid = client.whoami().pid();
+    for source in ["server.js", "package.json", "lib/helper.js"] {
+        fs::read(project.dir.join(source)).unwrap();
+    }
+    for file in ["state.json", "server.log", "notes.db"] {
+        client.call("write", json!({"file": file})).result();
+    }
+    project.write("node_modules/dep/index.js", "");
+    assert_eq!(client.whoami().pid(), pid);
+    project.write("lib/helper.js", "v1");
+    assert_runs(&mut client, "v1");
+    assert_eq!(client.version(), "v1");
+}
+
+#[test]
+fn watch_ignore_and_ext_adjust_what_counts() {
+    let project = importing("../shared/version.txt");
+    let flags = [
+        "--watch",
+        "../shared",
+        "--ext",
+        "txt",
+        "--ignore",
+        "notes.*",
+    ];
+    let mut client = project.connect(Era::Legacy, &flags);
+    let pid = client.whoami().pid();
+    project.write("unwatched.js", "");
+    project.write("../shared/notes.txt", "");
+    assert_eq!(client.whoami().pid(), pid);
+    project.write("../shared/version.txt", "v1");
+    assert_runs(&mut client, "v1");
+}
+
+#[test]
+fn an_edit_that_sends_no_event_is_still_found() {
+    for flags in [&["--poll=20ms"][..], &[]] {
+        let project = importing("helper.js");
+        // A write through another name is as silent as one from a container's host.
+        let outside = project.scratch.join("probe/helper");
+        fs::hard_link(project.dir.join("helper.js"), &outside).unwrap();
+        let mut client = project.connect(Era::Legacy, flags);
+        fs::write(outside, "version 1").unwrap();
+        until_runs(&mut client, "version 1");
+    }
+}
+
+#[test]
+fn a_gitignored_entry_reloads_and_ignored_folders_cost_no_watches() {
+    let project = Project::new();
+    project.write(".gitignore", "dist/\ncache/\n");
+    for n in 0..200 {
+        project.write(format!("node_modules/{n}/index.js"), "");
+        project.write(format!("cache/{n}/index.js"), "");
+    }
+    project.write("dist/index.js", r#"{"version": "v0"}"#);
+    let command = project.command(&["--", "node", "dist/index.js"]);
+    let mut client = Client::connect(command, Era::Legacy);
+    project.write("dist/index.js", r#"{"version": "v1"}"#);
+    assert_runs(&mut client, "v1");
+    #[cfg(target_os = "linux")]
+    {
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", client.pid())).unwrap();
+        let info: String = descriptors
+            .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
+            .collect();
+        let watches = info.matches("inotify wd:").count();
+        assert!((1..30).contains(&watches), "{watches} watches");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn exhausted_inotify_limits_turn_to_polling_and_say_how_to_raise_them() {
+    for (limit, allowed) in [("watches", 0), ("watches", 4), ("instances", 0)] {
+        let project = importing("a/b/c/d/helper.js");
+        // A user namespace has limits of its own, so the machine's are left alone.
+        let limited = |program: &str| {
+            let script =
+                format!("echo {allowed} > /proc/sys/user/max_inotify_{limit} && exec \"$@\"");
+            let mut command = project.program("unshare");
+            command.args([
+                "--user",
+                "--map-root-user",
+                "sh",
+                "-c",
+                &script,
+                "sh",
+                program,
+            ]);
+            command
+        };
+        if !limited("true")
+            .status()
+            .is_ok_and(|status| status.success())
+        {
+            eprintln!("not tested: this system allows no user namespace");
+            return;
+        }
+        let mut command = limited(env!("CARGO_BIN_EXE_mcp-reload"));
+        command.args(["--", "node", "server.js"]);
+        let mut client = Client::connect(command, Era::Legacy);
+        project.write("a/b/c/d/helper.js", "v1");
+        until_runs(&mut client, "v1");
+        let advice = format!("fs.inotify.max_user_{limit}");
+        project.until_state(|state| {
+            let state = state.to_string();
+            state.contains(&advice) && state.contains("within 500ms")
+        });
+    }
+}
+
+#[test]
+fn a_watch_path_that_does_not_exist_is_refused() {
+    let output = Project::new().run(&["--watch", "missing", "--", "node", "server.js"]);
+    assert_ne!(output.code, Some(0));
+    crate::support::assert_mentions(&output.stderr, &["cannot watch missing", "hint:"]);
+}
