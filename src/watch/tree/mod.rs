@@ -187,7 +187,9 @@ impl Tree {
             && self.rules.admits_folder(root, path)
             && !(is_link && leads_astray(path));
         self.spent += FILE_COST;
-        if is_link && (is_folder || role.is_some()) {
+        // A link that dangles may be to a folder that is being made again.
+        let may_return = found.is_none() && !kinds::is_dropping(kinds::name(path));
+        if is_link && (is_folder || role.is_some() || may_return) {
             self.spent += FOLDER_COST;
             self.events.follow(path);
         } else if look.pass == Pass::Prompted {
@@ -258,6 +260,9 @@ impl Tree {
             self.events.unwatch(&path);
             self.rules.forget_gitignore(&path);
             let folder = self.folders.remove(&path).unwrap_or_default();
+            for name in folder.files.keys().chain(&folder.subfolders) {
+                self.events.unfollow(&path.join(&**name));
+            }
             paths.extend(folder.subfolders.iter().map(|name| path.join(&**name)));
             for (name, (_, role)) in folder.files.iter().filter(|_| is_gone) {
                 self.record(path.join(&**name), *role, false);

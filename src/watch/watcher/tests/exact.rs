@@ -176,6 +176,10 @@ async fn links_are_followed_and_can_be_pointed_elsewhere() {
     watched.scratch.link("app/next", "../two");
     watched.rename("app/next", "app/lib");
     watched.expect("lib/x.py lib/y.py");
+    fs::remove_dir_all(watched.scratch.path("two")).unwrap();
+    watched.expect("lib/y.py");
+    watched.scratch.write("two/y.py", "");
+    watched.expect("lib/y.py");
     watched.scratch.link("app/next", "../one/x.py");
     watched.rename("app/next", "app/z.py");
     watched.expect("z.py");
