@@ -96,13 +96,8 @@ pub(super) fn output_folder(project: &Path, script: &Path) -> Option<PathBuf> {
 
 /// The `outDir` of the project's `tsconfig.json`.
 pub(super) fn typescript_output(project: &Path) -> Option<PathBuf> {
-    // The file has comments and trailing commas, which a JSON parser refuses.
-    let config = read(&project.join("tsconfig.json"));
-    let value = config.lines().find_map(|line| {
-        let (before, after) = line.split_once("\"outDir\"")?;
-        let is_comment = before.trim_start().starts_with(['/', '*']);
-        after.split('"').nth(1).filter(|_| !is_comment)
-    })?;
+    let config = json(&project.join("tsconfig.json"));
+    let value = config["compilerOptions"]["outDir"].as_str()?;
     Some(real(&project.join(value))).filter(|output| !project.starts_with(output))
 }
 
@@ -156,6 +151,13 @@ pub(super) fn in_real_folder(path: &Path) -> PathBuf {
         (Some(folder), Some(name)) => real(folder).join(name),
         _ => real(path),
     }
+}
+
+/// A JSON manifest, which may have comments; null if there is none to read.
+pub(super) fn json(path: &Path) -> serde_json::Value {
+    let text = read(path);
+    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
+        .unwrap_or_default()
 }
 
 /// The text of a manifest or the like; empty if there is none to read.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::args::Args;
 use super::{Reader, launchers};
 use crate::watch::kinds::{self, Words};
-use crate::watch::project;
+use crate::watch::project::{self, json};
 
 impl Reader {
     pub(super) fn node(&mut self, mut args: Args<'_>) {
@@ -134,10 +134,9 @@ impl Reader {
         let Some(folder) = project::nearest(&self.cwd) else {
             return false;
         };
-        let (package, deno) = (
-            json(&folder.join("package.json")),
-            json(&folder.join("deno.json")),
-        );
+        let [package, deno, commented] =
+            ["package.json", "deno.json", "deno.jsonc"].map(|file| json(&folder.join(file)));
+        let deno = if deno.is_null() { commented } else { deno };
         let (scripts, task) = (&package["scripts"], &deno["tasks"][name]);
         let Some(line) = [&scripts[name], task, &task["command"]]
             .into_iter()
@@ -242,8 +241,4 @@ fn resolve(path: PathBuf) -> Option<PathBuf> {
         let is_folder = kinds::OUTPUT_FOLDERS.has(kinds::name(&path));
         is_unbuilt.then(|| stems[usize::from(is_folder)].with_added_extension("js"))
     })
-}
-
-fn json(path: &Path) -> Value {
-    serde_json::from_str(project::read(path).trim_start_matches('\u{feff}')).unwrap_or_default()
 }

@@ -118,7 +118,7 @@ fn workspaces_and_tasks() {
     let scratch = Scratch::with("libs/mcp/main.js deno/main.ts");
     scratch.write("package.json", r#"{"workspaces": ["libs/*"]}"#);
     scratch.write("libs/mcp/package.json", r#"{"name": "@a/mcp", "scripts": {"start": "node main.js"}}"#);
-    scratch.write("deno/deno.json", r#"{"tasks": {"mcp": "deno run -A main.ts"}}"#);
+    scratch.write("deno/deno.jsonc", r#"{"tasks": {"mcp": "deno run -A main.ts"}}"#);
     assert_scopes(&scratch, &plain(), &[
         (".", "npm start -w libs/mcp", "libs/mcp/ libs/mcp/main.js"),
         (".", "pnpm --filter @a/mcp start", "libs/mcp/ libs/mcp/main.js"),
@@ -235,7 +235,7 @@ fn a_builds_output_is_left_out() {
     let scratch = node_project();
     scratch.write("app/bundle.js", "");
     scratch.write("ts/package.json", "");
-    scratch.write("ts/tsconfig.json", "{\n// \"outDir\": \"./no\",\n\"outDir\": \"./js\",}");
+    scratch.write("ts/tsconfig.json", r#"{"compilerOptions": {/* "outDir": "no", */ "outDir": "./js",}}"#);
     scratch.write("c/main.c", "");
     assert_scopes(&scratch, &building("true"), &[
         ("app", "node dist/index.js", "app/ builds -app/dist"),

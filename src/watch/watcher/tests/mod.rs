@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 mod exact;
+#[cfg(target_os = "linux")]
+mod random;
 
 use std::time::SystemTime;
 
