@@ -6,3 +6,4 @@ mod devserver;
 mod fixture;
 mod init;
 mod support;
+mod watching;
