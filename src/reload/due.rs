@@ -142,26 +142,23 @@ impl ReloadProxy {
                 || self.clock.has_reached(since + self.settings.hold);
             return may_pass && self.release_next_held();
         }
-        let last_error = self
-            .status
-            .last_error
-            .as_deref()
-            .unwrap_or("it has not started yet");
-        if !self.reload_pending() && !self.restart_wanted() {
-            let cause =
-                format!("no server is running; saving a fix starts it again. Cause: {last_error}");
-            return self.router.refuse_next_held(&cause);
-        }
-        let hold = humantime::format_duration(self.settings.hold);
-        let cause = format!(
-            "the server is still starting after {hold}; try again shortly. Last known: {last_error}"
-        );
-        // A handshake has a limit of its own, after which the proxy answers it.
-        let is_connecting =
-            !self.router.has_served() && self.router.era().is_none() && !self.is_out_of_patience();
-        !is_connecting
-            && self.clock.has_reached(since + self.settings.hold)
-            && self.router.refuse_next_held(&cause)
+        let trouble = if !self.reload_pending() && !self.restart_wanted() {
+            "no server is running; saving a fix starts it again".to_owned()
+        } else if !self.is_connecting() && self.clock.has_reached(since + self.settings.hold) {
+            let hold = humantime::format_duration(self.settings.hold);
+            format!("the server is still starting after {hold} (see --hold); try again shortly")
+        } else {
+            return false;
+        };
+        let last_error = self.status.last_error.as_ref();
+        let cause = last_error.map(|error| format!(". The last error: {error}"));
+        self.router
+            .refuse_next_held(&(trouble + &cause.unwrap_or_default()))
+    }
+
+    /// A client's handshake has a limit of its own, after which the proxy answers it.
+    fn is_connecting(&mut self) -> bool {
+        self.awaits_client() && !self.is_out_of_patience()
     }
 
     /// Passes the oldest held line to the serving child. Returns whether there was one.

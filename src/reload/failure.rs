@@ -133,7 +133,7 @@ impl ReloadProxy {
             let took = (self.clock.now() - attempt.began).as_millis();
             self.log(format!(
                 "gave up on the new code{} after {took} ms, and {outcome}: {cause}",
-                self.changed_files()
+                self.named_files()
             ));
             self.failure = Some((attempt.stamp, cause.clone()));
             self.router.on_failed_attempt();

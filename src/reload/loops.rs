@@ -1,6 +1,7 @@
 //! Spots a server or build that changes its own watched files, and so would reload for ever.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::time::{Duration, Instant};
 
 /// A change during a start, or this soon after it, may be the start's own doing.
@@ -14,6 +15,7 @@ const RESTLESS_STREAK: u32 = 10;
 pub(super) struct LoopGuard {
     /// `None` while a start is under way.
     window_ends: Option<Instant>,
+    has_spawned: bool,
     /// The files that have changed in the latest start's window.
     touched: BTreeSet<String>,
     streaks: BTreeMap<String, u32>,
@@ -23,13 +25,20 @@ pub(super) struct LoopGuard {
 
 impl LoopGuard {
     pub(super) fn on_start(&mut self) {
-        self.streaks.retain(|file, _| self.touched.contains(file));
-        self.looping.retain(|file| self.touched.contains(file));
-        if self.touched.is_empty() {
-            self.restless_starts = 0;
+        // A build that failed has not shown what the server would leave alone.
+        if mem::take(&mut self.has_spawned) {
+            self.streaks.retain(|file, _| self.touched.contains(file));
+            self.looping.retain(|file| self.touched.contains(file));
+            if self.touched.is_empty() {
+                self.restless_starts = 0;
+            }
         }
         self.touched.clear();
         self.window_ends = None;
+    }
+
+    pub(super) fn on_server_spawned(&mut self) {
+        self.has_spawned = true;
     }
 
     pub(super) fn on_start_ended(&mut self, now: Instant) {

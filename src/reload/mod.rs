@@ -56,8 +56,10 @@ pub(crate) struct ReloadProxy {
     tried_stamp: u64,
     /// The stamp of the last build that succeeded.
     built_stamp: Option<u64>,
-    /// The files changed since the serving child's stamp.
+    /// The files changed since the last attempt began.
     changed_files: BTreeSet<String>,
+    /// The files changed before that, since the serving child's stamp.
+    attempted_files: BTreeSet<String>,
     quiet_until: Instant,
     loops: LoopGuard,
 
@@ -120,6 +122,7 @@ impl ReloadProxy {
             tried_stamp: 0,
             built_stamp: None,
             changed_files: BTreeSet::new(),
+            attempted_files: BTreeSet::new(),
             quiet_until: now,
             loops: LoopGuard::default(),
             serving: None,

@@ -90,6 +90,9 @@ impl ReloadProxy {
                     .is_some_and(|crash| crash.was_crowded_out),
             probe_forgiven: false,
         });
+        if cause != Cause::Crash {
+            self.attempted_files.append(&mut self.changed_files);
+        }
         self.loops.on_start();
         self.router.learn_serving_tools();
         if !builds {
@@ -180,15 +183,15 @@ impl ReloadProxy {
         Some(attempt)
     }
 
-    /// The changed files, as ` (a.py, b.py)`.
-    pub(super) fn changed_files(&self) -> String {
+    /// The files that the attempt is for, as ` (a.py, b.py)`.
+    pub(super) fn named_files(&self) -> String {
         let named: Vec<&str> = self
-            .changed_files
+            .attempted_files
             .iter()
             .take(3)
             .map(String::as_str)
             .collect();
-        match self.changed_files.len() {
+        match self.attempted_files.len() {
             0 => String::new(),
             1..=3 => format!(" ({})", named.join(", ")),
             _ => format!(" ({} and more)", named.join(", ")),
@@ -232,6 +235,7 @@ impl ReloadProxy {
             Role::Server => {
                 self.act(Action::Spawn(generation));
                 self.router.add_candidate(generation);
+                self.loops.on_server_spawned();
             }
         }
     }
@@ -308,7 +312,7 @@ impl ReloadProxy {
             );
         }
         let files = if cause == Cause::Reload {
-            self.changed_files()
+            self.named_files()
         } else {
             String::new()
         };
@@ -349,8 +353,8 @@ impl ReloadProxy {
         self.failure
             .take_if(|(failed_stamp, _)| *failed_stamp <= stamp);
         self.status.last_error = self.failure.as_ref().map(|(_, cause)| cause.clone());
-        if stamp == self.code_stamp {
-            self.changed_files.clear();
+        if self.failure.is_none() {
+            self.attempted_files.clear();
         }
         self.tell_askers_of_swap(stamp, &headline, &changes);
     }

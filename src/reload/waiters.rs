@@ -185,7 +185,7 @@ impl ReloadProxy {
     }
 
     /// Until a client speaks, no start can be judged.
-    fn awaits_client(&self) -> bool {
+    pub(super) fn awaits_client(&self) -> bool {
         !self.router.has_served() && self.router.era().is_none()
     }
 

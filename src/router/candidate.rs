@@ -17,6 +17,9 @@ impl Router {
     /// Greets the candidate, if there is anything to greet it with, and tells how far it is.
     pub(crate) fn greet_candidate(&mut self, now: Instant) -> Option<Readiness> {
         let child = self.links.candidate.as_ref()?.generation;
+        if let refused @ Readiness::Refused(_) = &self.links.get(child)?.readiness {
+            return Some(refused.clone());
+        }
         if self.session.era.is_none() {
             self.pass_handshakes(now, child);
         } else if self.links.get(child)?.readiness == Readiness::AwaitingClient {

@@ -122,6 +122,16 @@ impl Router {
                     );
                 }
             }
+            // An internal error is a broken first child, which the proxy can stand in for. Any
+            // other refusal is the client's to hear.
+            Purpose::Handshake(ref request)
+                if request.method == "initialize"
+                    && !self.has_served
+                    && answer.error_code() == Some(INTERNAL_ERROR) =>
+            {
+                link.readiness = Readiness::refused_with(&answer);
+                return link.expect(request.id.clone(), pending);
+            }
             Purpose::Handshake(_)
                 if link.readiness == Readiness::Greeted && link.work.is_empty() =>
             {
@@ -221,9 +231,7 @@ impl Router {
                     if never_had_discover && answer.error_code() == Some(METHOD_NOT_FOUND) {
                         Readiness::Up
                     } else {
-                        let message: String =
-                            json::get(&answer.line, &["error", "message"]).unwrap_or_default();
-                        Readiness::Refused(message[..message.floor_char_boundary(1000)].to_owned())
+                        Readiness::refused_with(answer)
                     };
             }
             Own::Tools => {

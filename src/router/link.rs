@@ -9,7 +9,7 @@ use super::catalog::{Catalog, Pages, Tools};
 use super::jobs::Jobs;
 use super::ledger::Ledger;
 use super::purpose::{Kind, Purpose};
-use crate::wire::{Id, json};
+use crate::wire::{Id, Response, json};
 
 #[derive(Default)]
 pub(super) struct Links {
@@ -75,6 +75,13 @@ pub(crate) enum Readiness {
     Greeted,
     Up,
     Refused(String),
+}
+
+impl Readiness {
+    pub(super) fn refused_with(answer: &Response) -> Self {
+        let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
+        Self::Refused(message[..message.floor_char_boundary(1000)].to_owned())
+    }
 }
 
 /// What a child's handshake and lists say that it has.

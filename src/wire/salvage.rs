@@ -6,7 +6,7 @@ use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Id, Message};
+use super::{Id, Message, json};
 
 /// How far from the end of a line its id is looked for.
 pub(super) const EDGE: usize = 4096;
@@ -79,18 +79,13 @@ impl<'de> Visitor<'de> for &mut Remains {
 
 /// The whole messages at the two ends of a line that a stray print has run into.
 pub(crate) fn glued_messages(line: &str) -> Vec<Message> {
-    let mut leading = serde_json::Deserializer::from_str(line).into_iter::<&RawValue>();
-    let mut texts: Vec<&str> = leading
-        .by_ref()
-        .map_while(Result::ok)
-        .map(RawValue::get)
-        .collect();
-    texts.extend(trailing_object(&line[leading.byte_offset()..]));
-    texts
-        .into_iter()
-        .filter(|text| text.starts_with('{'))
-        .filter_map(|text| Message::from_text(format!("{text}\n")).ok())
-        .collect()
+    let values = serde_json::Deserializer::from_str(line).into_iter::<&RawValue>();
+    let leading = values.map_while(Result::ok).map(RawValue::get);
+    let mut objects: Vec<&str> = leading.take_while(|value| value.starts_with('{')).collect();
+    let rest = objects.last().map_or(0, |last| json::span(line, last).end);
+    objects.extend(trailing_object(&line[rest..]));
+    let message = |object| Message::from_text(format!("{object}\n")).ok();
+    objects.into_iter().filter_map(message).collect()
 }
 
 /// The balanced `{...}` that `text` ends with. Read backwards, what precedes it does not matter.

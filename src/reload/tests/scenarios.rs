@@ -1,0 +1,328 @@
+//! The rules that turn on long waits or exact times, which real processes cannot test quickly.
+
+use serde_json::json;
+
+use super::server::{Code, Flaw, Time};
+use super::world::{World, settings};
+use crate::reload::Settings;
+use crate::wire::Era;
+
+fn serving(era: Era) -> World {
+    serving_with(settings(), era)
+}
+
+fn serving_with(settings: Settings, era: Era) -> World {
+    let mut world = World::new(settings, era, Code::default());
+    world.connect(era == Era::Modern);
+    world.pass(10_000);
+    world
+}
+
+fn building() -> Settings {
+    Settings {
+        build: Some("make".to_owned()),
+        ..settings()
+    }
+}
+
+fn flawed(flaw: Flaw) -> Code {
+    Code {
+        flaw: Some(flaw),
+        ..Code::default()
+    }
+}
+
+impl World {
+    fn edit(&mut self, code: Code) {
+        self.save("server.js", code, 0);
+    }
+
+    fn time_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Time {
+        let began = self.now;
+        self.pass_until(1_000_000, &is_done);
+        assert!(is_done(self), "it never happened");
+        self.now - began
+    }
+
+    fn time_to_reload(&mut self) -> Time {
+        let reloads = self.status.reloads;
+        self.time_until(|world| world.status.reloads > reloads)
+    }
+
+    fn await_answer(&mut self, id: u64) -> String {
+        self.time_until(|world| world.answer(id).is_some());
+        self.answer(id).unwrap().to_string()
+    }
+
+    fn answer_to(&mut self, tool: &str, time: Time) -> String {
+        let id = self.call(tool, time);
+        self.await_answer(id)
+    }
+}
+
+#[test]
+fn a_burst_of_writes_is_one_reload_after_the_quiet_period() {
+    let mut world = serving(Era::Legacy);
+    for _ in 0..10 {
+        world.edit(Code::default());
+        world.pass(20);
+    }
+    assert!((30..35).contains(&world.time_to_reload()));
+    assert_eq!(world.starts, 2);
+}
+
+#[test]
+fn a_waiting_request_cuts_the_quiet_period_short() {
+    let mut world = serving(Era::Modern);
+    world.edit(Code::default());
+    world.call("work", 0);
+    assert!(world.time_to_reload() < 5);
+}
+
+#[test]
+fn a_start_gets_thirty_seconds_and_its_stamp_is_not_tried_again() {
+    let mut world = serving(Era::Legacy);
+    world.edit(flawed(Flaw::Hangs));
+    assert_eq!(
+        world.time_until(|world| world.status.last_error.is_some()),
+        30_050
+    );
+    world.pass(600_000);
+    assert!(world.answer_to("work", 0).contains("within 30s"));
+    assert_eq!(world.starts, 2);
+}
+
+#[test]
+fn a_request_held_for_fifty_seconds_goes_to_the_old_child_with_a_notice() {
+    let mut world = serving_with(building(), Era::Modern);
+    world.edit(Code {
+        build_time: 120_000,
+        ..Code::default()
+    });
+    let call = world.call("work", 0);
+    assert_eq!(
+        world.time_until(|world| world.answer(call).is_some()),
+        50_000
+    );
+    assert!(world.await_answer(call).contains("still under way"));
+}
+
+#[test]
+fn a_build_gets_ten_minutes() {
+    let mut world = serving_with(building(), Era::Legacy);
+    world.edit(Code {
+        build_time: 900_000,
+        ..Code::default()
+    });
+    assert_eq!(
+        world.time_until(|world| world.status.last_error.is_some()),
+        600_050
+    );
+    assert!(
+        world
+            .status
+            .last_error
+            .as_ref()
+            .unwrap()
+            .contains("--build-timeout")
+    );
+}
+
+#[test]
+fn new_requests_are_held_only_while_all_in_flight_are_younger_than_a_second() {
+    let mut world = serving(Era::Legacy);
+    world.call("work", 12_500);
+    world.pass(400);
+    world.edit(Code::default());
+    let call = world.call("work", 0);
+    assert_eq!(world.time_until(|world| world.answer(call).is_some()), 600);
+    world.pass(11_200);
+    assert_eq!(
+        world.status.waiting_on.as_deref(),
+        Some("tools/call work, 12 s")
+    );
+}
+
+#[test]
+fn a_task_that_nobody_collects_is_polled_by_the_proxy_and_given_a_minute() {
+    for era in [Era::Legacy, Era::Modern] {
+        let mut world = serving(era);
+        world.answer_to("task", 300_000);
+        world.edit(Code::default());
+        assert!(
+            (360_000..364_000).contains(&world.time_to_reload()),
+            "{era:?}"
+        );
+    }
+}
+
+#[test]
+fn a_modern_task_is_collected_by_the_clients_own_poll() {
+    let mut world = serving(Era::Modern);
+    let task = world.call("task", 5000);
+    world.await_answer(task);
+    world.edit(Code::default());
+    world.pass(20_000);
+    assert!(
+        world
+            .status
+            .waiting_on
+            .as_ref()
+            .unwrap()
+            .contains("not collected")
+    );
+    world.request("tasks/get", json!({"taskId": task.to_string()}));
+    assert!(world.time_to_reload() < 10);
+}
+
+#[test]
+fn a_call_that_awaits_input_holds_the_reload_for_two_minutes() {
+    let mut world = serving(Era::Modern);
+    assert!(world.answer_to("ask", 0).contains("input_required"));
+    world.edit(Code::default());
+    assert!((120_000..121_000).contains(&world.time_to_reload()));
+}
+
+#[test]
+fn crashes_that_are_spread_out_never_stop_the_restarts() {
+    let mut world = serving(Era::Legacy);
+    for _ in 0..20 {
+        assert!(world.answer_to("crash", 0).contains("logMcpRestarted: "));
+        world.pass(12_001);
+        assert!(world.serving().is_some());
+    }
+    assert_eq!(world.status.reloads, 0);
+}
+
+#[test]
+fn restarts_that_hang_come_to_an_end_too() {
+    let mut world = serving(Era::Legacy);
+    world.edit(flawed(Flaw::Hangs));
+    world.pass(60_000);
+    world.answer_to("crash", 0);
+    world.pass(3_600_000);
+    assert_eq!((world.starts, world.status.state), (7, "down"));
+}
+
+#[test]
+fn after_a_crash_the_last_good_build_runs_and_still_says_why_it_is_old() {
+    let mut world = serving_with(building(), Era::Legacy);
+    world.edit(flawed(Flaw::FailsToBuild));
+    world.answer_to("crash", 0);
+    let answer = world.answer_to("work", 0);
+    assert!(
+        answer.contains("crashed") && answer.contains("the build failed"),
+        "{answer}"
+    );
+    assert_eq!((world.status.reloads, world.status.state), (0, "stale"));
+}
+
+#[test]
+fn a_first_child_that_is_not_up_in_twenty_seconds_is_stood_in_for_and_takes_over_later() {
+    for probes in [false, true] {
+        let mut world = World::new(
+            settings(),
+            Era::Legacy,
+            Code {
+                start_time: 25_000,
+                ..Code::default()
+            },
+        );
+        world.connect(probes);
+        assert_eq!((world.now, world.era), (20_000, Era::Legacy));
+        let list = world.request("tools/list", json!({}));
+        assert!(
+            world
+                .await_answer(list)
+                .contains("still building or starting")
+        );
+
+        // With the probe, it has locked on the modern era, and is started again.
+        world.time_until(|world| world.serving().is_some());
+        assert_eq!(
+            (world.starts, &world.status.last_error),
+            (1 + usize::from(probes), &None)
+        );
+        assert_eq!(
+            world.oracle.notifications[0]["method"],
+            "notifications/tools/list_changed"
+        );
+        assert!(world.answer_to("work", 0).contains("Added tool work"));
+    }
+}
+
+#[test]
+fn the_third_start_in_a_row_runs_to_its_end() {
+    let mut world = serving(Era::Legacy);
+    for file in ["a.js", "b.js", "c.js", "d.js"] {
+        world.save(
+            file,
+            Code {
+                start_time: 1000,
+                ..Code::default()
+            },
+            0,
+        );
+        world.pass(500);
+    }
+    world.time_to_reload();
+    assert_eq!(world.serving().unwrap().code.version, 3);
+    world.time_to_reload();
+    assert_eq!(
+        (world.serving().unwrap().code.version, world.starts),
+        (4, 5)
+    );
+}
+
+#[test]
+fn a_file_that_each_start_writes_reloads_once_for_each_call_until_a_start_leaves_it_alone() {
+    let mut world = serving(Era::Legacy);
+    world.edit(Code {
+        writes_own_file: true,
+        ..Code::default()
+    });
+    world.pass(60_000);
+    assert_eq!(world.starts, 4);
+    world.request("tools/list", json!({}));
+    assert!(world.answer_to("work", 0).contains("--ignore generated.js"));
+    world.pass(60_000);
+    assert_eq!(world.starts, 5);
+
+    world.edit(Code::default());
+    world.pass(60_000);
+    world.save("generated.js", Code::default(), 0);
+    assert!(world.time_to_reload() < 100);
+}
+
+#[test]
+fn files_with_ever_new_names_cannot_keep_the_server_reloading() {
+    let mut world = serving(Era::Legacy);
+    let mut starts = 0;
+    while world.starts > starts && starts < 100 {
+        starts = world.starts;
+        world.save(&format!("cache-{starts}.js"), Code::default(), 0);
+        world.pass(200);
+    }
+    assert_eq!(starts, 11);
+}
+
+#[test]
+fn the_hook_waits_five_seconds_at_most() {
+    let mut world = serving(Era::Legacy);
+    world.edit(flawed(Flaw::Hangs));
+    let ticket = world.control(None);
+    assert_eq!(
+        world.time_until(|world| world.tickets[ticket].1.is_some()),
+        5000
+    );
+}
+
+#[test]
+fn a_forced_reload_that_fails_leaves_the_work_running() {
+    let mut world = serving(Era::Legacy);
+    let call = world.call("work", 5000);
+    world.edit(flawed(Flaw::Exits));
+    let ticket = world.control(Some(true));
+    assert!(world.await_answer(call).contains("done"));
+    assert!(matches!(&world.tickets[ticket].1, Some(Err(cause)) if cause.contains("Traceback")));
+}

@@ -1,0 +1,212 @@
+//! A model MCP server, as strict about its handshake as the strictest SDK.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::wire::{Era, SUBSCRIPTION_ID};
+
+/// Simulated milliseconds.
+pub(super) type Time = u64;
+
+/// One saved state of the project.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Code {
+    pub(super) version: u64,
+    pub(super) flaw: Option<Flaw>,
+    pub(super) build_time: Time,
+    pub(super) start_time: Time,
+    pub(super) holds_port: bool,
+    pub(super) dies_on_probe: bool,
+    pub(super) writes_own_file: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flaw {
+    FailsToBuild,
+    Exits,
+    Hangs,
+    Refuses,
+}
+
+pub(super) enum Effect {
+    Say {
+        after: Time,
+        message: Value,
+    },
+    /// The call with this id has been run.
+    Run(Value),
+    Exit,
+}
+
+pub(super) struct Server {
+    pub(super) code: Code,
+    era: Option<Era>,
+    /// Until when its job file says `running`.
+    pub(super) job_until: Time,
+    /// When each task finishes.
+    tasks: BTreeMap<String, Time>,
+    /// The calls that wait on a question, by the question's id. Every server counts from 0.
+    questions: BTreeMap<u64, Value>,
+    asked: u64,
+    pub(super) listens: Vec<Value>,
+}
+
+impl Server {
+    pub(super) fn new(code: Code) -> Self {
+        let (tasks, questions, listens) = Default::default();
+        Self {
+            code,
+            era: None,
+            job_until: 0,
+            tasks,
+            questions,
+            asked: 0,
+            listens,
+        }
+    }
+
+    pub(super) fn receive(&mut self, now: Time, message: &Value) -> Vec<Effect> {
+        let (id, params) = (&message["id"], &message["params"]);
+        let Some(method) = message["method"].as_str() else {
+            let call = self
+                .questions
+                .remove(&id.as_u64().unwrap())
+                .expect("an answer to no question of this child's");
+            assert_eq!(
+                message["result"]["for"], call,
+                "the answer to another child's question"
+            );
+            return vec![self.done(&call, 0)];
+        };
+        if id.is_null() {
+            if method == "notifications/cancelled" {
+                self.listens.retain(|listen| *listen != params["requestId"]);
+            }
+            return Vec::new();
+        }
+        let is_modern = params["_meta"]["io.modelcontextprotocol/protocolVersion"].is_string();
+        let era = if is_modern { Era::Modern } else { Era::Legacy };
+        match method {
+            "server/discover" if self.code.dies_on_probe => return vec![Effect::Exit],
+            "initialize" | "server/discover" => return vec![self.handshake(id, era)],
+            _ => assert_eq!(
+                self.era,
+                Some(era),
+                "{method} came without the handshake of its era"
+            ),
+        }
+        let reply = match method {
+            "tools/call" => return self.call(now, id, params),
+            "tools/list" => {
+                let tools =
+                    json!([{"name": "work"}, {"name": format!("only_in_{}", self.code.version)}]);
+                answer(id, json!({ "tools": tools }), 1)
+            }
+            "subscriptions/listen" => {
+                assert!(!self.listens.contains(id), "a listen was sent twice");
+                self.listens.push(id.clone());
+                let params = json!({"_meta": {SUBSCRIPTION_ID: id}, "notifications": {}});
+                let method = "notifications/subscriptions/acknowledged";
+                Effect::Say {
+                    after: 1,
+                    message: json!({"method": method, "params": params}),
+                }
+            }
+            "tasks/get" | "tasks/result" => {
+                self.task(now, id, method, params["taskId"].as_str().unwrap())
+            }
+            _ => answer(id, json!({}), 1),
+        };
+        vec![reply]
+    }
+
+    fn handshake(&mut self, id: &Value, era: Era) -> Effect {
+        if self.code.flaw == Some(Flaw::Refuses) {
+            return refusal(id, -32603);
+        }
+        if self.era.is_some_and(|locked| locked != era) {
+            return refusal(id, -32022);
+        }
+        assert!(self.era != Some(Era::Legacy), "initialize was sent twice");
+        self.era = Some(era);
+        answer(id, json!({"capabilities": {"tools": {}}}), 0)
+    }
+
+    fn call(&mut self, now: Time, id: &Value, params: &Value) -> Vec<Effect> {
+        let time = params["arguments"]["time"].as_u64().unwrap_or_default();
+        let effect = match params["name"].as_str().unwrap() {
+            "crash" => Effect::Exit,
+            "job" => {
+                self.job_until = self.job_until.max(now + time);
+                self.done(id, 1)
+            }
+            "ask" if self.era == Some(Era::Legacy) => {
+                self.questions.insert(self.asked, id.clone());
+                let message = json!({"id": self.asked, "method": "elicitation/create", "params": {"for": id}});
+                self.asked += 1;
+                Effect::Say { after: 1, message }
+            }
+            "ask" if params["requestState"].is_null() => answer(
+                id,
+                json!({"resultType": "input_required", "requestState": id.to_string()}),
+                1,
+            ),
+            "task" => {
+                self.tasks.insert(id.to_string(), now + time);
+                let task =
+                    json!({"resultType": "task", "taskId": id.to_string(), "status": "working"});
+                answer(
+                    id,
+                    if self.era == Some(Era::Modern) {
+                        task
+                    } else {
+                        json!({ "task": task })
+                    },
+                    1,
+                )
+            }
+            _ => self.done(id, time),
+        };
+        vec![Effect::Run(id.clone()), effect]
+    }
+
+    fn task(&self, now: Time, id: &Value, method: &str, task: &str) -> Effect {
+        let Some(&finishes) = self.tasks.get(task) else {
+            return refusal(id, -32602);
+        };
+        let view = match (method, self.era) {
+            ("tasks/result", _) => {
+                return answer(id, json!({"collected": task}), finishes.saturating_sub(now));
+            }
+            _ if now < finishes => json!({"status": "working"}),
+            (_, Some(Era::Modern)) => {
+                json!({"status": "completed", "result": {}, "collected": task})
+            }
+            _ => json!({"status": "completed"}),
+        };
+        answer(id, view, 1)
+    }
+
+    fn done(&self, id: &Value, after: Time) -> Effect {
+        answer(
+            id,
+            json!({"content": [{"type": "text", "text": "done"}], "version": self.code.version}),
+            after,
+        )
+    }
+}
+
+fn answer(id: &Value, result: Value, after: Time) -> Effect {
+    Effect::Say {
+        after,
+        message: json!({"id": id, "result": result}),
+    }
+}
+
+fn refusal(id: &Value, code: i64) -> Effect {
+    Effect::Say {
+        after: 0,
+        message: json!({"id": id, "error": {"code": code, "message": "no"}}),
+    }
+}

@@ -1,0 +1,484 @@
+//! Everything outside the state machine: the clock, the disk, the processes and the client.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::oracle::Oracle;
+use super::server::{Code, Effect, Flaw, Server, Time};
+use crate::reload::{Action, Event, Exit, Manner, ReloadProxy, Settings, Status, Ticket};
+use crate::router::{self, Generation, Output};
+use crate::wire::{Era, Frame};
+
+pub(super) struct World {
+    proxy: ReloadProxy,
+    builds: bool,
+    epoch: Instant,
+    pub(super) now: Time,
+    agenda: BTreeMap<(Time, usize), Happening>,
+    happenings: usize,
+    pub(super) era: Era,
+    pub(super) disk: Code,
+    built: Option<Code>,
+    stamp: u64,
+    /// The changed files that the proxy has not been told of.
+    unreported: Vec<String>,
+    pub(super) processes: BTreeMap<Generation, Process>,
+    pub(super) starts: usize,
+    pub(super) oracle: Oracle,
+    pub(super) status: Status,
+    pub(super) log: Vec<String>,
+    /// Whether each request on the control socket is forced, and its reply.
+    pub(super) tickets: Vec<(bool, Option<Result<String, String>>)>,
+    pub(super) has_exited: bool,
+    is_traced: bool,
+}
+
+pub(super) struct Process {
+    /// `None` for a build.
+    pub(super) server: Option<Server>,
+    code: Code,
+    /// When it starts to read its input.
+    reads_from: Time,
+    pub(super) has_exited: bool,
+    pub(super) is_stopped: bool,
+    has_port: bool,
+}
+
+enum Happening {
+    Event(Event),
+    Boot(Generation),
+    Read(Generation, Value),
+    Say(Generation, Value),
+    Gone(Generation),
+    ReportChanges,
+}
+
+pub(super) fn settings() -> Settings {
+    let (name, id_prefix) = ("sim".to_owned(), "own".to_owned());
+    Settings {
+        router: router::Settings {
+            name,
+            id_prefix,
+            own_tools: true,
+            notices: true,
+            max_message: 1 << 20,
+        },
+        command: "server".to_owned(),
+        build: None,
+        stop_first: false,
+        start_timeout: Duration::from_secs(30),
+        build_timeout: Duration::from_secs(600),
+        hold: Duration::from_secs(50),
+    }
+}
+
+impl World {
+    pub(super) fn new(settings: Settings, era: Era, code: Code) -> Self {
+        let epoch = Instant::now();
+        let mut world = Self {
+            builds: settings.build.is_some(),
+            proxy: ReloadProxy::new(epoch, settings, 1),
+            epoch,
+            now: 0,
+            agenda: BTreeMap::new(),
+            happenings: 0,
+            era,
+            disk: code,
+            built: None,
+            stamp: 1,
+            unreported: Vec::new(),
+            processes: BTreeMap::new(),
+            starts: 0,
+            oracle: Oracle::default(),
+            status: Status::default(),
+            log: Vec::new(),
+            tickets: Vec::new(),
+            has_exited: false,
+            is_traced: std::env::var_os("SIM_TRACE").is_some(),
+        };
+        world.feed(Event::Tick);
+        world
+    }
+
+    /// Connects as Claude Code does: the probe if it `probes`, and `initialize` if that fails or is slow.
+    pub(super) fn connect(&mut self, probes: bool) {
+        if probes {
+            self.era = Era::Modern;
+            let probe = self.request("server/discover", json!({}));
+            self.pass_until(3000, |world| world.answer(probe).is_some());
+            if self.succeeded(probe) {
+                return self.listen();
+            }
+        }
+        self.era = Era::Legacy;
+        let initialize = self.request("initialize", json!({"protocolVersion": "2025-11-25"}));
+        self.pass_until(27_000, |world| world.answer(initialize).is_some());
+        assert!(
+            self.answer(initialize).is_some(),
+            "the handshake outlasted the client's 30 s"
+        );
+        if self.succeeded(initialize) {
+            return self.notify("notifications/initialized", json!({}));
+        }
+        self.era = Era::Modern;
+        self.listen();
+    }
+
+    pub(super) fn listen(&mut self) {
+        self.request(
+            "subscriptions/listen",
+            json!({"notifications": {"toolsListChanged": true}}),
+        );
+    }
+
+    pub(super) fn request(&mut self, method: &str, mut params: Value) -> u64 {
+        if self.era == Era::Modern {
+            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
+        }
+        let id = self.oracle.requests.len() as u64;
+        let message = json!({"id": id, "method": method, "params": params});
+        self.report_changes();
+        self.oracle
+            .on_request(id, message.clone(), self.disk.version);
+        self.send(message);
+        id
+    }
+
+    pub(super) fn call(&mut self, tool: &str, time: Time) -> u64 {
+        self.request(
+            "tools/call",
+            json!({"name": tool, "arguments": {"time": time}}),
+        )
+    }
+
+    pub(super) fn notify(&mut self, method: &str, params: Value) {
+        self.send(json!({"method": method, "params": params}));
+    }
+
+    pub(super) fn cancel(&mut self, id: u64) {
+        self.report_changes();
+        let sent = self.oracle.requests.get_mut(&id).unwrap();
+        sent.cancelled = sent.answer.is_none();
+        self.notify("notifications/cancelled", json!({ "requestId": id }));
+    }
+
+    pub(super) fn send(&mut self, message: Value) {
+        self.report_changes();
+        self.feed(Event::FromClient {
+            frame: frame(message),
+            backlog: 0,
+        });
+    }
+
+    /// `mcp-reload restart`, or with no `force`, the hook. Returns the index in `tickets`.
+    pub(super) fn control(&mut self, force: Option<bool>) -> usize {
+        self.report_changes();
+        let ticket = Ticket(self.tickets.len() as u64);
+        self.tickets.push((force == Some(true), None));
+        self.oracle.forcing += usize::from(force == Some(true));
+        self.feed(force.map_or(Event::Settle(ticket), |force| Event::Restart {
+            ticket,
+            force,
+        }));
+        self.tickets.len() - 1
+    }
+
+    /// Saves `code` as the next version. The watcher tells of it after `delay`, or before any input.
+    pub(super) fn save(&mut self, file: &str, code: Code, delay: Time) {
+        self.disk = Code {
+            version: self.disk.version + 1,
+            ..code
+        };
+        self.touch(file, delay);
+    }
+
+    pub(super) fn exit(&mut self, child: Generation, success: bool, last_words: &str) {
+        let Some(process) = self
+            .processes
+            .get_mut(&child)
+            .filter(|process| !process.has_exited)
+        else {
+            return;
+        };
+        (process.has_exited, process.has_port) = (true, false);
+        self.feed(Event::Printed(child, last_words.into()));
+        self.feed(Event::Exited(
+            child,
+            Exit {
+                success,
+                how: "exit status 1".to_owned(),
+                unsent: Vec::new(),
+            },
+        ));
+    }
+
+    pub(super) fn answer(&self, id: u64) -> Option<&Value> {
+        self.oracle.requests[&id].answer.as_ref()
+    }
+
+    pub(super) fn serving(&self) -> Option<&Server> {
+        self.processes.get(&self.proxy.serving()?)?.server.as_ref()
+    }
+
+    pub(super) fn pass(&mut self, time: Time) {
+        self.pass_until(time, |_| false);
+    }
+
+    /// Jumps the clock from one happening to the next, for `time` at most.
+    pub(super) fn pass_until(&mut self, time: Time, is_done: impl Fn(&Self) -> bool) {
+        let end = self.now + time;
+        while !is_done(self) {
+            let tick = self
+                .proxy
+                .deadline()
+                .filter(|_| !self.has_exited)
+                .map(|at| (at - self.epoch).as_millis() as Time);
+            let happening = self.agenda.first_key_value().map(|((at, _), _)| *at);
+            let next = tick
+                .into_iter()
+                .chain(happening)
+                .min()
+                .filter(|next| *next <= end);
+            self.now = next.unwrap_or(end);
+            match self
+                .agenda
+                .first_entry()
+                .filter(|entry| entry.key().0 == self.now)
+            {
+                Some(entry) => {
+                    let happening = entry.remove();
+                    self.happen(happening);
+                }
+                None if next.is_some() => self.feed(Event::Tick),
+                None => return,
+            }
+        }
+    }
+
+    pub(super) fn feed(&mut self, event: Event) {
+        let now = self.epoch + Duration::from_millis(self.now);
+        let mut next = Some(event);
+        while let Some(event) = next.take() {
+            if self.is_traced {
+                match &event {
+                    Event::FromClient {
+                        frame: Frame::Line(line),
+                        ..
+                    }
+                    | Event::FromChild(_, Frame::Line(line)) => {
+                        eprint!("{:>9} {}", self.now, String::from_utf8_lossy(line));
+                    }
+                    event => eprintln!("{:>9} {event:?}", self.now),
+                }
+            }
+            self.proxy.handle(now, event);
+            while let Some(action) = self.proxy.poll_action() {
+                if self.is_traced {
+                    eprintln!("{:>9}   -> {action:?}", self.now);
+                }
+                next = next.or(self.carry_out(action));
+            }
+        }
+        assert!(
+            self.has_exited || self.proxy.deadline().is_none_or(|at| at > now),
+            "the loop would spin"
+        );
+    }
+
+    fn succeeded(&self, id: u64) -> bool {
+        self.answer(id)
+            .is_some_and(|answer| answer["result"].is_object())
+    }
+
+    fn touch(&mut self, file: &str, delay: Time) {
+        self.unreported.push(file.to_owned());
+        self.plan(delay, Happening::ReportChanges);
+    }
+
+    fn report_changes(&mut self) {
+        if !self.unreported.is_empty() {
+            self.stamp += 1;
+            let files = std::mem::take(&mut self.unreported);
+            self.feed(Event::CodeChanged {
+                code_stamp: self.stamp,
+                files,
+            });
+        }
+    }
+
+    fn plan(&mut self, after: Time, happening: Happening) {
+        self.happenings += 1;
+        assert!(self.happenings < 100_000, "something goes round for ever");
+        self.agenda
+            .insert((self.now + after, self.happenings), happening);
+    }
+
+    fn carry_out(&mut self, action: Action) -> Option<Event> {
+        match action {
+            Action::Route(Output::ToClient(line)) => self
+                .oracle
+                .on_line_to_client(self.now, line.parse().unwrap()),
+            Action::Route(Output::ToChild(child, line)) => {
+                let wait = self.processes[&child].reads_from.saturating_sub(self.now);
+                self.plan(wait, Happening::Read(child, line.parse().unwrap()));
+            }
+            Action::Route(Output::Stray(text) | Output::Warning(text)) | Action::Log(text) => {
+                self.log.push(text)
+            }
+            Action::Build(child) => {
+                assert!(
+                    self.processes
+                        .values()
+                        .all(|process| process.server.is_some()),
+                    "two builds overlap"
+                );
+                self.start(child, None, self.disk, self.disk.build_time);
+            }
+            Action::Spawn(child) => {
+                let code = if self.builds {
+                    self.built.expect("a start came before any build")
+                } else {
+                    self.disk
+                };
+                self.starts += 1;
+                self.start(child, Some(Server::new(code)), code, code.start_time);
+            }
+            Action::Stop(child, manner) => self.stop(child, manner),
+            Action::ListJobs { child_pid } => {
+                let server = self.processes[&Generation(child_pid.into())]
+                    .server
+                    .as_ref()
+                    .unwrap();
+                return Some(Event::JobsListed(Vec::from_iter(
+                    (self.now < server.job_until).then(|| "export".to_owned()),
+                )));
+            }
+            Action::Record(status) => self.status = status,
+            Action::Reply(Ticket(ticket), outcome) => {
+                let (is_forced, reply) = &mut self.tickets[ticket as usize];
+                self.oracle.forcing -= usize::from(*is_forced);
+                assert_eq!(reply.replace(outcome), None, "a command got two replies");
+            }
+            Action::Exit => self.has_exited = true,
+        }
+        None
+    }
+
+    fn start(&mut self, child: Generation, server: Option<Server>, code: Code, takes: Time) {
+        let reads_from = self.now + takes;
+        let process = Process {
+            server,
+            code,
+            reads_from,
+            has_exited: false,
+            is_stopped: false,
+            has_port: false,
+        };
+        self.processes.insert(child, process);
+        self.plan(
+            0,
+            Happening::Event(Event::Spawned {
+                child,
+                pid: child.0 as u32,
+            }),
+        );
+        self.plan(takes, Happening::Boot(child));
+    }
+
+    fn stop(&mut self, child: Generation, manner: Manner) {
+        let process = self.processes.get_mut(&child).unwrap();
+        assert!(
+            !std::mem::replace(&mut process.is_stopped, true),
+            "{child:?} was stopped twice"
+        );
+        if let Some(server) = process.server.as_ref().filter(|_| !process.has_exited) {
+            self.oracle
+                .on_stop(self.now, child, self.now < server.job_until);
+        }
+        // Some linger, and go on writing, until they are killed.
+        let lingers = manner == Manner::Gently && child.0.is_multiple_of(3);
+        self.plan(if lingers { 5000 } else { 3 }, Happening::Gone(child));
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        let is_alive = |child| {
+            self.processes
+                .get(&child)
+                .is_some_and(|process: &Process| !process.has_exited)
+        };
+        match happening {
+            Happening::Event(event) => self.feed(event),
+            Happening::ReportChanges => self.report_changes(),
+            Happening::Gone(child) => {
+                self.exit(child, false, "terminated");
+                self.processes.remove(&child);
+                self.feed(Event::Gone(child));
+            }
+            Happening::Boot(child) if is_alive(child) => self.boot(child),
+            Happening::Read(child, message) if is_alive(child) => self.read(child, &message),
+            Happening::Say(child, message) if is_alive(child) => {
+                self.feed(Event::FromChild(child, frame(message)))
+            }
+            Happening::Boot(_) | Happening::Read(..) | Happening::Say(..) => {}
+        }
+    }
+
+    fn boot(&mut self, child: Generation) {
+        let is_port_taken = self.processes.values().any(|process| process.has_port);
+        let process = self.processes.get_mut(&child).unwrap();
+        let code = process.code;
+        if process.is_stopped {
+            return;
+        }
+        if process.server.is_none() {
+            let success = code.flaw != Some(Flaw::FailsToBuild);
+            self.built = Some(code).filter(|_| success).or(self.built);
+            return self.exit(child, success, "build output");
+        }
+        process.has_port = code.holds_port && !is_port_taken;
+        if code.writes_own_file {
+            self.touch("generated.js", 0);
+        }
+        if matches!(code.flaw, Some(Flaw::Exits | Flaw::FailsToBuild)) {
+            self.exit(child, false, "Traceback: broken");
+        } else if code.holds_port && is_port_taken {
+            self.exit(child, false, "Address already in use");
+        }
+    }
+
+    fn read(&mut self, child: Generation, message: &Value) {
+        let server = self
+            .processes
+            .get_mut(&child)
+            .and_then(|process| process.server.as_mut())
+            .unwrap();
+        if server.code.flaw == Some(Flaw::Hangs) {
+            return;
+        }
+        for effect in server.receive(self.now, message) {
+            match effect {
+                Effect::Say { after, message } => self.plan(after, Happening::Say(child, message)),
+                Effect::Run(id) => self.oracle.on_run(&id, child),
+                Effect::Exit => self.exit(child, false, "Traceback: crashed"),
+            }
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "at {} ms, {:#?}\nlog: {:#?}",
+                self.now, self.status, self.log
+            );
+        }
+    }
+}
+
+fn frame(mut message: Value) -> Frame {
+    message["jsonrpc"] = "2.0".into();
+    Frame::Line(format!("{message}\n").into_bytes())
+}
