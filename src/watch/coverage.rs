@@ -86,6 +86,11 @@ fn notes(scope: &Scope) -> Vec<String> {
         let note = "the command names no local code, so nothing is watched; name it with --watch";
         notes.push(note.to_owned());
     }
+    if scope.runs_cached_copy {
+        let note = "the command runs a cached copy of the project, which edits do not reach; \
+                    add `--with-editable .` to uvx, or use `uv run`";
+        notes.push(note.to_owned());
+    }
     if let Build::Elsewhere { output, .. } = &scope.build {
         let output = scope.display(output);
         notes.push(format!(

@@ -31,6 +31,8 @@ pub(super) struct Launch {
     /// Where that build says that it writes.
     pub(super) outputs: Vec<PathBuf>,
     pub(super) writes_lock_file: bool,
+    /// It runs a copy of the project that it made once and keeps, as `uvx --from .` does.
+    pub(super) runs_cached_copy: bool,
 }
 
 #[derive(Debug)]

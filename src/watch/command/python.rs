@@ -72,6 +72,8 @@ impl Reader {
             self.launch.project = project::has_manifest(&folder).then_some(folder);
             // setuptools copies the package into `build/` on the way.
             self.launch.builds = self.launch.project.is_some();
+            self.launch.runs_cached_copy =
+                self.launch.builds && !args.has("--with-editable --editable --no-cache -n");
         }
         if launchers::find(args.peek().as_ref()).is_some() {
             self.command(args.rest);

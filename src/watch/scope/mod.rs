@@ -42,6 +42,8 @@ pub(crate) struct Scope {
     pub(super) build: Build,
     /// Starting the server brings its lock file up to date, as `uv run` and `cargo run` do.
     pub(super) writes_lock_file: bool,
+    /// A restart runs the code as it was when the manifest last changed.
+    pub(super) runs_cached_copy: bool,
     pub(super) ignore: Vec<String>,
     pub(super) extensions: Vec<String>,
     pub(super) poll: Option<Duration>,
@@ -152,6 +154,7 @@ impl Scope {
     fn cover(&mut self, mut launch: Launch, options: &WatchOptions) {
         let builds = options.build.is_some() || launch.builds;
         self.writes_lock_file = launch.writes_lock_file || options.build.is_some();
+        self.runs_cached_copy = launch.runs_cached_copy && options.build.is_none();
         self.files = std::mem::take(&mut launch.files);
         let project = self.project_of(&launch, builds);
         if let Some(project) = &project {

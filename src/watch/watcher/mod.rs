@@ -232,7 +232,13 @@ impl Watcher {
         let mut events = Vec::new();
         if !self.tree.changes.is_empty() {
             self.needs_review = true;
-            events.extend(self.changed());
+            let changed = self.changed();
+            events.extend(
+                changed
+                    .as_ref()
+                    .and_then(|changed| self.left_out_of_copy(changed)),
+            );
+            events.extend(changed);
         }
         if self.needs_review && self.tree.is_done(Pass::First) {
             self.needs_review = false;
@@ -260,6 +266,21 @@ impl Watcher {
                 .map(|change| self.tree.scope().display(&change.path))
                 .collect(),
         })
+    }
+
+    /// A reload cannot bring a source into a cached copy, so callers have to be told.
+    fn left_out_of_copy(&self, changed: &WatchEvent) -> Option<WatchEvent> {
+        let WatchEvent::Changed { files, .. } = changed else {
+            return None;
+        };
+        if !self.tree.scope().runs_cached_copy {
+            return None;
+        }
+        if files.iter().any(|file| file == "pyproject.toml") {
+            return Some(WatchEvent::Unbuilt(None));
+        }
+        let source = files.iter().find(|file| file.ends_with(".py"))?;
+        Some(WatchEvent::Unbuilt(Some(source.clone())))
     }
 
     /// `uv run` and `cargo run` write the lock file as they start, if it is missing or the

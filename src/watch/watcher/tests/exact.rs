@@ -284,6 +284,31 @@ async fn a_build_output_triggers_in_place_of_its_sources() {
 }
 
 #[tokio::test]
+async fn an_edit_that_a_cached_copy_misses_is_told() {
+    let mut watched = Watched::exact("pyproject.toml", "uvx --from . serve", &plain());
+    assert!(
+        watched
+            .watcher
+            .current_coverage()
+            .note
+            .unwrap()
+            .contains("--with-editable")
+    );
+    watched.scratch.write("a.py", "new");
+    assert_eq!(watched.unbuilt(), Some(Some("a.py".to_owned())));
+    watched.scratch.write("pyproject.toml", "new");
+    assert_eq!(watched.unbuilt(), Some(None));
+
+    let mut watched = Watched::exact(
+        "pyproject.toml",
+        "uvx --with-editable . --from . serve",
+        &plain(),
+    );
+    watched.scratch.write("a.py", "new");
+    assert_eq!(watched.unbuilt(), None);
+}
+
+#[tokio::test]
 async fn with_a_build_its_output_never_triggers() {
     let options = WatchOptions {
         build: Some("tsc".to_owned()),
