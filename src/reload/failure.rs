@@ -97,7 +97,9 @@ impl ReloadProxy {
             .attempt
             .as_ref()
             .and_then(|attempt| attempt.child.as_ref());
-        candidate.is_some_and(|child| child.overlapped && child.output.shows_busy_resource())
+        candidate.is_some_and(|child| {
+            child.overlapped_at.is_some() && child.output.shows_busy_resource()
+        })
     }
 
     fn retry_alone(&mut self) {
@@ -148,7 +150,10 @@ impl ReloadProxy {
         };
         let cause = child.output.explain(&format!("the server crashed ({how})"));
         self.router.drop_serving(&cause);
-        let was_crowded_out = child.overlapped && child.output.shows_busy_resource();
+        // Some servers answer their handshake before they bind. Much later, it is another matter.
+        let is_young = |started| self.clock.now() - started < self.settings.start_timeout;
+        let was_crowded_out =
+            child.overlapped_at.is_some_and(is_young) && child.output.shows_busy_resource();
         self.crash = Some(Crash {
             how: how.to_owned(),
             was_crowded_out,

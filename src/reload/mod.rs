@@ -94,8 +94,8 @@ struct Child {
     pid: Option<u32>,
     stamp: u64,
     output: Tail,
-    /// It started while another server was alive, which may hold its port or lock.
-    overlapped: bool,
+    /// When it started, if another server was alive then, which may hold its port or lock.
+    overlapped_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -30,10 +30,10 @@ impl ReloadProxy {
         self.status.state = match self.phase() {
             _ if blocker.is_some() => "waiting",
             Some(Phase::AwaitingBuild | Phase::Building { .. }) => "building",
-            Some(_) => "starting",
-            None if self.serving.is_none() => "down",
-            None if staleness.is_some() => "stale",
-            None => "serving",
+            _ if self.reload_pending() => "starting",
+            _ if self.serving.is_none() => "down",
+            _ if staleness.is_some() => "stale",
+            _ => "serving",
         };
         self.router.set_staleness(staleness);
 

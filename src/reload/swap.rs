@@ -215,7 +215,7 @@ impl ReloadProxy {
     }
 
     fn spawn(&mut self, role: Role, phase: Phase) {
-        let overlapped = self.serving.is_some() || self.is_stopping(Role::Server);
+        let overlaps = self.serving.is_some() || self.is_stopping(Role::Server);
         let Some(attempt) = &mut self.attempt else {
             return;
         };
@@ -228,7 +228,7 @@ impl ReloadProxy {
             pid: None,
             stamp: attempt.stamp,
             output: Tail::default(),
-            overlapped,
+            overlapped_at: overlaps.then_some(self.clock.now()),
         });
         match role {
             Role::Build => self.act(Action::Build(generation)),

@@ -319,7 +319,12 @@ impl Router {
         // Replacing bad bytes would pass off a damaged message as the server's.
         let is_intact =
             |line: &String| !matches!(flaw, Flaw::NotUtf8(_)) || !line.contains('\u{fffd}');
-        for message in glued_messages(&text) {
+        let glued = glued_messages(&text);
+        // A print of a request, which servers often log, is no damaged answer to it.
+        let is_print = glued
+            .iter()
+            .any(|message| matches!(message, Message::Request(_)));
+        for message in glued {
             let is_recovered = match &message {
                 Message::Response(Response { line, id, .. }) => id.is_some() && is_intact(line),
                 Message::Notification(notification) => notification.method == ACKNOWLEDGED,
@@ -333,7 +338,7 @@ impl Router {
                 self.on_child_message(now, child, message);
             }
         }
-        if !matches!(flaw, Flaw::NotJsonRpc) {
+        if !is_print && !matches!(flaw, Flaw::NotJsonRpc) {
             self.fail_child_line(now, child, Remains::of(&text), &flaw.to_string());
         }
         self.out.stray(text);
@@ -348,7 +353,7 @@ impl Router {
             let message = format!("mcp-reload could not pass on this request: {cause}");
             self.out
                 .child(child, compose::error(Some(&id), INTERNAL_ERROR, &message));
-        } else if remains.is_response {
+        } else {
             let message = format!("mcp-reload could not pass on the server's answer: {cause}");
             let line = compose::error(Some(&id), INTERNAL_ERROR, &message);
             self.on_answer(

@@ -14,6 +14,9 @@ use crate::wire::{
     Flaw, Frame, Id, Message, Notification, Remains, Request, Response, Unreadable, json,
 };
 
+const QUEUE_FULL: &str = "mcp-reload: the queue is full, as the server is not keeping up with its input; \
+                          wait for answers before sending more, or run `mcp-reload restart --force`";
+
 /// The circumstances in which a line comes.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
@@ -103,18 +106,15 @@ impl Router {
         format!("it is longer than {limit}; raise mcp-reload's --max-message to pass it")
     }
 
-    fn on_client_request(&mut self, mut request: Request, arrival: Arrival) -> Option<Signal> {
-        if let Some((code, refusal)) = self.refusal(&request.id, arrival) {
+    fn on_client_request(&mut self, request: Request, arrival: Arrival) -> Option<Signal> {
+        if self.is_in_use(&request.id) {
+            let refusal = "mcp-reload: a request with this id is still open; use a new id";
             self.out
-                .client(compose::error(Some(&request.id), code, refusal));
+                .client(compose::error(Some(&request.id), INVALID_REQUEST, refusal));
             return None;
         }
         self.session.observe(&request);
-        match request.method.as_str() {
-            "ping" => return self.on_ping(arrival.now, request),
-            "subscriptions/listen" => return self.on_listen(request),
-            _ => {}
-        }
+        // What needs no child comes first: it is the way out when a child has stopped reading.
         match self.own_tool(&request) {
             Some(OwnTool::Status) => {
                 let tools = own_tools::flag(&request, "tools");
@@ -130,9 +130,23 @@ impl Router {
                     force,
                 });
             }
-            Some(OwnTool::Call) => request = self.unwrap_call(request)?,
-            None => {}
+            _ if request.method == "ping" => self.on_ping(request, arrival),
+            _ if self.is_full(arrival) => self.out.client(compose::error(
+                Some(&request.id),
+                INTERNAL_ERROR,
+                QUEUE_FULL,
+            )),
+            _ if request.method == "subscriptions/listen" => self.on_listen(request),
+            Some(OwnTool::Call) => {
+                let inner = self.unwrap_call(request)?;
+                return self.hold_request(inner, arrival);
+            }
+            None => return self.hold_request(request, arrival),
         }
+        None
+    }
+
+    fn hold_request(&mut self, request: Request, arrival: Arrival) -> Option<Signal> {
         let is_list = List::named(&request.method).is_some();
         let demand = Signal::Demand {
             is_tool_call: request.method == "tools/call",
@@ -145,20 +159,11 @@ impl Router {
         (!is_list).then_some(demand)
     }
 
-    fn refusal(&self, id: &Id, arrival: Arrival) -> Option<(i64, &'static str)> {
-        let is_in_use = self.held.contains(id)
+    fn is_in_use(&self, id: &Id) -> bool {
+        self.held.contains(id)
             || self.callers.contains(id)
             || self.session.listens.contains_key(id)
-            || self.links.iter().any(|link| link.is_pending(id));
-        if is_in_use {
-            return Some((
-                INVALID_REQUEST,
-                "mcp-reload: a request with this id is still open; use a new id",
-            ));
-        }
-        let full = "mcp-reload: the queue is full, as the server is not keeping up with its input; \
-                    wait for answers before sending more, or run `mcp-reload restart --force`";
-        self.is_full(arrival).then_some((INTERNAL_ERROR, full))
+            || self.links.iter().any(|link| link.is_pending(id))
     }
 
     fn is_full(&self, arrival: Arrival) -> bool {
@@ -167,21 +172,25 @@ impl Router {
             .iter()
             .map(|link| link.work.len() + link.asides.len())
             .sum();
-        let open = pending + self.callers.len() + self.session.listens.len();
+        let open = pending + self.session.listens.len();
         self.held.bytes() + arrival.backlog + open * OVERHEAD >= QUEUE_LIMIT
     }
 
-    fn on_ping(&mut self, now: Instant, ping: Request) -> Option<Signal> {
-        match &self.links.serving {
-            Some(link) => self.forward(now, link.generation, ping, false),
+    fn on_ping(&mut self, ping: Request, arrival: Arrival) {
+        match self
+            .links
+            .serving
+            .as_ref()
+            .filter(|_| !self.is_full(arrival))
+        {
+            Some(link) => self.forward(arrival.now, link.generation, ping, false),
             None => self
                 .out
                 .client(compose::result(&ping.id, ping.era(), serde_json::json!({}))),
         }
-        None
     }
 
-    fn on_listen(&mut self, listen: Request) -> Option<Signal> {
+    fn on_listen(&mut self, listen: Request) {
         for link in self.links.iter().filter(|link| link.is_in_session) {
             self.out.child(link.generation, listen.line.clone());
         }
@@ -189,7 +198,6 @@ impl Router {
         if self.links.serving.is_none() {
             self.out.client_all(self.session.acknowledge_listens());
         }
-        None
     }
 
     fn own_tool(&self, request: &Request) -> Option<OwnTool> {

@@ -23,6 +23,10 @@ pub(crate) struct Remains {
 
 impl Remains {
     pub(crate) fn of(line: &str) -> Self {
+        // A stray print may have run into the line's start.
+        let line = trailing_object(line)
+            .filter(|_| !line.starts_with('{'))
+            .unwrap_or(line);
         Self::of_ends(
             line,
             &line[line.ceil_char_boundary(line.len().saturating_sub(EDGE))..],
@@ -31,10 +35,7 @@ impl Remains {
 
     pub(super) fn of_ends(head: &str, tail: &str) -> Self {
         let mut remains = Self::default();
-        let head = head.trim_start_matches('\u{feff}').trim_start();
-        if !head.starts_with('{') {
-            return remains;
-        }
+        let head = head.trim_start_matches('\u{feff}');
         // The error is expected: the members before it have been noted.
         let _ = serde_json::Deserializer::from_str(head).deserialize_map(&mut remains);
         // What follows a comma is an object's end only if that comma is at the top level.

@@ -124,7 +124,14 @@ fn only_a_top_level_id_is_salvaged() {
         Some(Id::Integer(4))
     );
     assert_eq!(id(r#"{"jsonrpc":"2.0","params":{"x":NaN,"id":9}}"#), None);
-    assert_eq!(id(r#"got {"jsonrpc":"2.0","id":4,"result":NaN}"#), None);
+    assert_eq!(
+        id(r#"loading...{"jsonrpc":"2.0","id":4,"result":NaN}"#),
+        Some(Id::Integer(4))
+    );
+    assert_eq!(
+        id(r#"of a line that a print cut in two"}]},"jsonrpc":"2.0","id":4}"#),
+        Some(Id::Integer(4))
+    );
 }
 
 #[test]

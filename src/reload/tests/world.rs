@@ -203,13 +203,24 @@ impl World {
             return;
         };
         (process.has_exited, process.has_port) = (true, false);
+        // Some die in time for the proxy's writes to fail; the others' input is lost in the pipe.
+        let unread = self
+            .agenda
+            .values()
+            .filter_map(|happening| match happening {
+                Happening::Read(reader, line) if *reader == child && child.0.is_multiple_of(2) => {
+                    Some(format!("{line}\n"))
+                }
+                _ => None,
+            });
+        let unsent = unread.collect();
         self.feed(Event::Printed(child, last_words.into()));
         self.feed(Event::Exited(
             child,
             Exit {
                 success,
                 how: "exit status 1".to_owned(),
-                unsent: Vec::new(),
+                unsent,
             },
         ));
     }
