@@ -54,7 +54,6 @@ fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
         .child_stamp
         .map(|stamp| format!(" (running code as of {} ago)", age(stamp)))
         .unwrap_or_default();
-    let unbuilt = proxy.unbuilt_source.as_ref();
     let rows = [
         (
             "pids",
@@ -63,12 +62,7 @@ fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
         ("reloads", Some(format!("{}{age}", proxy.reloads))),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
         ("waiting on", proxy.waiting_on.clone()),
-        (
-            "not built",
-            unbuilt.map(|source| {
-                format!("{source} is newer than what runs; build it, or use --build")
-            }),
-        ),
+        ("not built", proxy.unbuilt.clone()),
         ("last error", proxy.last_error.clone()),
     ];
     for (mut label, text) in rows {

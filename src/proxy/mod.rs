@@ -259,7 +259,9 @@ impl Proxy {
                 WatchEvent::Changed { code_stamp, files } => {
                     Event::CodeChanged { code_stamp, files }
                 }
-                WatchEvent::Unbuilt(source) => Event::Unbuilt(source),
+                WatchEvent::Unbuilt(source) => {
+                    Event::Unbuilt(source.map(|source| self.watcher.explain_unbuilt(&source)))
+                }
                 WatchEvent::Coverage(coverage) => {
                     Event::Watching(self.recorder.on_coverage(coverage))
                 }

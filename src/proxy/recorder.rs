@@ -84,7 +84,7 @@ impl Recorder {
             waiting_on,
             last_error,
             errors,
-            unbuilt_source,
+            unbuilt,
             tool_changes,
         } = status;
         self.state = ProxyState {
@@ -95,7 +95,7 @@ impl Recorder {
             waiting_on,
             last_error,
             errors,
-            unbuilt_source,
+            unbuilt,
             tool_changes: tool_changes.map(|(reload, details)| ToolChanges { reload, details }),
             ..std::mem::take(&mut self.state)
         };

@@ -45,7 +45,7 @@ pub(crate) enum Event {
         code_stamp: u64,
         files: Vec<String>,
     },
-    /// A source that is newer than the build output that runs, if there is one.
+    /// Why a saved source is not part of what runs, if there is such a source.
     Unbuilt(Option<String>),
     /// What is watched, in words.
     Watching(String),

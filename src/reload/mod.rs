@@ -206,7 +206,7 @@ impl ReloadProxy {
             Event::Exited(child, exit) => self.on_exit(child, exit),
             Event::Gone(child) => drop(self.stopping.remove(&child)),
             Event::CodeChanged { code_stamp, files } => self.on_code_changed(code_stamp, files),
-            Event::Unbuilt(source) => self.status.unbuilt_source = source,
+            Event::Unbuilt(why) => self.status.unbuilt = why,
             Event::Watching(description) => self.watching = description,
             Event::JobsListed(jobs) => self.job_files = Some(jobs),
             Event::Restart { ticket, force } => self.on_reload_asked(Asker::Command(ticket), force),

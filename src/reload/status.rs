@@ -19,7 +19,7 @@ pub(crate) struct Status {
     pub(crate) last_error: Option<String>,
     /// How many failures and crashes there have been, which tells a new `last_error` from an old one.
     pub(crate) errors: u64,
-    pub(crate) unbuilt_source: Option<String>,
+    pub(crate) unbuilt: Option<String>,
     /// The last reload that changed any tool definition, and how.
     pub(crate) tool_changes: Option<(u64, String)>,
 }
@@ -56,8 +56,7 @@ impl ReloadProxy {
     /// The answer of `reload_status`.
     pub(super) fn report(&self, with_tools: bool) -> String {
         let status = &self.status;
-        let is_latest =
-            status.child_stamp == Some(self.code_stamp) && status.unbuilt_source.is_none();
+        let is_latest = status.child_stamp == Some(self.code_stamp) && status.unbuilt.is_none();
         let mut report = json!({
             "state": status.state,
             "runsLatestCode": is_latest && self.serving.is_some(),
@@ -65,7 +64,7 @@ impl ReloadProxy {
             "reloads": status.reloads,
             "waitingOn": status.waiting_on,
             "lastError": status.last_error,
-            "unbuiltSource": status.unbuilt_source,
+            "unbuilt": status.unbuilt,
             "watching": self.watching,
             "recentStderr": self.recent_stderr.excerpt(),
         })
@@ -82,7 +81,7 @@ impl ReloadProxy {
 
     fn staleness(&self, blocker: Option<&Blocker>) -> Option<Staleness> {
         if self.serving.as_ref()?.stamp >= self.code_stamp {
-            return self.status.unbuilt_source.clone().map(Staleness::Unbuilt);
+            return self.status.unbuilt.clone().map(Staleness::Unbuilt);
         }
         Some(match (blocker, &self.failure, self.loops.any_looping()) {
             (Some(Blocker::Lasting(work)), _, _) => Staleness::Waiting(work.clone()),

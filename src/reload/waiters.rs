@@ -122,9 +122,11 @@ impl ReloadProxy {
             || headline.to_owned(),
             |tools| format!("{headline}\n{tools}"),
         );
-        let unbuilt = self.status.unbuilt_source.as_ref().map(|source| {
-            format!("\nIt still runs older code: {source} is newer than the build output. Run the build, or use --build.")
-        });
+        let unbuilt = self
+            .status
+            .unbuilt
+            .as_ref()
+            .map(|why| format!("\nIt still runs older code: {why}."));
         let unbuilt = unbuilt.unwrap_or_default();
         for asker in self.take_askers(stamp) {
             let Asker::Tool(caller) = asker else {

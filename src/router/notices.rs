@@ -14,7 +14,7 @@ pub(crate) enum Staleness {
     Waiting(String),
     /// The reload is about to start, or is under way.
     Reloading,
-    /// This source is newer than the build output that runs.
+    /// What runs is made from the sources, and has not been made again; this says how to.
     Unbuilt(String),
     /// This file changes with every start, so it is not reloaded for unasked.
     Looping(String),
@@ -104,10 +104,7 @@ impl Notices {
             Staleness::Reloading => {
                 format!("{lead}: the reload is still under way. Use {reload} to wait for it.")
             }
-            Staleness::Unbuilt(source) => format!(
-                "{lead}: {source} is newer than the build output that the server runs. Run the build, or give \
-                 mcp-reload `--build CMD` to have it run on each save; {reload} alone does not build."
-            ),
+            Staleness::Unbuilt(why) => format!("{lead}: {why}; {reload} alone will not help."),
             Staleness::Looping(file) => format!(
                 "{file} changed during several starts in a row, so it now reloads the server only when a request \
                  comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."

@@ -27,7 +27,7 @@ pub(crate) struct ProxyState {
     pub(crate) state: String,
     pub(crate) errors: u64,
     pub(crate) tool_changes: Option<ToolChanges>,
-    pub(crate) unbuilt_source: Option<String>,
+    pub(crate) unbuilt: Option<String>,
     pub(crate) watching: Option<Coverage>,
     /// The pids above the process, nearest first, by which the hook knows its own client's.
     pub(crate) ancestors: Vec<u32>,
@@ -114,4 +114,28 @@ pub(crate) fn read_live_states() -> Vec<ProxyState> {
 /// A scope is a private structure: one that another release wrote must not cost the whole record.
 fn or_none<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Scope>, D::Error> {
     Ok(serde_json::from_value(serde_json::Value::deserialize(value)?).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn format_version_1_opens_whole() {
+        let stored = json!({
+            "version": 1, "name": "weather", "proxyPid": 4100, "childPid": 4188,
+            "childStamp": 1_798_200_000_000_u64, "reloads": 3, "waitingOn": "job export",
+            "lastError": "boom", "state": "waiting",
+            "watching": {"roots": ["/p"], "files": 2, "freshness": "exact", "note": null},
+        });
+        let mut newer = stored.clone();
+        newer["addedLater"] = json!([1]);
+        newer["scope"] = json!({"of": "another release"});
+        let read: Value = json!(serde_json::from_value::<ProxyState>(newer).unwrap());
+        for (key, value) in stored.as_object().unwrap() {
+            assert_eq!(&read[key], value, "{key}");
+        }
+    }
 }

@@ -10,6 +10,8 @@ use super::scope::{Build, RootKind, Scope};
 use super::tree::Tree;
 
 const EXACT: &str = "exact";
+pub(super) const CACHED_COPY: &str = "the command runs a cached copy of the project, which edits do \
+                                      not reach; add `--with-editable .` to uvx, or use `uv run`";
 
 /// What is watched, and how well.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,9 +89,7 @@ fn notes(scope: &Scope) -> Vec<String> {
         notes.push(note.to_owned());
     }
     if scope.runs_cached_copy {
-        let note = "the command runs a cached copy of the project, which edits do not reach; \
-                    add `--with-editable .` to uvx, or use `uv run`";
-        notes.push(note.to_owned());
+        notes.push(CACHED_COPY.to_owned());
     }
     if let Build::Elsewhere { output, .. } = &scope.build {
         let output = scope.display(output);

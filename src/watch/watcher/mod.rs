@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::coverage::Coverage;
+use super::coverage::{CACHED_COPY, Coverage};
 use super::events::Events;
 use super::kinds::{self, LOCK_FILES, MANIFESTS};
 use super::rules::Role;
@@ -135,6 +135,17 @@ impl Watcher {
                 return events;
             }
         }
+    }
+
+    /// The cause and the way out, for the source of a [`WatchEvent::Unbuilt`].
+    pub(crate) fn explain_unbuilt(&self, source: &str) -> String {
+        if self.tree.scope().runs_cached_copy {
+            return format!("{source} has changed, but {CACHED_COPY}");
+        }
+        format!(
+            "{source} is newer than the build output that runs. Run the build, or give mcp-reload \
+             `--build CMD` to have it run on each save"
+        )
     }
 
     fn is_exact(&self) -> bool {
