@@ -87,7 +87,10 @@ async fn follow(run: &Run, wait: Wait, limit: Duration) -> End {
             if let Some(ending) = &state.ending {
                 return End::Over(ending.clone());
             }
-            wait.step(&state.evidence, now)
+            match state.exiting {
+                true => Step::Pause(None),
+                false => wait.step(&state.evidence, now),
+            }
         };
         let wake = match step {
             Step::Done(verdict) => return End::Verdict(verdict),
@@ -232,7 +235,7 @@ fn describe_ending(ending: &Ending) -> (Status, String, Option<String>) {
 /// Says which check is not met, since a wait that ends without a word cannot be mended.
 fn describe_timeout(run: &Run, rebuild: bool) -> (Status, String, Option<String>) {
     let evidence = &run.state().evidence;
-    let (own, foreign) = probe::ports(run);
+    let own = probe::ports(run);
     let unanswered = evidence.checks.start_probe.as_ref();
     let reason = match (
         evidence.missing_pattern(),
@@ -240,7 +243,7 @@ fn describe_timeout(run: &Run, rebuild: bool) -> (Status, String, Option<String>
     ) {
         _ if rebuild => "Nothing since that cursor shows a finished rebuild".to_owned(),
         (Some(pattern), _) => format!("No line has matched /{pattern}/"),
-        (_, Some(Some(port))) if !own.contains(&port) && foreign.contains(&port) => format!(
+        (_, Some(Some(port))) if !own.contains(&port) && probe::is_taken(port) => format!(
             "Port {port} is held by a process that this run did not start \
              (for a container, use ready.pattern)"
         ),

@@ -45,6 +45,8 @@ pub(super) struct State {
     pub(super) ending: Option<Ending>,
     /// The command has exited with status 0, and left something running.
     pub(super) detached: bool,
+    /// The command has ended, and its last output is being read before `ending` is set.
+    pub(super) exiting: bool,
     gone: bool,
 }
 
@@ -62,7 +64,7 @@ impl Run {
     /// Starts `process`, numbering its log lines from `cursor`.
     pub(super) fn start(name: &str, process: &Process, cursor: u64) -> Arc<Self> {
         let checks = Checks::of(process);
-        let tree = Tree::spawn(command(process), Reach::Detached);
+        let tree = Tree::spawn(command(process, &checks), Reach::Detached);
         let mut state = State::new(checks, Instant::now(), cursor);
         if let Ok(tree) = &tree {
             let frameworks = &state.evidence.checks.frameworks;
@@ -149,6 +151,7 @@ impl Run {
             _ = kill_at.wait_for(Option::is_some) => None,
         };
         if let Some(exit) = exit {
+            self.update(|state| state.exiting = true);
             drain(&mut readers).await;
             self.update(|state| state.log.push(Source::Exit, &format!("Ended with {exit}")));
             self.end(Ending::Exited(exit), GRACE);
@@ -232,6 +235,7 @@ impl State {
             evidence: Evidence::new(checks, started),
             ending: None,
             detached: false,
+            exiting: false,
             gone: false,
         }
     }
@@ -255,13 +259,14 @@ async fn drain(readers: &mut JoinSet<()>) {
     let _ = timeout(LAST_OUTPUT, ended).await;
 }
 
-fn command(process: &Process) -> Command {
+fn command(process: &Process, checks: &Checks) -> Command {
     let mut command = Command::new(&process.command);
     command
         .args(&process.args)
         .current_dir(&process.cwd)
         // Python holds back its ready line when its output is a pipe.
         .env("PYTHONUNBUFFERED", "1")
+        .envs(checks.env.iter().copied())
         .envs(process.env.iter().map(|(name, value)| (name, value)))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

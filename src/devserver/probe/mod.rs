@@ -5,7 +5,7 @@
 mod page;
 mod sockets;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,9 @@ use super::ready::{Answer, Probe, Target};
 use super::run::Run;
 
 /// No event tells of a new socket, so the list is read this often.
-const POLL: Duration = Duration::from_millis(15);
+const POLL: Duration = Duration::from_millis(10);
+/// While a request to the announced socket is under way, there is little to look for.
+const SLOW_POLL: Duration = Duration::from_millis(250);
 /// After a request that got no usable answer.
 const RETRY: Duration = Duration::from_millis(30);
 /// How long a port that the run has not announced is left alone, for the banner to name the real one.
@@ -32,7 +34,9 @@ pub(super) async fn until_answered(run: &Run, probe: Probe) -> Answer {
     let began = Instant::now();
     loop {
         let now = Instant::now();
-        for (target, socket_id) in targets(run, probe.port) {
+        let targets = targets(run, probe.port);
+        let announced = targets.iter().any(|(target, _)| target.announced);
+        for (target, socket_id) in targets {
             let age = now - *first_seen.entry(target.socket).or_insert(now);
             let known = run
                 .state()
@@ -49,7 +53,10 @@ pub(super) async fn until_answered(run: &Run, probe: Probe) -> Answer {
             }
         }
         // On a machine where the lists are slow to read, they are read less often.
-        let pause = POLL.max(now.elapsed() * 3);
+        let pause = match announced && !requests.is_empty() {
+            true => SLOW_POLL,
+            false => POLL.max(now.elapsed() * 2),
+        };
         tokio::select! {
             Some(Ok((socket, answer))) = requests.join_next() => match answer {
                 Some(answer) => return answer,
@@ -74,22 +81,22 @@ pub(super) fn announced_url(run: &Run) -> Option<String> {
         .map(|target| target.url())
 }
 
-/// The ports that `run` listens on, and those that other processes do.
-pub(super) fn ports(run: &Run) -> (Vec<u16>, Vec<u16>) {
-    let listeners = sockets::listening(&run.pids());
-    let ports = |owned| {
-        let chosen = listeners.iter().filter(|listener| listener.owned == owned);
-        let mut ports: Vec<_> = chosen.map(|listener| listener.address.port()).collect();
-        ports.sort_unstable();
-        ports.dedup();
-        ports
-    };
-    (ports(true), ports(false))
+/// The ports that `run` listens on.
+pub(super) fn ports(run: &Run) -> Vec<u16> {
+    let listeners = sockets::held_by(&run.pids()).into_iter();
+    let ports = BTreeSet::from_iter(listeners.map(|listener| listener.address.port()));
+    ports.into_iter().collect()
+}
+
+/// Whether any process listens on `port`.
+pub(super) fn is_taken(port: u16) -> bool {
+    sockets::all()
+        .iter()
+        .any(|listener| listener.address.port() == port)
 }
 
 fn targets(run: &Run, port: Option<u16>) -> Vec<(Target, u64)> {
-    let mut listeners = sockets::listening(&run.pids());
-    listeners.retain(|listener| listener.owned);
+    let listeners = sockets::held_by(&run.pids());
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
     let evidence = &run.state().evidence;
     let targets = evidence

@@ -49,6 +49,8 @@ pub(in crate::devserver) struct Evidence {
     pub(in crate::devserver) started: Instant,
     /// The required patterns that no line has matched yet.
     pub(super) missing: Vec<Regex>,
+    /// When the last of the others was matched.
+    pub(super) matched: Option<Instant>,
     pub(super) trouble: Option<Trouble>,
     /// The number and time of the line that last told of a good build, unless one is under way.
     pub(super) built: Option<(u64, Instant)>,
@@ -66,6 +68,7 @@ impl Evidence {
             addresses: Addresses::default(),
             answer: None,
             started,
+            matched: None,
             trouble: None,
             built: None,
             last_line: None,
@@ -104,7 +107,10 @@ impl Evidence {
     ) -> bool {
         let fatal = matches(&self.checks.fatal, text);
         if !fatal {
-            self.missing.retain(|pattern| !pattern.is_match(text));
+            if matches(&self.missing, text) {
+                self.missing.retain(|pattern| !pattern.is_match(text));
+                self.matched = Some(now);
+            }
             if !matches(&self.checks.error, text) {
                 return false;
             }

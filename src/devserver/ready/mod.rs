@@ -33,6 +33,8 @@ pub(super) struct Checks {
     pub(super) judged: bool,
     /// The frameworks that were recognised.
     pub(super) frameworks: Vec<&'static str>,
+    /// The variables that those need to be set.
+    pub(super) env: Vec<(&'static str, &'static str)>,
     pub(super) delay: Duration,
     pub(super) timeout: Duration,
     /// What has to accept or answer after a start, and after a rebuild.
@@ -123,6 +125,12 @@ impl Checks {
         ];
         Self {
             judged,
+            env: found
+                .presets
+                .iter()
+                .flat_map(|preset| preset.env)
+                .copied()
+                .collect(),
             frameworks: found.presets.iter().map(|preset| preset.name).collect(),
             delay,
             timeout: ready.timeout.unwrap_or(match delay < DEFAULT_TIMEOUT {

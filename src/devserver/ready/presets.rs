@@ -20,6 +20,8 @@ pub(in crate::devserver) struct Preset {
     pub(super) rebuilt: Option<&'static str>,
     /// It compiles a page only when asked for it, so a rebuild has to be checked by asking.
     pub(super) compiles_on_request: bool,
+    /// Variables to set, unless the config does.
+    pub(super) env: &'static [(&'static str, &'static str)],
 }
 
 const NONE: Preset = Preset {
@@ -33,9 +35,20 @@ const NONE: Preset = Preset {
     rebuilding: None,
     rebuilt: None,
     compiles_on_request: false,
+    env: &[],
 };
 
 const TRACEBACK: Option<&str> = Some(r"Traceback \(most recent call last\)");
+
+const ASTRO: Preset = Preset {
+    name: "astro",
+    command: r"^astro preview( |$)",
+    banner: Some(r"\bLocal\b|server running at"),
+    error: Some(r#"\[ERROR\]|"level":"error""#),
+    rebuilt: Some(r#"\[watch\]|"label":"watch"|hmr update|page reload"#),
+    compiles_on_request: true,
+    ..NONE
+};
 
 const WEBPACK_WATCH: Preset = Preset {
     name: "webpack",
@@ -59,7 +72,7 @@ const UVICORN: Preset = Preset {
 };
 
 /// The first row that matches a command is the one used.
-pub(super) static PRESETS: [Preset; 11] = [
+pub(super) static PRESETS: [Preset; 12] = [
     Preset {
         name: "next",
         command: r"^next($| (dev|start)( |$)| -)",
@@ -81,14 +94,12 @@ pub(super) static PRESETS: [Preset; 11] = [
         ..NONE
     },
     Preset {
-        name: "astro",
-        command: r"^astro (dev|preview)( |$)",
-        banner: Some(r"\bLocal\b|server running at"),
-        error: Some(r#"\[ERROR\]|"level":"error""#),
-        rebuilt: Some(r#"\[watch\]|"label":"watch"|hmr update|page reload"#),
-        compiles_on_request: true,
-        ..NONE
+        command: r"^astro dev( |$)",
+        // Under a coding agent it would detach, and write its errors to a file of its own.
+        env: &[("ASTRO_DEV_BACKGROUND", "1")],
+        ..ASTRO
     },
+    ASTRO,
     Preset {
         name: "convex",
         command: r"^convex dev( |$)",

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::{Answer, Evidence, Probe};
 
+/// After a ready line, for a crash in the same breath to show.
+const SETTLE: Duration = Duration::from_millis(10);
 /// Time for a framework's watcher to notice an edit, before it is asked for the page.
 const WATCHER_LAG: Duration = Duration::from_millis(400);
 /// How long a page that was already broken is given to show that it is mended.
@@ -74,7 +76,7 @@ impl Wait {
         if let Some(trouble) = evidence.trouble.as_ref().filter(|trouble| trouble.fatal) {
             return gather(evidence.gathered(trouble.began), now, Verdict::Failed);
         }
-        let mut gathered = now;
+        let mut gathered = evidence.matched.map_or(now, |matched| matched + SETTLE);
         if checks.start_probe.is_some() {
             let Some(answer) = answer_since(evidence, self.began) else {
                 return Step::Probe;

@@ -127,6 +127,20 @@ fn a_preset_reports_the_port_that_the_run_really_serves() {
 }
 
 #[test]
+fn astro_is_kept_in_the_foreground() {
+    let banner = "say:Local http://localhost:{port}/";
+    let mut rig = Rig::framework(
+        "astro",
+        &["dev", "env:ASTRO_DEV_BACKGROUND", "serve:0", banner],
+    );
+    assert_outcome(
+        &rig.restart(),
+        "ready",
+        &["recognised as astro", "BACKGROUND=1"],
+    );
+}
+
+#[test]
 fn a_preset_that_prints_nothing_is_found_by_its_socket() {
     let mut rig = Rig::framework("flask", &["run", "serve:0"]);
     assert_outcome(&rig.restart(), "ready", &["http://127.0.0.1:"]);
