@@ -1,5 +1,6 @@
 //! Finds and reads `rewatch.config.json`. It is read again for every call.
 
+mod node;
 mod package;
 mod parse;
 

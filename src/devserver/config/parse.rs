@@ -7,11 +7,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use jsonc_parser::ast::{ObjectProp, Value};
-use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use regex::{Regex, RegexBuilder};
 
+use super::node::Node;
 use super::{Config, EXAMPLE, Process, Readiness, Ready};
 
 const TOP_KEYS: [&str; 2] = ["processes", "$schema"];
@@ -52,12 +51,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
             path.display()
         ));
     };
-    let root = Node {
-        file: path,
-        text,
-        key: String::new(),
-        value,
-    };
+    let root = Node::root(path, text, value);
     let mut warnings = Vec::new();
     root.check_keys(&TOP_KEYS, &mut warnings)?;
     let Some(processes) = root.get("processes") else {
@@ -95,15 +89,7 @@ pub(in crate::devserver) fn compile_pattern(pattern: &str) -> Result<Regex, Stri
     })
 }
 
-/// A value, and the way to it.
-struct Node<'a> {
-    file: &'a Path,
-    text: &'a str,
-    key: String,
-    value: &'a Value<'a>,
-}
-
-impl<'a> Node<'a> {
+impl Node<'_> {
     fn process(&self, mut warnings: Vec<String>) -> Result<Process, String> {
         self.check_keys(&PROCESS_KEYS, &mut warnings)?;
         let command = self.read("command", Self::text)?;
@@ -153,29 +139,6 @@ impl<'a> Node<'a> {
         }))
     }
 
-    fn text(&self) -> Result<String, String> {
-        match self.value {
-            Value::StringLit(text) => Ok(text.value.to_string()),
-            Value::NumberLit(number) => Ok(number.value.to_owned()),
-            Value::BooleanLit(boolean) => Ok(boolean.value.to_string()),
-            _ => Err(self.expected("a string")),
-        }
-    }
-
-    fn words(&self) -> Result<Vec<String>, String> {
-        let Some(array) = self.value.as_array() else {
-            return Err(self.expected(r#"a list such as ["run", "dev"]"#));
-        };
-        let word = |(at, value)| self.child(format!("{}[{at}]", self.key), value).text();
-        array.elements.iter().enumerate().map(word).collect()
-    }
-
-    fn variables(&self) -> Result<Vec<(String, String)>, String> {
-        let set = self.entries()?.filter(|(_, node)| node.is_set());
-        set.map(|(name, node)| Ok((name.to_owned(), node.text()?)))
-            .collect()
-    }
-
     /// An empty pattern would match every line, and is taken as unset.
     fn pattern(&self) -> Result<Option<Regex>, String> {
         match self.text()? {
@@ -215,52 +178,6 @@ impl<'a> Node<'a> {
             .ok_or_else(|| self.expected("milliseconds up to a day, such as 30000"))
     }
 
-    fn number(&self) -> Option<f64> {
-        let text = self.text().ok()?;
-        // In a string, "30.000" is as likely thirty thousand as thirty.
-        let ambiguous = self.value.as_string_lit().is_some()
-            && text
-                .trim()
-                .split_once('.')
-                .is_some_and(|(_, rest)| rest.len() == 3);
-        text.trim().parse().ok().filter(|_| !ambiguous)
-    }
-
-    fn read<T>(
-        &self,
-        key: &str,
-        read: fn(&Self) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        self.get(key).as_ref().map(read).transpose()
-    }
-
-    fn get(&self, key: &str) -> Option<Self> {
-        let (_, node) = self.entries().ok()?.rfind(|(name, _)| *name == key)?;
-        node.is_set().then_some(node)
-    }
-
-    fn is_set(&self) -> bool {
-        self.value.as_null_keyword().is_none()
-    }
-
-    fn entries(&self) -> Result<impl DoubleEndedIterator<Item = (&'a str, Self)>, String> {
-        let object = self
-            .value
-            .as_object()
-            .ok_or_else(|| self.expected("an object"))?;
-        Ok(object
-            .properties
-            .iter()
-            .map(|property: &'a ObjectProp<'a>| {
-                let name = property.name.as_str();
-                let dot = if self.key.is_empty() { "" } else { "." };
-                (
-                    name,
-                    self.child(format!("{}{dot}{name}", self.key), &property.value),
-                )
-            }))
-    }
-
     fn check_keys(&self, known: &[&str], warnings: &mut Vec<String>) -> Result<(), String> {
         let mut seen = Vec::new();
         for (name, node) in self.entries()? {
@@ -288,29 +205,6 @@ impl<'a> Node<'a> {
             );
         }
         Ok(())
-    }
-
-    fn child(&self, key: String, value: &'a Value<'a>) -> Self {
-        Self {
-            key,
-            value,
-            ..*self
-        }
-    }
-
-    fn expected(&self, what: &str) -> String {
-        let found = crate::devserver::log::shorten(self.value.text(self.text), 60);
-        self.mistake(&format!("expected {what}, but found {found}"))
-    }
-
-    fn mistake(&self, message: &str) -> String {
-        let line = self.text[..self.value.start()].matches('\n').count() + 1;
-        let colon = if self.key.is_empty() { "" } else { ": " };
-        format!(
-            "{}:{line}: {}{colon}{message}",
-            self.file.display(),
-            self.key
-        )
     }
 }
 
