@@ -53,8 +53,7 @@ impl Router {
             self.out.child(child, line);
         }
         // The first child's tools are news to nobody.
-        if self.session.era.is_some() && (self.links.serving.is_some() || self.last_offer.is_some())
-        {
+        if self.session.is_open() && (self.links.serving.is_some() || self.last_offer.is_some()) {
             self.list_tools(child);
         }
     }

@@ -163,7 +163,7 @@ impl Router {
     pub(crate) fn learn_serving_tools(&mut self) {
         if let Some(link) = &self.links.serving
             && !link.knows_tools
-            && self.session.era.is_some()
+            && self.session.is_open()
         {
             self.list_tools(link.generation);
         }

@@ -34,6 +34,14 @@ pub(super) struct Listen {
 }
 
 impl Session {
+    /// Whether a child may be sent requests. Some exit on one that comes before `initialized`.
+    pub(super) fn is_open(&self) -> bool {
+        match self.era {
+            Some(Era::Legacy) => self.initialized,
+            era => era.is_some(),
+        }
+    }
+
     pub(super) fn observe(&mut self, request: &Request) {
         if let Some(meta) = request.modern_meta() {
             meta.clone_into(&mut self.meta);
