@@ -6,9 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Project, assert_mentions};
+use crate::support::{BINARY, Output, Project, assert_mentions};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_mcp-reload");
 const CONFIG: &str = ".mcp.json";
 const SETTINGS: &str = ".claude/settings.local.json";
 

@@ -2,8 +2,11 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stderr, reason = "test code")]
 
+mod commands;
 mod devserver;
 mod fixture;
 mod init;
+mod proxy;
+mod requirements;
 mod support;
 mod watching;

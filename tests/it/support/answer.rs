@@ -70,6 +70,12 @@ impl Answer {
         serde_json::from_value(self.facts()["pid"].take()).unwrap()
     }
 
+    /// The pid of the process that the `spawn` tool started.
+    #[track_caller]
+    pub(crate) fn helper(&self) -> u32 {
+        serde_json::from_value(self.facts()["helper"].take()).unwrap()
+    }
+
     /// What the proxy put after the fixture server's one block; empty if nothing.
     #[track_caller]
     pub(crate) fn notice(&self) -> String {

@@ -4,8 +4,10 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
+use std::thread::{self, Thread};
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -44,6 +46,8 @@ pub(crate) struct Client {
     process: Running,
     input: Option<Box<dyn Write>>,
     lines: Receiver<Vec<u8>>,
+    reader: Thread,
+    paused: Arc<AtomicBool>,
     last_id: u64,
     /// By id, whether the result must have `resultType`.
     pending: HashMap<Value, bool>,
@@ -68,9 +72,16 @@ impl Client {
         let (input, output) = attach(&mut command, transport);
         let process = Running(command.spawn().unwrap());
         let (sender, lines) = mpsc::channel();
-        thread::spawn(move || {
+        let paused = Arc::new(AtomicBool::new(false));
+        let is_paused = Arc::clone(&paused);
+        let reader = thread::spawn(move || {
             let mut lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
-            lines.try_for_each(|line| sender.send(line))
+            lines.try_for_each(|line| {
+                while is_paused.load(Ordering::SeqCst) {
+                    thread::park();
+                }
+                sender.send(line)
+            })
         });
         Self {
             era,
@@ -79,6 +90,8 @@ impl Client {
             process,
             input: Some(input),
             lines,
+            reader: reader.thread().clone(),
+            paused,
             last_id: 0,
             pending: HashMap::new(),
             answers: HashMap::new(),
@@ -251,14 +264,35 @@ impl Client {
         }
     }
 
+    /// The next line, unchecked, for what this client's own parser cannot take.
+    pub(crate) fn raw_line(&mut self) -> String {
+        String::from_utf8(self.lines.recv_timeout(PATIENCE).unwrap()).unwrap()
+    }
+
+    /// Leaves the process's stdout unread, from the next line on.
+    pub(crate) fn stop_reading(&self) {
+        self.paused.store(true, Ordering::SeqCst);
+    }
+
+    pub(crate) fn resume_reading(&self) {
+        self.paused.store(false, Ordering::SeqCst);
+        self.reader.unpark();
+    }
+
     pub(crate) fn close_input(&mut self) {
         self.input = None;
+    }
+
+    /// Ends the session without checking the output that was left unread.
+    pub(crate) fn abandon(mut self) {
+        self.lines = mpsc::channel().1;
     }
 
     /// Waits for the process to exit, and checks the rest of its output.
     #[track_caller]
     pub(crate) fn wait_for_exit(&mut self) -> ExitStatus {
         let status = self.process.wait();
+        self.resume_reading();
         loop {
             match self.lines.recv_timeout(PATIENCE) {
                 Ok(line) => self.accept(line),

@@ -58,6 +58,14 @@ impl Project {
             .collect()
     }
 
+    /// The methods of those messages.
+    pub(crate) fn methods_read_by(&self, version: &str) -> Vec<String> {
+        let messages = self.read_by(version).into_iter();
+        messages
+            .filter_map(|message| Some(message["method"].as_str()?.to_owned()))
+            .collect()
+    }
+
     /// Waits until `version` has read a message that `matches`, and returns it.
     #[track_caller]
     pub(crate) fn until_read(&self, version: &str, matches: impl Fn(&Value) -> bool) -> Value {

@@ -16,12 +16,19 @@ mod fixture;
 mod ledger;
 pub(crate) mod process;
 mod project;
+mod steps;
 mod wait;
 
 pub(crate) use answer::Answer;
 pub(crate) use client::{Client, Era, Transport};
-pub(crate) use project::{Output, Project};
+pub(crate) use project::{BINARY, Output, Project};
+pub(crate) use steps::{ACKNOWLEDGED, Job, SUBSCRIPTION_ID, TOOLS_CHANGED, every_list};
 pub(crate) use wait::{until, until_some};
+
+/// Whether `MCP_RELOAD_SOAK` asks for the long runs.
+pub(crate) fn is_soak() -> bool {
+    std::env::var_os("MCP_RELOAD_SOAK").is_some()
+}
 
 /// Asserts that `text` holds each of `words`.
 #[track_caller]

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::process::Running;
 use super::{Client, Era, fixture, until_some};
 
-pub(super) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-reload");
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-reload");
 
 /// What Windows programs and coverage runs cannot do without; clients strip the rest too.
 const INHERITED: [&str; 6] = [
@@ -135,6 +135,15 @@ impl Project {
         self.command(&[flags, &["--", "node", "server.js"]].concat())
     }
 
+    /// [`Self::proxy`], run by a shell after `setup`, such as a `ulimit`.
+    #[cfg(unix)]
+    pub(crate) fn proxy_after(&self, setup: &str, flags: &[&str]) -> Command {
+        let mut command = self.program("sh");
+        command.args(["-c", &format!("{setup} && exec \"$0\" \"$@\""), BINARY]);
+        command.args(self.proxy(flags).get_args());
+        command
+    }
+
     /// A client of [`Self::proxy`] that has done its handshake.
     #[track_caller]
     pub(crate) fn connect(&self, era: Era, flags: &[&str]) -> Client {
@@ -233,6 +242,15 @@ impl Output {
             stdout,
             stderr,
         }
+    }
+
+    /// The `error:` line and `hint:` line that must be all the output of a failed run.
+    #[track_caller]
+    pub(crate) fn refusal(&self) -> String {
+        let starts = self.stderr.lines().map(|line| line.split(' ').next());
+        assert!(starts.eq([Some("error:"), Some("hint:")]), "{self:#?}");
+        assert!(self.code != Some(0) && self.stdout.is_empty(), "{self:#?}");
+        self.stderr.clone()
     }
 
     /// The stdout of a run that must have succeeded.

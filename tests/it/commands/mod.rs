@@ -1,0 +1,8 @@
+//! The command line and the subcommands.
+
+mod hook;
+mod logs;
+mod restart;
+mod status;
+mod trace;
+mod usage;

@@ -1,0 +1,212 @@
+//! `reload_status`, `reload_server` and `reload_call`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Era, Job, Project, assert_mentions, until};
+
+const OWN: [&str; 3] = ["reload_status", "reload_server", "reload_call"];
+
+#[test]
+fn they_are_appended_to_the_last_page_only() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        project.save_with("v0", json!({"pageSize": 10}));
+        let mut client = project.connect(era, &[]);
+        let first = client.request("tools/list", json!({}));
+        assert!(!first.line.contains("reload_"));
+        let last = client.request(
+            "tools/list",
+            json!({"cursor": first.result()["nextCursor"]}),
+        );
+        let own = last.result()["tools"]
+            .as_array()
+            .unwrap()
+            .last_chunk::<3>()
+            .unwrap();
+        for (tool, name) in own.iter().zip(OWN) {
+            assert_eq!(tool["name"], name);
+            assert_eq!(tool["inputSchema"]["type"], "object");
+        }
+        assert_eq!(own[2]["annotations"]["destructiveHint"], true);
+    }
+}
+
+#[test]
+fn a_servers_tool_of_the_same_name_wins() {
+    let project = Project::new();
+    project.save_with("v0", json!({"tools": ["reload_server"]}));
+    let mut client = project.connect(Era::Legacy, &[]);
+    let tools = client.tools();
+    for name in OWN {
+        assert_eq!(
+            tools.iter().filter(|tool| *tool == name).count(),
+            1,
+            "{name}"
+        );
+    }
+    assert_eq!(client.call("reload_server", json!({})).version(), "v0");
+    assert_eq!(project.starts(), ["v0"]);
+}
+
+#[test]
+fn no_tools_leaves_them_out() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &["--no-tools"]);
+    assert!(
+        !client
+            .tools()
+            .iter()
+            .any(|name| name.starts_with("reload_"))
+    );
+    assert_eq!(
+        client.call("reload_server", json!({})).error().1,
+        "no tool reload_server"
+    );
+}
+
+#[test]
+fn reload_status_gives_the_state_recent_stderr_and_on_request_the_tools() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        let mut client = project.connect(era, &[]);
+        project.save_with("v1", json!({"tools": ["forecast"], "stderrBytes": 64}));
+        let pid = client.until_version("v1").pid().to_string();
+        until("recent stderr", || client.status().contains("chatter"));
+        assert_mentions(&client.status(), &[&pid]);
+        assert!(!client.status().contains("Report the arguments"));
+        let full = client.call("reload_status", json!({"tools": true})).text();
+        assert_mentions(&full, &["forecast", "Report the arguments"]);
+    }
+}
+
+#[test]
+fn reload_server_reloads_with_no_change_and_returns_the_tool_changes() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        let mut client = project.connect(era, &["--ignore", "server.js"]);
+        client.tools();
+        project.save_with("v1", json!({"tools": ["forecast"]}));
+        assert_eq!(client.version(), "v0");
+        let answer = client.call("reload_server", json!({}));
+        assert!(!answer.failed());
+        assert_mentions(&answer.text(), &["forecast", "A scripted tool"]);
+        assert_eq!(client.version(), "v1");
+    }
+}
+
+#[test]
+fn reload_server_returns_the_failure_and_retries_a_failed_stamp() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        let mut client = project.connect(era, &[]);
+        project.save_with("v1", json!({"needs": "database"}));
+        project.until_state_says("lastError", "database");
+        let answer = client.call("reload_server", json!({}));
+        assert!(answer.failed());
+        assert_mentions(&answer.text(), &["database is unreachable"]);
+
+        project.open("database");
+        assert_eq!(client.version(), "v0");
+        assert!(!client.call("reload_server", json!({})).failed());
+        assert_eq!(client.version(), "v1");
+    }
+}
+
+#[test]
+fn reload_server_joins_a_reload_under_way() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    project.save_with("v1", json!({"gate": "up"}));
+    project.until_event("v1", "start");
+    let calls = [(); 3].map(|()| client.start_call("reload_server", json!({})));
+    client.cancel(&calls[0]);
+    client.status();
+    project.open("up");
+    for call in &calls[1..] {
+        assert!(!client.answer(call).failed());
+    }
+    assert_eq!(client.version(), "v1");
+    assert_eq!(project.starts(), ["v0", "v1"]);
+}
+
+#[test]
+fn reload_server_says_what_it_waits_on_and_force_ends_that_work() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        let mut client = project.connect(era, &[]);
+        let call = client.start_waiting("never");
+        Job::start(&mut client);
+        project.save("v1");
+        let waiting = client.call("reload_server", json!({})).text();
+        assert_mentions(&waiting, &["force"]);
+        assert!(
+            waiting.contains("tools/call wait") || waiting.contains(Job::NAME),
+            "{waiting}"
+        );
+        assert!(client.is_pending(&call));
+
+        assert!(
+            !client
+                .call("reload_server", json!({"force": true}))
+                .failed()
+        );
+        client.answer(&call).restarted();
+        assert_eq!(client.version(), "v1");
+    }
+}
+
+#[test]
+fn reload_call_reaches_a_tool_that_the_client_was_never_given() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        let mut client = project.connect(era, &[]);
+        client.tools();
+        project.save_with("v1", json!({"tools": ["forecast"]}));
+        project.until_event("v1", "start");
+        let call = json!({"name": "forecast", "arguments": {"city": "Oslo"}});
+        let facts = client.call("reload_call", call.clone()).facts();
+        assert_eq!(
+            (&facts["version"], &facts["args"]),
+            (&json!("v1"), &call["arguments"])
+        );
+    }
+}
+
+#[test]
+fn reload_call_is_no_way_round_per_tool_permissions() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    client.tools();
+    project.save_with("v1", json!({"tools": ["forecast"]}));
+    client.until_version("v1");
+    client.tools();
+    for name in ["crash", "forecast", "reload_server", "reload_call"] {
+        let answer = client.call("reload_call", json!({"name": name, "arguments": {}}));
+        assert!(answer.failed(), "{name}: {}", answer.line);
+    }
+    assert_eq!(project.starts(), ["v0", "v1"]);
+    assert!(
+        !project
+            .read_by("v1")
+            .iter()
+            .any(|line| line["params"]["name"] == "forecast")
+    );
+}
+
+#[test]
+fn malformed_arguments_get_an_answer_and_harm_nothing() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    for arguments in [
+        Value::Null,
+        json!([]),
+        json!("x"),
+        json!({}),
+        json!({"name": 7}),
+    ] {
+        assert!(client.call("reload_call", arguments.clone()).failed());
+        client.call("reload_status", arguments);
+    }
+    assert_eq!(client.version(), "v0");
+    assert_eq!(project.starts(), ["v0"]);
+}
