@@ -157,7 +157,7 @@ impl Proxy {
                 self.feed(Event::Tick);
             }
             Some(call) = self.control_calls.recv() => self.on_control_call(call),
-            () = self.memory.give_back_when_idle() => {}
+            () = self.memory.give_back_when_idle() => self.note_backlog(),
             () = self.signals.recv() => {
                 self.was_signalled = true;
                 self.feed(Event::Interrupted);
@@ -248,6 +248,17 @@ impl Proxy {
         }
     }
 
+    /// What a slow peer has yet to read is freed later, so there will be more to give back.
+    fn note_backlog(&mut self) {
+        let to_child = self
+            .core
+            .serving()
+            .map(|child| self.children.backlog(child));
+        if self.client.backlog() + to_child.unwrap_or(0) > 0 {
+            self.memory.note_use(usize::MAX);
+        }
+    }
+
     fn check_stamp(&mut self) {
         let events = self.watcher.check();
         self.on_watch_events(events);
@@ -301,6 +312,8 @@ impl Proxy {
             Action::Route(Output::ToChild(child, line)) => {
                 self.trace
                     .record(Direction::ToChild(child), line.as_bytes());
+                // A line that was held is freed long after it came.
+                self.memory.note_use(line.len());
                 self.children.send(child, line);
             }
             Action::Route(Output::Stray(line)) => log::relay(line.as_bytes()),

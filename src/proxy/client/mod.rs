@@ -64,7 +64,11 @@ impl Client {
     }
 
     pub(super) fn is_behind(&self) -> bool {
-        self.outbox.backlog() >= BEHIND
+        self.backlog() >= BEHIND
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.outbox.backlog()
     }
 
     /// Cancel-safe.
