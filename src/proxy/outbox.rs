@@ -33,7 +33,11 @@ impl<W: AsyncWrite + Unpin> Outbox<W> {
         }
     }
 
-    pub(super) fn push(&mut self, line: String) {
+    pub(super) fn push(&mut self, mut line: String) {
+        // A long line comes with up to four times its size in spare room, which a queue would pile up.
+        if self.backlog > CHUNK {
+            line.shrink_to_fit();
+        }
         self.backlog += line.len();
         match self.chunks.back_mut() {
             Some(last) if last.len() + line.len() <= CHUNK => last.push_str(&line),
