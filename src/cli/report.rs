@@ -4,9 +4,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstream::adapter::strip_str;
+use clap::CommandFactory;
 use clap::builder::styling::AnsiColor;
 use clap::error::{ContextKind, ErrorKind};
 
+use super::args::Args;
 use crate::hint::Hinted;
 
 /// The status for a command line that cannot be run as it stands.
@@ -55,17 +57,23 @@ pub(super) fn usage(error: &clap::Error) -> ExitCode {
     if is_stray_word {
         cause = format!("unexpected argument '{stray}'");
     }
-    let after_dashes = "a server's command goes after `--`, as in `mcp-reload -- node server.js`";
-    let hint =
-        match context(ContextKind::SuggestedArg).or(context(ContextKind::SuggestedSubcommand)) {
-            Some(similar) if is_stray_word => {
-                format!("did you mean `{similar}`? Otherwise, {after_dashes}")
-            }
-            Some(similar) => format!("did you mean `{similar}`?"),
-            None if is_stray_word => after_dashes.to_owned(),
-            None => "see `mcp-reload --help`".to_owned(),
-        };
+    let similar = context(ContextKind::SuggestedArg).or_else(|| similar_subcommand(&stray));
+    let hint = match similar {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None if is_stray_word => {
+            "a server's command goes after `--`, as in `mcp-reload -- node server.js`".to_owned()
+        }
+        None => "see `mcp-reload --help`".to_owned(),
+    };
     misuse(&Hinted::new(cause, hint).into())
+}
+
+/// clap suggests none, since a stray word could also be the start of a server's command.
+fn similar_subcommand(word: &str) -> Option<String> {
+    let command = Args::command();
+    let mut names = command.get_subcommands().map(clap::Command::get_name);
+    let similar = names.find(|name| strsim::damerau_levenshtein(name, word) == 1);
+    similar.map(str::to_owned)
 }
 
 pub(super) fn print(error: &anyhow::Error) {

@@ -143,7 +143,7 @@ impl ReloadProxy {
             return may_pass && self.release_next_held();
         }
         let trouble = if !self.reload_pending() && !self.restart_wanted() {
-            "no server is running; saving a fix starts it again".to_owned()
+            "no server is running; save a fix, or ask for a reload to try again".to_owned()
         } else if !self.is_connecting() && self.clock.has_reached(since + self.settings.hold) {
             let hold = humantime::format_duration(self.settings.hold);
             format!("the server is still starting after {hold} (see --hold); try again shortly")
