@@ -14,12 +14,7 @@ use serde_json::json;
 
 use client::Client;
 
-#[cfg(not(windows))]
 const BUILD: &str = "rustc server.rs";
-/// Windows lets a running program be renamed, but not overwritten.
-#[cfg(windows)]
-const BUILD: &str =
-    "rustc server.rs -o new.exe && (ren server.exe old%RANDOM%.exe 2>nul & ren new.exe server.exe)";
 
 fn main() -> Result<ExitCode> {
     // Cargo builds no binaries for an example, so with arguments this one is `mcp-reload` itself.

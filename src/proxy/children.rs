@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::future::poll_fn;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tokio::time::timeout;
 
 use super::inbox::{Filled, Inbox};
 use super::outbox::Outbox;
+use super::program_file;
 use super::supervisor::{Order, Report, Reports, StopPlan, Supervisor, relay_to_log};
 use crate::process::{self, Reach, Tree};
 use crate::reload::{Event, Exit, Manner};
@@ -34,6 +36,15 @@ pub(crate) struct Commands {
     pub(crate) build: Option<String>,
     pub(crate) project_root: PathBuf,
     pub(crate) stop_timeout: Duration,
+}
+
+impl Commands {
+    /// The program, if it is an `.exe` in the project that cannot be written to.
+    fn running_build_output(&self) -> Option<PathBuf> {
+        let program = dunce::canonicalize(Path::new(&self.program).with_extension("exe")).ok()?;
+        let is_locked = || File::options().append(true).open(&program).is_err();
+        (program.starts_with(&self.project_root) && is_locked()).then_some(program)
+    }
 }
 
 pub(super) struct Children {
@@ -83,6 +94,15 @@ impl Children {
     }
 
     pub(super) fn start_build(&mut self, child: Generation) -> Event {
+        if cfg!(windows)
+            && let Some(program) = self.commands.running_build_output()
+            && let Err(error) = program_file::move_aside(&program, child)
+        {
+            tracing::warn!(
+                "cannot move {} aside for the build: {error}",
+                program.display()
+            );
+        }
         let mut command = process::shell(self.commands.build.as_deref().unwrap_or_default());
         command
             .current_dir(&self.commands.project_root)

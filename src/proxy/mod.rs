@@ -8,6 +8,7 @@ mod client;
 mod inbox;
 mod memory;
 mod outbox;
+mod program_file;
 mod recorder;
 mod supervisor;
 mod trace;
