@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Output, Project, assert_mentions};
+use crate::support::{BINARY, Client, Era, Output, Project, assert_mentions};
 
 const CONFIG: &str = ".mcp.json";
 const SETTINGS: &str = ".claude/settings.local.json";
@@ -261,7 +261,7 @@ fn the_dev_process_server_is_neither_wrapped_nor_unwrapped() {
 }
 
 #[test]
-fn off_path_the_full_path_is_written() {
+fn off_path_the_full_path_is_written_and_that_entry_reloads() {
     let project = Project::new();
     project.write(CONFIG, SERVERS);
     // A runner's PATH is not the client's.
@@ -271,6 +271,11 @@ fn off_path_the_full_path_is_written() {
 
     let words = command_of(&project, "weather");
     assert!(Path::new(&words[0]).is_absolute(), "{words:?}");
+    let mut command = project.program(&words[0]);
+    command.args(&words[1..]);
+    let mut client = Client::connect(command, Era::Modern);
+    project.save("v1");
+    assert_eq!(client.version(), "v1");
 }
 
 #[test]
