@@ -23,7 +23,7 @@ struct Run<'a> {
     open: VecDeque<(Value, u64)>,
     /// Each answered call's id, with the server that answered it, if one did.
     answered: Vec<(Value, Option<u32>)>,
-    kills: usize,
+    kills: u64,
     noticed_stale: usize,
 }
 
@@ -58,7 +58,8 @@ fn run(era: Era, transport: Transport) {
     run.client.handshake();
     run.client.follow_lists();
     for round in 0..edits {
-        run.round(round % edits_per_kill == 0);
+        // A kill that found no server at the end of a round is made up in the next.
+        run.round(run.kills <= round / edits_per_kill);
     }
     let state = project.until_state(|state| state["reloads"].as_u64() >= Some(edits));
 
