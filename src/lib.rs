@@ -1,6 +1,7 @@
 //! The library behind the `mcp-reload` binary. Its only public item is [`run`].
 
 mod cli;
+mod command_line;
 mod commands;
 mod devserver;
 mod hint;
@@ -9,7 +10,9 @@ mod proxy;
 mod reload;
 mod router;
 mod state;
+mod text_file;
 mod watch;
 mod wire;
+mod words;
 
 pub use cli::run;

@@ -2,19 +2,7 @@
 
 use std::path::Path;
 
-/// A set of words, written as one string to keep the tables short.
-#[derive(Clone, Copy)]
-pub(super) struct Words(pub(super) &'static str);
-
-impl Words {
-    pub(super) fn has(self, word: &str) -> bool {
-        self.iter().any(|known| known == word)
-    }
-
-    pub(super) fn iter(self) -> impl Iterator<Item = &'static str> {
-        self.0.split_ascii_whitespace()
-    }
-}
+use crate::words::Words;
 
 /// The files that make their folder a project.
 pub(super) const MANIFESTS: Words = Words(

@@ -1,10 +1,10 @@
 //! Finds the project that a file belongs to, and the part of it that a build writes.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use super::kinds::{self, MANIFESTS, OUTPUT_FOLDERS};
+use crate::text_file;
 
 /// The nearest folder with a manifest, from `folder` upward.
 pub(super) fn nearest(folder: &Path) -> Option<PathBuf> {
@@ -64,11 +64,11 @@ pub(super) fn companions(project: &Path) -> Vec<PathBuf> {
     let is_cargo = project.join("Cargo.toml").is_file();
     let is_go = project.join("go.mod").is_file();
     let workspace = ancestors(project).skip(1).find(|folder| {
-        (is_cargo && read(&folder.join("Cargo.toml")).contains("[workspace"))
+        (is_cargo && text_file::lossy(&folder.join("Cargo.toml")).contains("[workspace"))
             || (is_go && folder.join("go.work").is_file())
     });
-    let manifests =
-        ["Cargo.toml", "pyproject.toml", "go.mod"].map(|name| read(&project.join(name)));
+    let manifests = ["Cargo.toml", "pyproject.toml", "go.mod"]
+        .map(|name| text_file::lossy(&project.join(name)));
     let dependencies = manifests
         .iter()
         .flat_map(|manifest| manifest.lines())
@@ -96,7 +96,7 @@ pub(super) fn output_folder(project: &Path, script: &Path) -> Option<PathBuf> {
 
 /// The `outDir` of the project's `tsconfig.json`.
 pub(super) fn typescript_output(project: &Path) -> Option<PathBuf> {
-    let config = json(&project.join("tsconfig.json"));
+    let config = text_file::json(&project.join("tsconfig.json"));
     let value = config["compilerOptions"]["outDir"].as_str()?;
     Some(real(&project.join(value))).filter(|output| !project.starts_with(output))
 }
@@ -106,7 +106,7 @@ pub(super) fn output_behind(project: &Path, script: &Path) -> Option<PathBuf> {
     if !matches!(kinds::extension(script), "js" | "mjs" | "cjs" | "") {
         return None;
     }
-    let text = read_start(script, 1024);
+    let text = text_file::start(script, 1024);
     let folder = script.parent().filter(|_| text.len() < 1024)?;
     text.split(['"', '\''])
         .filter(|word| word.starts_with("./") || word.starts_with("../"))
@@ -151,25 +151,4 @@ pub(super) fn in_real_folder(path: &Path) -> PathBuf {
         (Some(folder), Some(name)) => real(folder).join(name),
         _ => real(path),
     }
-}
-
-/// A JSON manifest, which may have comments; null if there is none to read.
-pub(super) fn json(path: &Path) -> serde_json::Value {
-    let text = read(path);
-    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
-        .unwrap_or_default()
-}
-
-/// The text of a manifest or the like; empty if there is none to read.
-pub(super) fn read(path: &Path) -> String {
-    read_start(path, 1 << 20)
-}
-
-pub(super) fn read_start(path: &Path, limit: u64) -> String {
-    let mut bytes = Vec::new();
-    // Opening a FIFO would block.
-    if path.is_file() {
-        let _ = fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

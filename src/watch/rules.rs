@@ -7,6 +7,7 @@ use super::globs::Globs;
 use super::kinds::{self, ASSET_FOLDERS, FOREIGN_MARKERS, OUTPUT_FOLDERS, TEST_FOLDERS};
 use super::project;
 use super::scope::{Build, Root, RootKind, Scope};
+use crate::text_file;
 
 /// Why a file is watched.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +38,7 @@ impl Rules {
 
     /// Reads the `.gitignore` in `folder`, and returns whether it is not what it was.
     pub(super) fn read_gitignore(&mut self, folder: &Path) -> bool {
-        self.set_gitignore(folder, project::read(&folder.join(".gitignore")))
+        self.set_gitignore(folder, text_file::lossy(&folder.join(".gitignore")))
     }
 
     /// The same for those between a project and the top of its repository.

@@ -5,12 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-const NAME: &str = "mcp-reload";
+use crate::command_line::launchers::{self, Kind};
+use crate::command_line::program_name;
 
-/// Programs that run another one, named among their arguments.
-const LAUNCHERS: [&str; 10] = [
-    "bunx", "cmd", "env", "npm", "npx", "pipx", "pnpm", "uv", "uvx", "yarn",
-];
+const NAME: &str = "mcp-reload";
 
 /// The folders in which `npx`, `pnpm dlx` and `uvx` unpack what they run.
 const RUNNER_CACHES: [&str; 3] = ["_npx", "dlx", "archive-v0"];
@@ -61,16 +59,15 @@ impl Program {
         };
         let mut own_args = args.iter().take_while(|&arg| arg != "--");
         *first == self.executable
-            || stem(first) == NAME
-            || LAUNCHERS.contains(&stem(first))
-                && own_args.any(|arg| arg.split('@').next() == Some(NAME))
+            || program_name(first) == NAME
+            || (is_runner(first) && own_args.any(|arg| arg.split('@').next() == Some(NAME)))
     }
 
     /// Whether `command` is a path to `mcp-reload` that is gone, or may go at any time.
     pub(super) fn supersedes(&self, command: &str) -> bool {
         let path = Path::new(command);
         command != self.command()
-            && stem(command) == NAME
+            && program_name(command) == NAME
             && path.is_absolute()
             && (!path.exists() || is_cached(path))
     }
@@ -88,8 +85,12 @@ fn is_cached(path: &Path) -> bool {
         .any(|part| RUNNER_CACHES.iter().any(|cache| part == *cache))
 }
 
-/// A program's name. A shared config may have been written on another system.
-fn stem(program: &str) -> &str {
-    let name = program.rsplit(['/', '\\']).next().unwrap_or(program);
-    name.trim_end_matches(".exe").trim_end_matches(".cmd")
+/// Whether `program` runs another one, named among its arguments.
+fn is_runner(program: &str) -> bool {
+    use Kind::{Cmd, Env, PackageManager, PackageRunner, PythonTool, Uv};
+    let kind = launchers::find(program).map(|launcher| launcher.kind);
+    matches!(
+        kind,
+        Some(Cmd | Env | PackageManager | PackageRunner | PythonTool | Uv)
+    )
 }

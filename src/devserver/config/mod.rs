@@ -4,13 +4,15 @@ mod node;
 mod package;
 mod parse;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
 
 pub(super) use package::Package;
 pub(super) use parse::compile_pattern;
 use regex::Regex;
+
+use crate::text_file;
 
 const FILE_NAME: &str = "rewatch.config.json";
 const EXAMPLE: &str = r#"{"processes": {"web": {"command": "npm", "args": ["run", "dev"]}}}"#;
@@ -79,25 +81,8 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self, String> {
-        let text = read_text(path).map_err(|error| cannot_read(path, &error))?;
+        let text = text_file::read(path).map_err(|error| cannot_read(path, &error))?;
         parse::parse(path, &text)
-    }
-}
-
-/// Reads a text file in UTF-8, or in the encoding that its byte order mark gives.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    // Opening a named pipe would block the whole server.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a file"));
-    }
-    match encoding_rs::UTF_8.decode(&fs::read(path)?) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        (text, ..) => {
-            let before = text.split(['\0', char::REPLACEMENT_CHARACTER]).next();
-            let line = before.unwrap_or_default().matches('\n').count() + 1;
-            let message = format!("line {line} is not UTF-8; save the file as UTF-8");
-            Err(io::Error::other(message))
-        }
     }
 }
 

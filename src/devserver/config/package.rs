@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Process, cannot_read, find_upward, read_text};
+use super::{Process, cannot_read, find_upward};
+use crate::text_file;
 
 pub(super) const FILE_NAME: &str = "package.json";
 const LOCK_FILES: [(&str, &str); 5] = [
@@ -30,7 +31,7 @@ impl Package {
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, String> {
-        let json: Value = read_text(path)
+        let json: Value = text_file::read(path)
             .and_then(|text| Ok(serde_json::from_str(&text)?))
             .map_err(|error| cannot_read(path, &error))?;
         let scripts = json["scripts"].as_object().into_iter().flatten();

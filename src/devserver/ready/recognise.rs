@@ -2,49 +2,15 @@
 //!
 //! Only a word in a program's place counts, so `vitest` and `docker run app flask run` are none.
 
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::built_in;
 use super::presets::{PRESETS, Preset};
-use crate::devserver::config::{Package, read_text};
-
-/// Programs that run a command given further along their own command line.
-const LAUNCHERS: [&str; 16] = [
-    "npx",
-    "pnpx",
-    "bunx",
-    "env",
-    "cross-env",
-    "dotenv",
-    "dotenvx",
-    "exec",
-    "nice",
-    "uv",
-    "uvx",
-    "poetry",
-    "pipenv",
-    "pipx",
-    "pdm",
-    "hatch",
-];
-/// Launchers' options whose value is the next word.
-const VALUED: [&str; 13] = [
-    "-p",
-    "--package",
-    "--with",
-    "--from",
-    "--python",
-    "--project",
-    "--directory",
-    "--env-file",
-    "--group",
-    "--extra",
-    "-e",
-    "-f",
-    "-n",
-];
-/// Scripts can call each other in a circle.
-const MAX_STEPS: usize = 200;
+use crate::command_line::launchers::{self, Kind};
+use crate::command_line::{Args, MOST_COMMANDS, program_name, shell, workspace};
+use crate::devserver::config::Package;
+use crate::text_file;
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
@@ -54,167 +20,178 @@ pub(in crate::devserver) struct Recognised {
     pub(super) shared: bool,
     /// The numbers in the frameworks' arguments that could be their ports.
     pub(super) ports: Vec<u16>,
-    steps: usize,
+    commands_read: usize,
 }
 
 pub(in crate::devserver) fn recognise(command: &str, args: &[String], cwd: &Path) -> Recognised {
     let mut found = Recognised::default();
-    found.command(&[&[command.to_owned()], args].concat(), cwd);
+    let mut words = vec![OsString::from(command)];
+    words.extend(args.iter().map(OsString::from));
+    found.command(&words, cwd);
     found
 }
 
 impl Recognised {
-    fn command(&mut self, words: &[String], cwd: &Path) {
-        let assignments = words.iter().take_while(|word| word.contains('=')).count();
-        let Some((program, args)) = words[assignments..].split_first() else {
+    fn command(&mut self, words: &[OsString], cwd: &Path) {
+        let assignments = words
+            .iter()
+            .map_while(|word| shell::assignment(word))
+            .count();
+        let Some((program, rest)) = words[assignments..].split_first() else {
             return;
         };
-        self.steps += 1;
-        if self.steps > MAX_STEPS {
+        self.commands_read += 1;
+        if self.commands_read > MOST_COMMANDS {
             return;
         }
-        let name = bare_name(program);
-        match name {
-            "sh" | "bash" | "zsh" | "dash" | "cmd" => {
-                let is_flag = |word: &String| matches!(&**word, "-c" | "-lc" | "-ec" | "/c" | "/C");
-                if let Some(flag) = args.iter().position(is_flag) {
-                    self.script(&args[flag + 1..].join(" "), &[], cwd);
-                }
+        // `vite` and `webpack` are compilers, and servers too.
+        if let Some(launcher) = launchers::find(program).filter(|it| it.kind != Kind::Compiler) {
+            return self.launcher(launcher.kind, launcher.args(rest), cwd);
+        }
+        let args: Vec<_> = rest.iter().filter_map(|word| word.to_str()).collect();
+        match &*bare_name(program) {
+            "concurrently" | "conc" => self.concurrently(&args, cwd),
+            "run-p" | "npm-run-all" => {
+                self.shared = true;
+                args.iter()
+                    .for_each(|name| self.matching_scripts(name, cwd));
             }
-            "npm" | "pnpm" | "yarn" | "bun" => self.package_manager(name, args, cwd),
-            "concurrently" | "conc" | "run-p" | "npm-run-all" => self.parallel(name, args, cwd),
-            "node" => self.command(after_options(args), cwd),
-            _ if name == "py" || name.starts_with("python") => {
-                if !args.iter().any(|word| word == "-c") {
-                    self.command(after_options(args), cwd);
-                }
-            }
-            _ if LAUNCHERS.contains(&name) => {
-                let mut rest = after_options(args);
-                if rest.first().is_some_and(|word| word == "run") {
-                    rest = after_options(&rest[1..]);
-                }
-                self.command(rest, cwd);
-            }
-            _ => self.program(program, args, cwd),
+            _ => self.program(program, &args, cwd),
         }
     }
 
-    fn program(&mut self, program: &str, args: &[String], cwd: &Path) {
+    fn launcher(&mut self, kind: Kind, mut args: Args<'_>, cwd: &Path) {
+        match kind {
+            Kind::Shell if args.has(shell::LINE_FLAGS) => self.script(args.peek(), &[], cwd),
+            Kind::Cmd => {
+                while args.take_if(shell::CMD_SWITCHES) {}
+                self.script(&args.rest.join(" ".as_ref()).to_string_lossy(), &[], cwd);
+            }
+            Kind::PackageManager | Kind::Bun => self.package_manager(args, cwd),
+            Kind::Python if args.has("-c") => {}
+            Kind::Node => match args.value("--run") {
+                Some(name) => self.matching_scripts(&name.to_string_lossy(), cwd),
+                None => self.command(args.rest, cwd),
+            },
+            Kind::Python | Kind::PackageRunner | Kind::Env | Kind::Wrapper => {
+                self.command(args.rest, cwd);
+            }
+            Kind::Uv | Kind::PythonTool | Kind::PythonProject | Kind::Dotenv => {
+                args.take_if("tool");
+                args.take_if("run");
+                let folder = args.value("--directory").unwrap_or_default();
+                self.command(args.rest, &cwd.join(folder));
+            }
+            Kind::WrapperWithOperand => {
+                args.take();
+                self.command(args.rest, cwd);
+            }
+            _ => {}
+        }
+    }
+
+    fn program(&mut self, program: &OsStr, args: &[&str], cwd: &Path) {
         let line = format!("{} {}", bare_name(program), args.join(" "));
         let by_command = |preset: &&Preset| built_in(preset.command).is_match(line.trim_end());
-        let by_script = || {
-            let source = read_text(&cwd.join(program.ends_with(".py").then_some(program)?)).ok()?;
-            let starts = |pattern| built_in(pattern).is_match(&source);
-            PRESETS
-                .iter()
-                .find(|preset| preset.script.is_some_and(starts))
-        };
-        if let Some(preset) = PRESETS.iter().find(by_command).or_else(by_script) {
+        let preset = PRESETS.iter().find(by_command);
+        if let Some(preset) = preset.or_else(|| started_by_script(&cwd.join(program))) {
             self.presets.push(preset);
-            let port = |word: &String| word.rsplit(['=', ':']).next()?.parse::<u16>().ok();
+            let port = |word: &&str| word.rsplit(['=', ':']).next()?.parse::<u16>().ok();
             self.ports.extend(args.iter().filter_map(port));
         }
     }
 
     /// A shell command line, with `extra` arguments for its last command.
-    fn script(&mut self, line: &str, extra: &[String], cwd: &Path) {
-        let mut words = shlex::split(line).unwrap_or_default();
-        words.extend(extra.iter().filter(|word| *word != "--").cloned());
-        self.shared |= words.iter().any(|word| word == "&");
+    fn script(&mut self, line: &str, extra: &[OsString], cwd: &Path) {
         let mut cwd = cwd.to_owned();
-        let ends_command =
-            |word: &String| matches!(&**word, "&&" | "||" | "&" | "|") || word.ends_with(';');
-        for command in words.split_inclusive(ends_command) {
-            let command: Vec<_> = command
-                .iter()
-                .map(|word| word.trim_end_matches([';', '&', '|']).to_owned())
-                .filter(|word| !word.is_empty() && !word.contains('>'))
-                .collect();
-            match &command[..] {
+        let mut commands = shell::split(line).into_iter().peekable();
+        while let Some(command) = commands.next() {
+            self.shared |= command.in_background;
+            let mut words: Vec<_> = command.words.into_iter().map(OsString::from).collect();
+            if commands.peek().is_none() {
+                words.extend(extra.iter().filter(|word| *word != "--").cloned());
+            }
+            match &words[..] {
                 [cd, folder] if cd == "cd" => cwd.push(folder),
-                _ => self.command(&command, &cwd),
+                _ => self.command(&words, &cwd),
             }
         }
     }
 
-    fn package_manager(&mut self, manager: &str, args: &[String], cwd: &Path) {
-        let mut cwd = cwd.to_owned();
-        let mut words = Vec::new();
-        let mut args = args.iter();
-        while let Some(word) = args.next() {
-            let (option, value) = word
-                .split_once('=')
-                .map_or((&**word, None), |(option, value)| (option, Some(value)));
-            match option {
-                "--" => words.extend(args.by_ref().cloned()),
-                "--prefix" | "--dir" | "--cwd" | "-C" => {
-                    cwd.extend(value.or_else(|| args.next().map(String::as_str)));
-                }
-                // The script is some other package's.
-                "--filter" | "-F" | "--workspace" | "-w" | "--workspaces" | "-r" => return,
-                "run" | "run-script" if words.is_empty() => {}
-                _ if words.is_empty() && option.starts_with('-') => {}
-                _ => words.push(word.clone()),
-            }
+    fn package_manager(&mut self, mut args: Args<'_>, cwd: &Path) {
+        let member = args.take_if("workspace").then(|| args.take()).flatten();
+        let runs_program = args.take_if("exec dlx x");
+        args.take_if("run run-script");
+        let (name, words) = (args.peek(), args.rest);
+        if runs_program {
+            return self.command(words, cwd);
         }
-        let Some((name, extra)) = words.split_first() else {
+        // npm reads its own flags after the script's name too.
+        args.take();
+        let mut cwd = cwd.join(args.value("--prefix -C --dir --cwd").unwrap_or_default());
+        if let Some(member) = member.or(args.value(workspace::FLAGS)) {
+            match workspace::member(&cwd, &member.to_string_lossy()) {
+                Some(folder) => cwd = folder,
+                None => return,
+            }
+        } else if args.has("--workspaces -r --recursive") {
             return;
-        };
-        let package = Package::nearest(&cwd);
-        if let Some(package) = &package
+        }
+        if let Some(package) = Package::nearest(&cwd)
             && let Some(script) = package.scripts.get(name)
         {
-            self.script(script, extra, &package.folder);
-        } else if matches!(&**name, "exec" | "dlx" | "x") {
-            self.command(after_options(extra), &cwd);
-        } else if manager != "npm" {
-            self.command(&words, &cwd);
+            self.script(script, words.get(1..).unwrap_or_default(), &package.folder);
+        } else {
+            // As in `yarn vite`.
+            self.command(words, &cwd);
         }
     }
 
-    fn parallel(&mut self, runner: &str, args: &[String], cwd: &Path) {
+    fn concurrently(&mut self, args: &[&str], cwd: &Path) {
         self.shared = true;
-        let package = Package::nearest(cwd);
-        for (at, word) in args.iter().enumerate() {
-            let is_label = at > 0 && matches!(&*args[at - 1], "-n" | "--names" | "-c");
-            let wanted = match word.split_once(':') {
-                _ if is_label || word.starts_with('-') => continue,
-                Some(("npm" | "pnpm" | "yarn" | "bun", script)) => script,
-                _ if runner.starts_with("conc") => {
-                    self.script(word, &[], cwd);
-                    continue;
-                }
-                _ => word,
-            };
-            let Some(package) = &package else { continue };
-            for (name, script) in &package.scripts {
-                let by_glob =
-                    wanted.ends_with('*') && name.starts_with(wanted.trim_end_matches('*'));
-                if name == wanted || by_glob {
-                    self.script(script, &[], &package.folder);
-                }
+        let mut args = args.iter().copied();
+        while let Some(word) = args.next() {
+            match word.split_once(':') {
+                // Labels and colours, which may well be a framework's name.
+                _ if matches!(word, "-n" | "--names" | "-c") => drop(args.next()),
+                Some(("npm" | "pnpm" | "yarn" | "bun", name)) => self.matching_scripts(name, cwd),
+                _ => self.script(word, &[], cwd),
+            }
+        }
+    }
+
+    /// The package's scripts with this name, which may end in `*`.
+    fn matching_scripts(&mut self, wanted: &str, cwd: &Path) {
+        let Some(package) = Package::nearest(cwd) else {
+            return;
+        };
+        let prefix = wanted.ends_with('*').then(|| wanted.trim_end_matches('*'));
+        for (name, script) in &package.scripts {
+            if name == wanted || prefix.is_some_and(|prefix| name.starts_with(prefix)) {
+                self.script(script, &[], &package.folder);
             }
         }
     }
 }
 
-/// `vite` for `./node_modules/.bin/vite.cmd` or `vite@latest`.
-fn bare_name(program: &str) -> &str {
-    let file = program.rsplit(['/', '\\']).next().unwrap_or(program);
-    let name = file.split('@').next().unwrap_or(file);
-    match name.rsplit_once('.') {
-        Some((stem, "exe" | "cmd" | "bat" | "js" | "mjs" | "cjs" | "py")) => stem,
-        _ => name,
-    }
+/// The framework that `file` starts by itself, if it is a Python script.
+fn started_by_script(file: &Path) -> Option<&'static Preset> {
+    file.extension().filter(|extension| *extension == "py")?;
+    let source = text_file::lossy(file);
+    let starts = |pattern| built_in(pattern).is_match(&source);
+    PRESETS
+        .iter()
+        .find(|preset| preset.script.is_some_and(starts))
 }
 
-fn after_options(mut words: &[String]) -> &[String] {
-    while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
-        let length = if VALUED.contains(&&**option) { 2 } else { 1 };
-        words = words.get(length..).unwrap_or_default();
+/// `vite` for `node_modules/vite/bin/vite.js` or `vite@latest`.
+fn bare_name(program: &OsStr) -> String {
+    let name = program_name(program);
+    let name = name.split('@').next().unwrap_or(&name);
+    match name.rsplit_once('.') {
+        Some((stem, "js" | "mjs" | "cjs" | "py")) => stem.to_owned(),
+        _ => name.to_owned(),
     }
-    words
 }
 
 #[cfg(test)]
@@ -227,12 +204,15 @@ mod tests {
         let write =
             |path: &str, text: &str| std::fs::write(project.path().join(path), text).unwrap();
         std::fs::create_dir(project.path().join("web")).unwrap();
-        write("web/package.json", r#"{"scripts": {"dev": "astro dev"}}"#);
+        write(
+            "web/package.json",
+            r#"{"name": "site", "scripts": {"dev": "astro dev"}}"#,
+        );
         write("app.py", "app = Flask(__name__)\nif main:\n    app.run()\n");
         write("worker.py", "app = Flask(__name__)\n# app.run()\n");
         write(
             "package.json",
-            r#"{"scripts": {
+            r#"{"workspaces": ["web"], "scripts": {
                 "dev": "NODE_ENV=dev next dev --turbo", "start": "npm run dev", "test": "vitest",
                 "build": "tsc && vite build", "bare": "webpack", "loop": "npm run loop",
                 "all": "npm-run-all --parallel part:*", "part:a": "vite", "part:b": "convex dev",
@@ -258,7 +238,19 @@ mod tests {
             ("poetry run python manage.py runserver", "django"),
             ("python -m http.server", "http.server"),
             ("python app.py", "flask"),
+            ("python -W ignore -X dev -m http.server", "http.server"),
+            ("conda run -n api timeout 60 flask run", "flask"),
+            ("node -r dotenv/config node_modules/.bin/next dev", "next"),
+            ("node --run dev", "next"),
+            ("npm run dev -w web", "astro"),
+            ("pnpm --filter site dev", "astro"),
+            ("yarn workspace site dev", "astro"),
+            ("npm exec -- vite", "vite"),
+            ("cmd /c npm run dev", "next"),
+            ("sh -c 'cd web&&npm run dev'", "astro"),
             ("python worker.py", ""),
+            ("npm", ""),
+            ("npm install vite", ""),
             ("npm test", ""),
             ("npm run build", ""),
             ("npm run bare", ""),

@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::args::Args;
 use super::{Entry, Reader};
+use crate::command_line::Args;
 use crate::watch::kinds;
 use crate::watch::project::{self, real};
 

@@ -1,15 +1,16 @@
 //! Reads the commands of JavaScript runtimes and package managers.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::args::Args;
-use super::{Reader, launchers};
-use crate::watch::kinds::{self, Words};
-use crate::watch::project::{self, json};
+use super::Reader;
+use crate::command_line::{Args, launchers, workspace};
+use crate::text_file::json;
+use crate::watch::kinds;
+use crate::watch::project;
+use crate::words::Words;
 
 impl Reader {
     pub(super) fn node(&mut self, mut args: Args<'_>) {
@@ -30,7 +31,7 @@ impl Reader {
         }
         args.take_if("run");
         self.change_folder(args.value("--cwd"));
-        self.enter_workspace(args.value("--filter -F"));
+        self.enter_workspace(args.value(workspace::FLAGS));
         if !self.package_script(args.peek(), args.rest.get(1..).unwrap_or_default()) {
             self.module_operand(args);
         }
@@ -74,14 +75,14 @@ impl Reader {
         let command = args.rest;
         let name = args.take().and_then(OsStr::to_str).unwrap_or("");
         self.change_folder(args.value("--prefix -C --dir --cwd"));
-        self.enter_workspace(member.or(args.value("--workspace -w --filter -F")));
+        self.enter_workspace(member.or(args.value(workspace::FLAGS)));
         self.in_project();
         if self.package_script(name, args.rest) {
             return;
         }
         if name == "start" {
             self.script(self.path("server.js"));
-        } else if launchers::find(name.as_ref()).is_some() {
+        } else if launchers::find(name).is_some() {
             self.command(command);
         }
     }
@@ -99,7 +100,7 @@ impl Reader {
         let is_path = name.starts_with('.') || Path::new(name).is_absolute();
         // A scoped package called `@acme/mcp` is not the `mcp` launcher.
         let is_launcher = name == "@dotenvx/dotenvx" || !name.contains('/');
-        if is_launcher && launchers::find(name.as_ref()).is_some() {
+        if is_launcher && launchers::find(name).is_some() {
             let words = [name.into()]
                 .into_iter()
                 .chain(args.rest[1..].iter().cloned());
@@ -164,36 +165,10 @@ impl Reader {
 
     /// Moves to a workspace member, given by its path or its package name.
     fn enter_workspace(&mut self, member: Option<&OsStr>) {
-        let Some(member) = member
+        let name = member
             .and_then(OsStr::to_str)
-            .filter(|member| !member.is_empty())
-        else {
-            return;
-        };
-        let manifest = json(&self.cwd.join("package.json"));
-        let listed = manifest["workspaces"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
-        let patterns = listed.chain(["packages/*", "apps/*", "servers/*"]);
-        let members = patterns.flat_map(|pattern| match pattern.strip_suffix("/*") {
-            Some(parent) => {
-                let entries = fs::read_dir(self.cwd.join(parent))
-                    .into_iter()
-                    .flatten()
-                    .flatten();
-                entries.map(|entry| entry.path()).collect()
-            }
-            None => vec![self.cwd.join(pattern)],
-        });
-        let by_path =
-            Some(self.cwd.join(member)).filter(|path| path.join("package.json").is_file());
-        let found = by_path.or_else(|| {
-            members
-                .take(200)
-                .find(|path| json(&path.join("package.json"))["name"] == member)
-        });
+            .filter(|name| !name.is_empty());
+        let found = name.and_then(|name| workspace::member(&self.cwd, name));
         self.change_folder(found.as_deref().map(Path::as_os_str));
     }
 

@@ -1,9 +1,7 @@
 //! Reads a command the way its launchers would, down to the code that it runs. Runs nothing.
 
-mod args;
 mod compiled;
 mod javascript;
-mod launchers;
 mod python;
 mod shell;
 
@@ -13,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use super::kinds;
 use super::project::{self, in_real_folder, real};
-use args::Args;
-
-/// Scripts can call each other in a circle, so only this many commands are followed.
-const MOST_COMMANDS: usize = 100;
+use crate::command_line::launchers::{self, Kind};
+use crate::command_line::shell::assignment;
+use crate::command_line::{Args, MOST_COMMANDS};
+use crate::text_file;
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
@@ -94,7 +92,7 @@ impl Reader {
         let Some(launcher) = launchers::find(program) else {
             return self.unknown_program(program, rest);
         };
-        (launcher.read)(self, Args::new(rest, launcher.valued));
+        self.launcher(launcher.kind, launcher.args(rest));
         // As in `./time` or `target/debug/docker`: a server that shares a launcher's name.
         let path = Path::new(program);
         let is_made_here = path.parent() == Some(Path::new("."))
@@ -108,12 +106,42 @@ impl Reader {
         }
     }
 
+    fn launcher(&mut self, kind: Kind, mut args: Args<'_>) {
+        match kind {
+            Kind::Node => self.node(args),
+            Kind::Bun => self.bun(args),
+            Kind::Deno => self.deno(args),
+            Kind::PackageManager => self.package_manager(args),
+            Kind::PackageRunner => self.package_runner(args),
+            Kind::Python => self.python(args),
+            Kind::Uv => self.uv(args),
+            Kind::PythonTool => self.python_tool(args),
+            Kind::PythonProject => self.python_project(args),
+            Kind::McpCli => self.mcp_cli(args),
+            Kind::Cargo => self.cargo(args),
+            Kind::Go => self.go(args),
+            Kind::Java => self.java(args),
+            Kind::Dotnet => self.dotnet(args),
+            Kind::BuildTool => self.build_tool(args),
+            Kind::Compiler => self.compiler(args),
+            Kind::Copy => self.copy(args),
+            Kind::Shell => self.shell(args),
+            Kind::Cmd => self.cmd(args),
+            Kind::Cd => self.cd(args),
+            Kind::Env => self.env(args),
+            Kind::Dotenv => self.dotenv(args),
+            Kind::Interpreter => self.script_operand(args),
+            Kind::Wrapper => self.command(args.rest),
+            Kind::WrapperWithOperand => {
+                args.take();
+                self.command(args.rest);
+            }
+            Kind::Remote => {}
+        }
+    }
+
     fn take_assignments<'a>(&mut self, mut words: &'a [OsString]) -> &'a [OsString] {
-        while let Some((name, value)) = words
-            .first()
-            .and_then(|word| word.to_str()?.split_once('='))
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        {
+        while let Some((name, value)) = words.first().and_then(|word| assignment(word)) {
             self.env.insert(name.to_owned(), value.into());
             words = &words[1..];
         }
@@ -161,7 +189,7 @@ impl Reader {
         if path.parent().map(kinds::name) == Some("shims") {
             return self.shim(kinds::name(&path));
         }
-        let start = project::read_start(&target, 256);
+        let start = text_file::start(&target, 256);
         let shebang = start.lines().next().filter(|line| line.starts_with("#!"));
         if self.console_script(&target, shebang) {
             return;

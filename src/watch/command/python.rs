@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::args::Args;
-use super::{Reader, launchers};
+use super::Reader;
+use crate::command_line::{Args, launchers};
+use crate::text_file;
 use crate::watch::kinds;
 use crate::watch::project::{self, real};
 
@@ -24,8 +25,7 @@ impl Reader {
         }
         let interpreter = self.locate(&self.program);
         let environment = interpreter.as_deref().and_then(environment_of);
-        if !self.module(args.peek(), environment) && launchers::find(args.peek().as_ref()).is_some()
-        {
+        if !self.module(args.peek(), environment) && launchers::find(args.peek()).is_some() {
             self.command(args.rest);
         }
     }
@@ -75,7 +75,7 @@ impl Reader {
             self.launch.runs_cached_copy =
                 self.launch.builds && !args.has("--with-editable --editable --no-cache -n");
         }
-        if launchers::find(args.peek().as_ref()).is_some() {
+        if launchers::find(args.peek()).is_some() {
             self.command(args.rest);
         }
     }
@@ -109,7 +109,7 @@ impl Reader {
     /// A command run in a project's environment, where a bare name is one of its console scripts.
     fn in_environment(&mut self, args: Args<'_>) {
         let program = Path::new(args.peek());
-        if launchers::find(program.as_os_str()).is_some() {
+        if launchers::find(program).is_some() {
             self.command(args.rest);
         } else if kinds::extension(program) == "py" || self.path(program).is_file() {
             self.script_operand(args);
@@ -123,7 +123,7 @@ impl Reader {
         if environment.is_none() && !is_python {
             return false;
         }
-        let text = project::read_start(path, 1024);
+        let text = text_file::start(path, 1024);
         if environment.is_none() && !(text.len() < 1024 && text.contains("sys.argv[0] =")) {
             return false;
         }
@@ -141,7 +141,7 @@ impl Reader {
     /// A stand-in from pyenv or the like, which is local only if the cwd's project declares it.
     pub(super) fn shim(&mut self, name: &str) {
         self.launch.project = python_project(&self.cwd).filter(|folder| {
-            let manifest = project::read(&folder.join("pyproject.toml"));
+            let manifest = text_file::lossy(&folder.join("pyproject.toml"));
             let mut keys = manifest.lines().filter_map(|line| line.split_once('='));
             keys.any(|(key, value)| key.trim().trim_matches('"') == name && value.contains(':'))
         });
@@ -223,7 +223,7 @@ fn editable_installs(environment: &Path) -> Vec<PathBuf> {
     let files = libraries.flat_map(|library| list(library.join("site-packages")));
     let texts: Vec<_> = files
         .filter(|file| kinds::extension(file) == "pth")
-        .map(|file| project::read(&file))
+        .map(|file| text_file::lossy(&file))
         .collect();
     let lines = texts.iter().flat_map(|text| text.lines());
     lines

@@ -2,14 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 
-use crate::watch::kinds::Words;
+use crate::words::Words;
 
-pub(super) struct Args<'a> {
+pub(crate) struct Args<'a> {
     /// The flags that take a value; any other takes one only as `--flag=value`.
     valued: Words,
     flags: Vec<(&'a str, &'a OsStr)>,
     /// What is left, starting with an operand.
-    pub(super) rest: &'a [OsString],
+    pub(crate) rest: &'a [OsString],
 }
 
 impl<'a> Args<'a> {
@@ -24,7 +24,7 @@ impl<'a> Args<'a> {
     }
 
     /// The next operand, or an empty string.
-    pub(super) fn peek(&self) -> &'a str {
+    pub(crate) fn peek(&self) -> &'a str {
         self.rest
             .first()
             .and_then(|word| word.to_str())
@@ -32,7 +32,7 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next operand and the flags that follow it.
-    pub(super) fn take(&mut self) -> Option<&'a OsStr> {
+    pub(crate) fn take(&mut self) -> Option<&'a OsStr> {
         let (operand, rest) = self.rest.split_first()?;
         self.rest = rest;
         self.take_flags();
@@ -40,19 +40,19 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next operand if it is one of these subcommands.
-    pub(super) fn take_if(&mut self, subcommands: &'static str) -> bool {
+    pub(crate) fn take_if(&mut self, subcommands: &'static str) -> bool {
         Words(subcommands).has(self.peek()) && self.take().is_some()
     }
 
-    pub(super) fn has(&self, names: &'static str) -> bool {
+    pub(crate) fn has(&self, names: &'static str) -> bool {
         self.value(names).is_some()
     }
 
-    pub(super) fn value(&self, names: &'static str) -> Option<&'a OsStr> {
+    pub(crate) fn value(&self, names: &'static str) -> Option<&'a OsStr> {
         self.values(names).last()
     }
 
-    pub(super) fn values(&self, names: &'static str) -> impl Iterator<Item = &'a OsStr> {
+    pub(crate) fn values(&self, names: &'static str) -> impl Iterator<Item = &'a OsStr> {
         let flags = self.flags.iter();
         flags
             .filter(move |(name, _)| Words(names).has(name))
