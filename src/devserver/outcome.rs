@@ -11,6 +11,9 @@ use super::probe;
 use super::ready::{Step, Verdict, Wait};
 use super::run::{Ending, Run};
 
+/// Time for a socket that is up to answer.
+const GLANCE: Duration = Duration::from_millis(150);
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
@@ -53,11 +56,15 @@ pub(super) enum End {
 /// Waits for `run` to be ready or, from the cursor `since`, to rebuild.
 pub(super) async fn wait(run: &Run, since: Option<u64>, limit: Duration) -> End {
     let wait = Wait::new(&run.state().evidence, since, Instant::now());
+    // A socket that has answered before is given the time to do so again.
+    if since.is_none() && run.state().evidence.answer.is_some() {
+        return follow(run, wait, limit.max(GLANCE)).await;
+    }
     follow(run, wait, limit).await
 }
 
 /// The readiness of `run`, taking an earlier answer from its socket as still good.
-pub(super) async fn glance(run: &Run, limit: Duration) -> End {
+pub(super) async fn glance(run: &Run) -> End {
     let (wait, step) = {
         let evidence = &run.state().evidence;
         let wait = Wait::new(evidence, None, evidence.started);
@@ -68,7 +75,7 @@ pub(super) async fn glance(run: &Run, limit: Duration) -> End {
         run,
         wait,
         if step == Step::Probe {
-            limit
+            GLANCE
         } else {
             Duration::ZERO
         },

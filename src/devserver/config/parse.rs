@@ -106,7 +106,10 @@ impl Node<'_> {
             if matches!(readiness, Readiness::Unset) {
                 readiness = Readiness::Set(Ready::default());
             }
-            if let Readiness::Set(ready) = &mut readiness {
+            // To mcp-rewatch, 0 means the default wait.
+            if let Readiness::Set(ready) = &mut readiness
+                && !delay.is_zero()
+            {
                 ready.delay.get_or_insert(delay);
             }
         }

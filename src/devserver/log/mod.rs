@@ -153,13 +153,13 @@ impl Log {
             page.earlier = 0;
         }
         if query.since.is_some() && query.last.is_none() {
-            page.lines = fitting(wanted.iter().map(ToString::to_string));
+            page.lines = fitting(wanted.iter().map(ToString::to_string), json_size);
             if let Some(next) = wanted.get(page.lines.len()) {
                 page.cursor = next.number.min(self.cursor);
             }
             page.later = (wanted.len() - page.lines.len()) as u64;
         } else {
-            page.lines = fitting(wanted.iter().rev().map(ToString::to_string));
+            page.lines = fitting(wanted.iter().rev().map(ToString::to_string), json_size);
             page.lines.reverse();
             page.earlier += (wanted.len() - page.lines.len()) as u64;
         }
@@ -168,7 +168,7 @@ impl Log {
 
     /// The last ten lines from `since` on.
     pub(super) fn tail(&self, since: u64) -> Vec<String> {
-        let mut lines = fitting(self.since(since).rev().take(10).map(brief));
+        let mut lines = fitting(self.since(since).rev().take(10).map(brief), summary_size);
         lines.reverse();
         lines
     }
@@ -189,7 +189,7 @@ impl Log {
         for at in culprit_at.into_iter().chain(errors).flat_map(around) {
             if chosen.len() < 40
                 && !chosen.contains(&at)
-                && let Some(left) = room.checked_sub(json_size(&brief(lines[at])))
+                && let Some(left) = room.checked_sub(summary_size(&brief(lines[at])))
             {
                 room = left;
                 chosen.insert(at);
@@ -200,7 +200,7 @@ impl Log {
         let all = evicted
             .into_iter()
             .chain(chosen.into_iter().map(|at| lines[at]));
-        let mut lines = fitting(all.rev().map(brief));
+        let mut lines = fitting(all.rev().map(brief), summary_size);
         lines.reverse();
         lines
     }
@@ -227,12 +227,18 @@ fn json_size(line: &str) -> usize {
     serde_json::Value::from(line).to_string().len() + 1
 }
 
+/// The mean of a line's two sizes in a summary, whose text copy is JSON inside a JSON string.
+fn summary_size(line: &str) -> usize {
+    let quoted = serde_json::Value::from(line).to_string();
+    quoted.len().midpoint(json_size(&quoted))
+}
+
 /// As many of `lines` as one reply has room for.
-fn fitting(lines: impl Iterator<Item = String>) -> Vec<String> {
+fn fitting(lines: impl Iterator<Item = String>, size: fn(&str) -> usize) -> Vec<String> {
     let mut used = 0;
     lines
         .take_while(|line| {
-            used += json_size(line);
+            used += size(line);
             used <= REPLY_BYTES
         })
         .collect()

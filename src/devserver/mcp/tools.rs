@@ -18,9 +18,6 @@ use crate::devserver::run::{Ending, Run};
 /// The error is a message for the caller.
 type Reply = Result<CallToolResult, String>;
 
-/// How long a listing waits for a process that has not been seen ready.
-const GLANCE: Duration = Duration::from_millis(150);
-
 pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
     let called = Instant::now();
     let config = processes.config()?;
@@ -163,7 +160,7 @@ impl Listed {
     }
 
     async fn of(run: &Run) -> Self {
-        let (state, detail) = match outcome::glance(run, GLANCE).await {
+        let (state, detail) = match outcome::glance(run).await {
             End::Over(Ending::NotSpawned { error, .. }) => ("error", Some(error)),
             End::Over(Ending::Exited(exit)) => ("stopped", Some(format!("ended with {exit}"))),
             End::Over(_) if run.is_gone() => ("stopped", None),

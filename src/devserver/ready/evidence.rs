@@ -56,7 +56,7 @@ pub(in crate::devserver) struct Evidence {
     pub(super) built: Option<(u64, Instant)>,
     /// The number and time of the last line.
     pub(super) last_line: Option<(u64, Instant)>,
-    /// A Python traceback is being printed. Its cause comes last, and can be slow to.
+    /// A Python traceback is being printed. Its cause comes last, and a framework can be slow to print it.
     in_traceback: bool,
 }
 
@@ -159,7 +159,7 @@ impl Evidence {
     /// When the output that follows an error at `began` can be taken as complete.
     pub(super) fn gathered(&self, began: Instant) -> Instant {
         let last = self.last_line.map_or(began, |(_, time)| time.max(began));
-        let quiet = if self.in_traceback {
+        let quiet = if self.in_traceback && !self.checks.frameworks.is_empty() {
             LONGEST_GATHERING
         } else {
             QUIET
@@ -175,4 +175,27 @@ impl Evidence {
 
 fn matches(patterns: &[Regex], text: &str) -> bool {
     patterns.iter().any(|pattern| pattern.is_match(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::devserver::log::{Log, Source};
+
+    #[test]
+    fn only_a_frameworks_traceback_is_waited_out() {
+        let line = "Traceback (most recent call last):";
+        for (frameworks, wait) in [(vec![], QUIET), (vec!["django"], LONGEST_GATHERING)] {
+            let checks = Checks {
+                frameworks,
+                ..Checks::default()
+            };
+            let now = Instant::now();
+            let mut evidence = Evidence::new(checks, now);
+            evidence.read_line(0, line, now, || {
+                Log::starting_at(0).entry(Source::Stderr, line)
+            });
+            assert_eq!(evidence.gathered(now), now + wait);
+        }
+    }
 }

@@ -152,3 +152,32 @@ fn a_framework_that_outlives_its_error_has_failed() {
     let mut rig = Rig::framework("django-admin", &["runserver", error]);
     assert_outcome(&rig.restart(), "failed", &["NameError: x"]);
 }
+
+#[test]
+fn a_startup_delay_of_zero_still_sees_a_crash() {
+    let mut rig = Rig::new(&[], Value::Null);
+    let web = json!({"command": "app", "args": ["exit:3"], "startupDelay": 0,
+        "ready": {"timeout": 60_000}});
+    configure(&rig.project, json!({"web": web}));
+    assert_eq!(rig.restart()["exitCode"], 3);
+}
+
+#[test]
+fn a_wait_of_no_time_finds_a_ready_port_ready() {
+    let port = free_port();
+    let mut rig = Rig::new(&[&format!("serve:{port}")], json!({"port": port}));
+    assert_outcome(&rig.restart(), "ready", &[]);
+    crate::support::until_some("a ready answer", || {
+        (rig.wait(json!({"timeout": 0}))["status"] == "ready").then_some(())
+    });
+}
+
+#[test]
+fn a_failure_full_of_escapes_fits_in_a_reply() {
+    let line = format!("say:error {}", "\"".repeat(450));
+    let steps = [vec![&*line; 20], vec!["exit:1"]].concat();
+    let mut rig = Rig::new(&steps, json!({"delay": 60_000}));
+    let answer = rig.client.call("restart_process", json!({"name": "web"}));
+    assert!(answer.failed());
+    assert!(answer.result().to_string().len() < 32_000);
+}
