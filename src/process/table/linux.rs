@@ -58,7 +58,7 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
     entries
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .filter(|&pid| {
-            (group.is_some() && crate::process::unix::group_of(pid) == group)
+            (group.is_some() && super::group_of(pid) == group)
                 || (mark.is_some() && mark_of(pid) == mark)
         })
         .collect()

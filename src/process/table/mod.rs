@@ -15,3 +15,9 @@ pub(super) struct Facts {
     pub(super) parent: u32,
     pub(super) start_time: u64,
 }
+
+#[cfg(unix)]
+pub(super) fn group_of(pid: u32) -> Option<u32> {
+    // SAFETY: `getpgid` takes no pointers. rustix's wrapper rejects the 0 of kernel threads.
+    u32::try_from(unsafe { libc::getpgid(pid.cast_signed()) }).ok()
+}

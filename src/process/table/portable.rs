@@ -43,7 +43,7 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
         .processes()
         .values()
         .filter(|process| {
-            (group.is_some() && crate::process::unix::group_of(process.pid().as_u32()) == group)
+            (group.is_some() && super::group_of(process.pid().as_u32()) == group)
                 || entry
                     .as_ref()
                     .is_some_and(|entry| process.environ().contains(entry))

@@ -52,7 +52,7 @@ impl Family {
             Some(_) => self.living(),
             None => Vec::new(),
         };
-        strays.retain(|&member| group_of(member) != self.group);
+        strays.retain(|&member| table::group_of(member) != self.group);
         for &signal in signals {
             if let Some(group) = self.group.and_then(to_pid) {
                 let _ = kill_process_group(group, signal);
@@ -62,11 +62,6 @@ impl Family {
             }
         }
     }
-}
-
-pub(in crate::process) fn group_of(pid: u32) -> Option<u32> {
-    // SAFETY: `getpgid` takes no pointers. rustix's wrapper rejects the 0 of kernel threads.
-    u32::try_from(unsafe { libc::getpgid(pid.cast_signed()) }).ok()
 }
 
 /// Refuses 0 and 1, which as process groups mean "my own" and "everything".

@@ -49,8 +49,10 @@ fn end(mut families: Vec<Family>) {
         std::thread::sleep(Duration::from_millis(5));
         // Nothing holds a group's id now, so it is given up as soon as the group is seen empty.
         for family in &mut families {
-            let mut group_alone = *family;
-            group_alone.mark = None;
+            let group_alone = Family {
+                mark: None,
+                ..*family
+            };
             if group_alone.is_gone() {
                 family.group = None;
             }
@@ -158,9 +160,10 @@ impl Guard {
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&writer, true)?;
         // On Linux this link still works once the file has been replaced or removed.
-        let executable = match cfg!(target_os = "linux") {
-            true => "/proc/self/exe".into(),
-            false => crate::process::own_executable()?,
+        let executable = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            crate::process::own_executable()?
         };
         let process = Command::new(executable)
             .arg0("mcp-reload")

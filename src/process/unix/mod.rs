@@ -14,7 +14,6 @@ use rustix::fs::{Access, access};
 use tokio::process::Command;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub(super) use family::group_of;
 pub(crate) use guard::{dismiss_guard, run_guard_if_asked};
 pub(crate) use tree::{Members, Tree};
 
