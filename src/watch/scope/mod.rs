@@ -10,8 +10,6 @@ use super::command::{self, Entry, Launch};
 use super::globs::{self, Globs};
 use super::kinds::{self, OUTPUT_FOLDERS};
 use super::project::{self, in_real_folder, real};
-
-use super::tree::Tree;
 use crate::hint::Hinted;
 
 #[derive(Clone, Debug, Default)]
@@ -128,11 +126,6 @@ impl Scope {
 
     pub(crate) fn has_local_code(&self) -> bool {
         !self.roots.is_empty() || !self.files.is_empty()
-    }
-
-    /// When the code last changed, in milliseconds since the epoch. Walks the whole tree.
-    pub(crate) fn newest_change(&self) -> Option<u64> {
-        u64::try_from(Tree::walked(self.clone()).newest_change()? / 1_000_000).ok()
     }
 
     /// `path` as a person would name it.

@@ -166,7 +166,8 @@ impl Tree {
         let Some((folder, name)) = self.parent(path) else {
             return;
         };
-        let (root_index, old) = (folder.root, folder.files.get(name).copied());
+        let root_index = folder.root;
+        let old = folder.files.get(name).copied();
         let was_folder = folder.subfolders.contains(name);
         let scope = self.scope();
         let root = &scope.roots[root_index];

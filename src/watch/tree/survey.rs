@@ -5,8 +5,25 @@ use std::path::{Path, PathBuf};
 
 use super::Tree;
 use crate::watch::rules::Role;
-use crate::watch::scope::Build;
-use crate::watch::snapshot::{Nanos, Snapshot};
+use crate::watch::scope::{Build, Scope};
+use crate::watch::snapshot::Snapshot;
+
+impl Scope {
+    /// When the code last changed, in milliseconds since the epoch. Walks the whole tree.
+    pub(crate) fn newest_change(&self) -> Option<u64> {
+        let tree = Tree::walked(self.clone());
+        let running = tree.files().filter(|file| file.role != Role::Source);
+        let newest = running.map(|file| file.snapshot.changed).max()?;
+        u64::try_from(newest / 1_000_000).ok()
+    }
+}
+
+struct Watched<'a> {
+    folder: &'a Path,
+    name: &'a OsStr,
+    snapshot: &'a Snapshot,
+    role: Role,
+}
 
 impl Tree {
     /// How many files could call for a reload.
@@ -14,24 +31,19 @@ impl Tree {
         if matches!(self.scope().build, Build::Elsewhere { .. }) {
             return self
                 .files()
-                .filter(|(.., role)| *role != Role::Source)
+                .filter(|file| file.role != Role::Source)
                 .count();
         }
         let in_folders: usize = self.folders.values().map(|folder| folder.files.len()).sum();
         in_folders + self.named.iter().flatten().count()
     }
 
-    pub(in crate::watch) fn newest_change(&self) -> Option<Nanos> {
-        let running = self.files().filter(|(.., role)| *role != Role::Source);
-        running.map(|(_, _, snapshot, _)| snapshot.changed).max()
-    }
-
     /// The newest source, if it is newer than all of the build's output.
     pub(in crate::watch) fn unbuilt_source(&self) -> Option<PathBuf> {
         let newest = |wanted| {
-            let files = self.files().filter(move |(.., role)| *role == wanted);
+            let files = self.files().filter(move |file| file.role == wanted);
             files
-                .map(|(folder, name, snapshot, _)| (snapshot.modified, folder, name))
+                .map(|file| (file.snapshot.modified, file.folder, file.name))
                 .max()
         };
         let (edited, folder, name) = newest(Role::Source)?;
@@ -39,24 +51,23 @@ impl Tree {
         (!is_built).then(|| folder.join(name))
     }
 
-    /// Every file, as its folder and name.
-    fn files(&self) -> impl Iterator<Item = (&Path, &OsStr, &Snapshot, Role)> {
-        let named = self
-            .scope()
-            .files
-            .iter()
-            .zip(&self.named)
-            .filter_map(|(path, snapshot)| {
-                Some((
-                    path.parent()?,
-                    path.file_name()?,
-                    snapshot.as_ref()?,
-                    self.role_of_named(path),
-                ))
-            });
-        named.chain(self.folders.iter().flat_map(|(path, folder)| {
-            let files = folder.files.iter();
-            files.map(|(name, (snapshot, role))| (path.as_path(), &**name, snapshot, *role))
+    fn files(&self) -> impl Iterator<Item = Watched<'_>> {
+        let named = self.scope().files.iter().zip(&self.named);
+        let named = named.filter_map(|(path, snapshot)| {
+            Some(Watched {
+                folder: path.parent()?,
+                name: path.file_name()?,
+                snapshot: snapshot.as_ref()?,
+                role: self.role_of_named(path),
+            })
+        });
+        named.chain(self.folders.iter().flat_map(|(folder, known)| {
+            known.files.iter().map(|(name, (snapshot, role))| Watched {
+                folder,
+                name,
+                snapshot,
+                role: *role,
+            })
         }))
     }
 }

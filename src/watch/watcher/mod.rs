@@ -2,9 +2,10 @@
 //!
 //! It runs on the main loop and has no thread: every walk is cut into short slices.
 
-use std::fs;
+mod bytecode;
+
 use std::future::poll_fn;
-use std::path::Path;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::coverage::{CACHED_COPY, Coverage};
-use super::events::Events;
+use super::events::{Events, Hint};
 use super::kinds::{self, LOCK_FILES, MANIFESTS};
 use super::rules::Role;
 use super::scope::{Build, Scope};
@@ -177,12 +178,10 @@ impl Watcher {
             self.tree.begin(Pass::Prompted);
         }
         // Rules first, since they decide which of the others count.
-        for wanted in [true, false] {
-            for (path, hint) in &hints.paths {
-                if (kinds::name(path) == ".gitignore") == wanted {
-                    self.tree.take_hint(path, *hint);
-                }
-            }
+        let is_rule = |(path, _): &(PathBuf, Hint)| kinds::name(path) == ".gitignore";
+        let (rules, others): (Vec<_>, Vec<_>) = hints.paths.into_iter().partition(is_rule);
+        for (path, hint) in rules.into_iter().chain(others) {
+            self.tree.take_hint(&path, hint);
         }
     }
 
@@ -243,13 +242,14 @@ impl Watcher {
         let mut events = Vec::new();
         if !self.tree.changes.is_empty() {
             self.needs_review = true;
-            let changed = self.changed();
-            events.extend(
-                changed
-                    .as_ref()
-                    .and_then(|changed| self.left_out_of_copy(changed)),
-            );
-            events.extend(changed);
+            if let Some(files) = self.take_changes() {
+                self.code_stamp = now_in_ms().max(self.code_stamp + 1);
+                events.extend(self.left_out_of_copy(&files));
+                events.push(WatchEvent::Changed {
+                    code_stamp: self.code_stamp,
+                    files,
+                });
+            }
         }
         if self.needs_review && self.tree.is_done(Pass::First) {
             self.needs_review = false;
@@ -258,7 +258,8 @@ impl Watcher {
         events
     }
 
-    fn changed(&mut self) -> Option<WatchEvent> {
+    /// The names of the changed files, if any of them calls for a reload.
+    fn take_changes(&mut self) -> Option<Vec<String>> {
         let mut changes = std::mem::take(&mut self.tree.changes);
         changes.retain(|change| change.role != Role::Source && !self.is_launchers_own(change));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
@@ -266,24 +267,16 @@ impl Watcher {
         if changes.is_empty() {
             return None;
         }
-        changes
-            .iter()
-            .for_each(|change| remove_bytecode(&change.path));
-        self.code_stamp = now_in_ms().max(self.code_stamp + 1);
+        for change in &changes {
+            bytecode::remove_stale(&change.path);
+        }
         let named = changes.iter().take(MOST_FILES_NAMED);
-        Some(WatchEvent::Changed {
-            code_stamp: self.code_stamp,
-            files: named
-                .map(|change| self.tree.scope().display(&change.path))
-                .collect(),
-        })
+        let scope = self.tree.scope();
+        Some(named.map(|change| scope.display(&change.path)).collect())
     }
 
     /// A reload cannot bring a source into a cached copy, so callers have to be told.
-    fn left_out_of_copy(&self, changed: &WatchEvent) -> Option<WatchEvent> {
-        let WatchEvent::Changed { files, .. } = changed else {
-            return None;
-        };
+    fn left_out_of_copy(&self, files: &[String]) -> Option<WatchEvent> {
         if !self.tree.scope().runs_cached_copy {
             return None;
         }
@@ -339,27 +332,6 @@ impl Watcher {
 
 fn now_in_ms() -> u64 {
     (snapshot::now() / 1_000_000).unsigned_abs()
-}
-
-/// Python trusts a `.pyc` whose source has the same size and the same time in whole seconds.
-fn remove_bytecode(source: &Path) {
-    let Some(stem) = kinds::name(source)
-        .strip_suffix("py")
-        .filter(|s| s.ends_with('.'))
-    else {
-        return;
-    };
-    let cached = fs::read_dir(source.with_file_name("__pycache__"));
-    for file in cached
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        if kinds::name(&file).starts_with(stem) && kinds::extension(&file) == "pyc" {
-            let _ = fs::remove_file(file);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ mod exact;
 #[cfg(target_os = "linux")]
 mod random;
 
+use std::fs;
+use std::path::Path;
 use std::time::SystemTime;
 
 use super::*;
