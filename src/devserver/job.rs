@@ -1,7 +1,9 @@
 //! Reports a running process as a job, so that a reloading proxy leaves this server alone.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{fs, io};
+
+use serde_json::json;
 
 /// A file in `$LOG_MCP_JOBS_DIR`, removed on drop.
 pub(super) struct Job(PathBuf);
@@ -11,21 +13,15 @@ impl Job {
     pub(super) fn report(name: &str, pid: u32) -> Option<Self> {
         let folder = PathBuf::from(std::env::var_os("LOG_MCP_JOBS_DIR")?);
         let job = Self(folder.join(format!("dev-{pid}.json")));
-        match job.write(name) {
+        // The server's own pid, since the process's may end while its daemon runs on.
+        let report = json!({"pid": std::process::id(), "status": "running", "name": name});
+        match fs::write(&job.0, report.to_string()) {
             Ok(()) => Some(job),
             Err(error) => {
                 tracing::warn!("could not write {}: {error}", job.0.display());
                 None
             }
         }
-    }
-
-    fn write(&self, name: &str) -> io::Result<()> {
-        // The server's own pid, since the process's may end while its daemon runs on.
-        let job = serde_json::json!({"pid": std::process::id(), "status": "running", "name": name});
-        let draft = self.0.with_extension("draft");
-        fs::write(&draft, job.to_string())?;
-        fs::rename(draft, &self.0)
     }
 }
 

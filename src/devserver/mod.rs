@@ -1,15 +1,17 @@
 //! The built-in MCP server that runs a project's dev processes and says whether they came up.
 //!
 //! `mcp` and `http` face the client. `processes` holds one `run` for each name in the `config`.
-//! A run feeds its `log` and the evidence in `ready`; `probe` asks its sockets, and `outcome`
-//! waits for the verdict. It knows nothing of the proxy beyond writing a `job` file.
+//! A run feeds its `log` and the evidence in `ready`; `probe` asks its sockets, `follow` waits
+//! for the verdict, and `outcome` puts it into words. Of the proxy it knows only the `job` file.
 
 mod config;
+mod follow;
 mod http;
 mod job;
 mod log;
 mod mcp;
 mod outcome;
+mod pattern;
 mod probe;
 mod processes;
 mod ready;

@@ -1,18 +1,18 @@
-//! Waits on a run, and puts what came of it into words.
+//! Puts what came of a wait into words.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::time::sleep_until;
 
+use super::follow::End;
 use super::log::shorten;
 use super::probe;
-use super::ready::{Step, Verdict, Wait};
+use super::ready::{Evidence, HttpReply, Verdict};
 use super::run::{Ending, Run};
 
-/// Time for a socket that is up to answer.
-const GLANCE: Duration = Duration::from_millis(150);
+const STILL_RUNNING: &str = "It is still running, and the logs show the error. Mend it, then call \
+    wait_for_process with this cursor as since, or restart_process.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -46,139 +46,25 @@ pub(super) struct Outcome {
     cursor: u64,
 }
 
-/// How a wait ended.
-pub(super) enum End {
-    Verdict(Verdict),
-    Over(Ending),
-    Timeout,
-}
-
-/// Waits for `run` to be ready or, from the cursor `since`, to rebuild.
-pub(super) async fn wait(run: &Run, since: Option<u64>, limit: Duration) -> End {
-    let wait = Wait::new(&run.state().evidence, since, Instant::now());
-    // A socket that has answered before is given the time to do so again.
-    if since.is_none() && run.state().evidence.answer.is_some() {
-        return follow(run, wait, limit.max(GLANCE)).await;
-    }
-    follow(run, wait, limit).await
-}
-
-/// The readiness of `run`, taking an earlier answer from its socket as still good.
-pub(super) async fn glance(run: &Run) -> End {
-    let (wait, step) = {
-        let evidence = &run.state().evidence;
-        let wait = Wait::new(evidence, None, evidence.started);
-        let step = wait.step(evidence, Instant::now());
-        (wait, step)
-    };
-    follow(
-        run,
-        wait,
-        if step == Step::Probe {
-            GLANCE
-        } else {
-            Duration::ZERO
-        },
-    )
-    .await
-}
-
-async fn follow(run: &Run, wait: Wait, limit: Duration) -> End {
-    let deadline = Instant::now() + limit;
-    let mut changes = run.changes();
-    let mut probing = None;
-    loop {
-        let now = Instant::now();
-        let step = {
-            let state = changes.borrow_and_update();
-            if let Some(ending) = &state.ending {
-                return End::Over(ending.clone());
-            }
-            match state.exiting {
-                true => Step::Pause(None),
-                false => wait.step(&state.evidence, now),
-            }
-        };
-        let wake = match step {
-            Step::Done(verdict) => return End::Verdict(verdict),
-            Step::Gather(_, verdict) if now >= deadline => return End::Verdict(verdict),
-            _ if now >= deadline => return End::Timeout,
-            Step::Gather(time, _) | Step::Pause(Some(time)) => time.min(deadline),
-            Step::Pause(None) => deadline,
-            Step::Probe => {
-                if probing.is_none() {
-                    let question = wait.probe(&run.state().evidence);
-                    probing =
-                        question.map(|question| Box::pin(probe::until_answered(run, question)));
-                }
-                deadline
-            }
-        };
-        tokio::select! {
-            Some(answer) = async { Some(probing.as_mut()?.await) } => {
-                probing = None;
-                run.update(|state| state.evidence.record(answer));
-            }
-            _ = changes.changed() => {}
-            () = sleep_until(wake.into()) => {}
-        }
-    }
-}
-
 impl Outcome {
     /// Describes `end`, for a call that began at `called`.
     pub(super) fn new(run: &Run, end: &End, since: Option<u64>, called: Instant) -> Self {
         let state = run.state();
         let (log, evidence) = (&state.log, &state.evidence);
-        let answer = evidence
+        let fresh = evidence
             .answer
             .as_ref()
             .filter(|answer| answer.asked >= called);
-        let http = answer.and_then(|answer| answer.http.as_ref());
-        let server_error = http.filter(|(status, _)| *status >= 500);
-        let rebuild = since.is_some();
-        let (status, said, hint) = match end {
-            End::Over(ending) => describe_ending(ending),
-            End::Timeout => describe_timeout(run, rebuild),
-            End::Verdict(Verdict::Unjudged) if rebuild => (
-                Status::Started,
-                "printed more, but nothing says whether that is a good rebuild".to_owned(),
-                Some("Read the logs, or set ready.pattern and ready.failPattern.".to_owned()),
-            ),
-            End::Verdict(Verdict::Unjudged) => (
-                Status::Started,
-                "started".to_owned(),
-                Some(
-                    "Readiness is not checked. Check logs with get_process_logs in a few seconds."
-                        .to_owned(),
-                ),
-            ),
-            End::Verdict(Verdict::Failed) => {
-                let line = evidence.culprit().map_or("", |entry| entry.text.trim());
-                let said = format!("reported an error: {}", shorten(line, 300));
-                (Status::Failed, said, Some(STILL_RUNNING.to_owned()))
-            }
-            End::Verdict(verdict) => match (server_error, http) {
-                (Some((code, path)), _) => (
-                    if *verdict == Verdict::Ready {
-                        Status::Ready
-                    } else {
-                        Status::Failed
-                    },
-                    format!("is up, but answers HTTP {code} for {}", shorten(path, 300)),
-                    Some(STILL_RUNNING.to_owned()),
-                ),
-                (None, Some((code, path))) if rebuild => (
-                    Status::Ready,
-                    format!("rebuilt, and answers HTTP {code} for {path}"),
-                    None,
-                ),
-                _ if rebuild => (Status::Ready, "rebuilt".to_owned(), None),
-                _ => (Status::Ready, "is ready".to_owned(), None),
-            },
+        let http = fresh.and_then(|answer| answer.http.as_ref());
+        let Finding { status, said, hint } = match end {
+            End::Over(ending) => Finding::of_ending(ending),
+            End::Timeout => Finding::of_timeout(run, since.is_some()),
+            End::Verdict(verdict) => Finding::of_verdict(*verdict, evidence, http, since.is_some()),
         };
-        let from = since.filter(|&since| since < log.cursor()).unwrap_or(0);
         let hints = Vec::from_iter(hint.iter().chain(&run.warnings).map(String::as_str));
+        let from = since.filter(|&since| since < log.cursor()).unwrap_or(0);
+        let went_wrong = matches!(status, Status::Failed | Status::Timeout)
+            || http.is_some_and(HttpReply::is_server_error);
         Self {
             status,
             message: format!("Process '{}' {said}", run.name),
@@ -187,90 +73,126 @@ impl Outcome {
                 End::Over(Ending::Exited(exit)) => exit.code(),
                 _ => None,
             },
-            url: url(run),
-            http_status: http.map(|(status, _)| *status),
+            url: probe::url(run),
+            http_status: http.map(|http| http.status),
             hint: (!hints.is_empty()).then(|| shorten(&hints.join("\n"), 1_000)),
-            logs: match matches!(status, Status::Failed | Status::Timeout) || server_error.is_some()
-            {
-                true => log.tail_with_errors(from, evidence.culprit()),
-                false => log.tail(from),
+            logs: if went_wrong {
+                log.tail_with_errors(from, evidence.culprit())
+            } else {
+                log.tail(from)
             },
             cursor: log.cursor(),
         }
     }
 }
 
-const STILL_RUNNING: &str = "It is still running, and the logs show the error. Mend it, then call \
-    wait_for_process with this cursor as since, or restart_process.";
-
-/// Where `run` serves, if it is running.
-pub(super) fn url(run: &Run) -> Option<String> {
-    let state = run.state();
-    if state.ending.is_some() {
-        return None;
-    }
-    let answered = state
-        .evidence
-        .answer
-        .as_ref()
-        .and_then(|answer| answer.url.clone());
-    answered.or_else(|| probe::announced_url(run))
+struct Finding {
+    status: Status,
+    /// What follows the process's name in the message.
+    said: String,
+    hint: Option<String>,
 }
 
-fn describe_ending(ending: &Ending) -> (Status, String, Option<String>) {
-    let (said, hint) = match ending {
-        Ending::NotSpawned { error, hint } => {
-            (format!("could not be started. {error}"), Some(&**hint))
+impl Finding {
+    fn new(status: Status, said: impl Into<String>) -> Self {
+        Self {
+            status,
+            said: said.into(),
+            hint: None,
         }
-        Ending::Exited(exit) if exit.success() => (
-            format!("exited unexpectedly, with {exit}"),
-            Some("It ended without an error, but a dev process is expected to keep running."),
-        ),
-        Ending::Exited(exit) => (format!("exited unexpectedly, with {exit}"), None),
-        Ending::Stopped => (
-            "was stopped".to_owned(),
-            Some("Start it with restart_process."),
-        ),
-        Ending::Superseded => (
-            "was superseded by another restart".to_owned(),
-            Some("Call wait_for_process to follow the newer run."),
-        ),
-    };
-    (Status::Failed, said, hint.map(str::to_owned))
+    }
+
+    fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    fn of_verdict(
+        verdict: Verdict,
+        evidence: &Evidence,
+        http: Option<&HttpReply>,
+        rebuild: bool,
+    ) -> Self {
+        match (verdict, http) {
+            (Verdict::Unjudged, _) if rebuild => {
+                let said = "printed more, but nothing says whether that is a good rebuild";
+                Self::new(Status::Started, said)
+                    .hint("Read the logs, or set ready.pattern and ready.failPattern.")
+            }
+            (Verdict::Unjudged, _) => Self::new(Status::Started, "started").hint(
+                "Readiness is not checked. Check logs with get_process_logs in a few seconds.",
+            ),
+            (Verdict::Failed, _) => {
+                let line = evidence.culprit().map_or("", |entry| entry.text.trim());
+                let said = format!("reported an error: {}", shorten(line, 300));
+                Self::new(Status::Failed, said).hint(STILL_RUNNING)
+            }
+            (Verdict::ServerError, Some(http)) => {
+                Self::new(Status::Failed, format!("is up, but answers {http}")).hint(STILL_RUNNING)
+            }
+            (_, Some(http)) if http.is_server_error() => {
+                Self::new(Status::Ready, format!("is up, but answers {http}")).hint(STILL_RUNNING)
+            }
+            (_, Some(http)) if rebuild => {
+                Self::new(Status::Ready, format!("rebuilt, and answers {http}"))
+            }
+            _ if rebuild => Self::new(Status::Ready, "rebuilt"),
+            _ => Self::new(Status::Ready, "is ready"),
+        }
+    }
+
+    fn of_ending(ending: &Ending) -> Self {
+        let failed = |said: &str| Self::new(Status::Failed, said);
+        match ending {
+            Ending::NotSpawned { error, hint } => {
+                failed(&format!("could not be started. {error}")).hint(hint)
+            }
+            Ending::Exited(exit) if exit.success() => failed(&format!(
+                "exited unexpectedly, with {exit}"
+            ))
+            .hint("It ended without an error, but a dev process is expected to keep running."),
+            Ending::Exited(exit) => failed(&format!("exited unexpectedly, with {exit}")),
+            Ending::Stopped => failed("was stopped").hint("Start it with restart_process."),
+            Ending::Superseded => failed("was superseded by another restart")
+                .hint("Call wait_for_process to follow the newer run."),
+        }
+    }
+
+    fn of_timeout(run: &Run, rebuild: bool) -> Self {
+        let (said, reason) = if rebuild {
+            let reason = "Nothing since that cursor shows a finished rebuild";
+            ("is running, but no rebuild was seen", reason.to_owned())
+        } else {
+            ("started but ready state unclear", unmet_check(run))
+        };
+        Self::new(Status::Timeout, said).hint(format!(
+            "{reason}. The process is running: check the logs, or go on with wait_for_process."
+        ))
+    }
 }
 
-/// Says which check is not met, since a wait that ends without a word cannot be mended.
-fn describe_timeout(run: &Run, rebuild: bool) -> (Status, String, Option<String>) {
+/// Says which check does not hold, since a wait that ends without a word cannot be mended.
+fn unmet_check(run: &Run) -> String {
     let evidence = &run.state().evidence;
+    if let Some(pattern) = evidence.missing_pattern() {
+        return format!("No line has matched /{pattern}/");
+    }
+    let Some(question) = &evidence.checks.start_probe else {
+        return "Its delay has not passed".to_owned();
+    };
     let own = probe::ports(run);
-    let unanswered = evidence.checks.start_probe.as_ref();
-    let reason = match (
-        evidence.missing_pattern(),
-        unanswered.map(|probe| probe.port),
-    ) {
-        _ if rebuild => "Nothing since that cursor shows a finished rebuild".to_owned(),
-        (Some(pattern), _) => format!("No line has matched /{pattern}/"),
-        (_, Some(Some(port))) if !own.contains(&port) && probe::is_taken(port) => format!(
+    match question.port.filter(|port| !own.contains(port)) {
+        Some(port) if probe::is_taken(port) => format!(
             "Port {port} is held by a process that this run did not start \
              (for a container, use ready.pattern)"
         ),
-        (_, Some(_)) if own.is_empty() => "It is not listening on any port".to_owned(),
-        (_, Some(Some(port))) if !own.contains(&port) => {
-            format!("It listens on {own:?}, not on {port}")
-        }
-        (_, Some(_)) if evidence.answer.is_none() => {
+        _ if own.is_empty() => "It is not listening on any port".to_owned(),
+        Some(port) => format!("It listens on {own:?}, not on {port}"),
+        None if evidence.answer.is_none() => {
             format!(
                 "It listens on {own:?}, but has not answered HTTP, or only with 502, 503 or 504"
             )
         }
-        _ => "Its delay has not passed, or it has stopped answering".to_owned(),
-    };
-    let said = match rebuild {
-        true => "is running, but no rebuild was seen",
-        false => "started but ready state unclear",
-    };
-    let hint = format!(
-        "{reason}. The process is running: check the logs, or go on with wait_for_process."
-    );
-    (Status::Timeout, said.to_owned(), Some(hint))
+        None => "Its delay has not passed, or it has stopped answering".to_owned(),
+    }
 }

@@ -116,7 +116,8 @@ impl Processes {
                 cursor = old.state().log.cursor();
             }
             let mut table = this.table();
-            let run = Run::start(&name, &next.filter(|_| !table.closed)?, cursor);
+            let next = next.filter(|_| !table.closed)?;
+            let run = Run::start(&name, &next, cursor);
             table.slots.get_mut(&name)?.run = Some(Arc::clone(&run));
             Some(run)
         })

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(super) use package::Package;
-pub(super) use parse::compile_pattern;
 use regex::Regex;
 
 use crate::text_file;
@@ -24,7 +23,7 @@ pub(super) struct Config {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Process {
+pub(crate) struct Process {
     pub(super) command: String,
     pub(super) args: Vec<String>,
     pub(super) cwd: PathBuf,
@@ -78,6 +77,15 @@ impl Config {
              Create the file, for example: {EXAMPLE}",
             cwd.display()
         ))
+    }
+
+    /// The settings of `name`, or the mistake in them. The outer error is that there is no such name.
+    pub(super) fn find(&self, name: &str) -> Result<&Result<Process, String>, String> {
+        let found = self.processes.iter().find(|(known, _)| known == name);
+        found.map(|(_, settings)| settings).ok_or_else(|| {
+            let names = Vec::from_iter(self.processes.iter().map(|(name, _)| &**name)).join(", ");
+            format!("Process '{name}' not found. Available processes: {names}")
+        })
     }
 
     fn read(path: &Path) -> Result<Self, String> {

@@ -5,6 +5,8 @@ use std::path::Path;
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 
+use crate::devserver::log::shorten;
+
 /// A value, and the way to it.
 pub(super) struct Node<'a> {
     pub(super) file: &'a Path,
@@ -103,7 +105,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn expected(&self, what: &str) -> String {
-        let found = crate::devserver::log::shorten(self.value.text(self.text), 60);
+        let found = shorten(self.value.text(self.text), 60);
         self.mistake(&format!("expected {what}, but found {found}"))
     }
 

@@ -17,16 +17,16 @@ const LOCK_FILES: [(&str, &str); 5] = [
     ("bun.lockb", "bun"),
 ];
 
-pub(in crate::devserver) struct Package {
-    pub(in crate::devserver) folder: PathBuf,
-    pub(in crate::devserver) scripts: BTreeMap<String, String>,
+pub(crate) struct Package {
+    pub(crate) folder: PathBuf,
+    pub(crate) scripts: BTreeMap<String, String>,
     /// Such as `pnpm@9.1.0`.
     manager: String,
 }
 
 impl Package {
     /// The package whose scripts a package manager would run in `folder`.
-    pub(in crate::devserver) fn nearest(folder: &Path) -> Option<Self> {
+    pub(crate) fn nearest(folder: &Path) -> Option<Self> {
         Self::read(&find_upward(folder, FILE_NAME)?).ok()
     }
 

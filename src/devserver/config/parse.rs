@@ -8,10 +8,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::node::Node;
 use super::{Config, EXAMPLE, Process, Readiness, Ready};
+use crate::devserver::pattern;
 
 const TOP_KEYS: [&str; 2] = ["processes", "$schema"];
 const PROCESS_KEYS: [&str; 6] = ["command", "args", "cwd", "env", "ready", "startupDelay"];
@@ -71,22 +72,6 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
             .push((name.to_owned(), node.process(warnings)));
     }
     Ok(config)
-}
-
-/// Compiles a user's pattern: case-insensitive, and also as JavaScript writes it, `/ready/i`.
-pub(in crate::devserver) fn compile_pattern(pattern: &str) -> Result<Regex, String> {
-    let literal = pattern
-        .strip_prefix('/')
-        .and_then(|rest| rest.strip_suffix("/i"));
-    let built = RegexBuilder::new(literal.unwrap_or(pattern))
-        .case_insensitive(true)
-        .build();
-    built.map_err(|error| {
-        let error = error.to_string();
-        let reason = error.lines().last().unwrap_or_default();
-        let reason = reason.trim_start_matches("error: ");
-        format!("{pattern:?} is not a valid regular expression: {reason}")
-    })
 }
 
 impl Node<'_> {
@@ -149,7 +134,7 @@ impl Node<'_> {
             text if text.contains('\u{8}') => {
                 Err(self.mistake(r"in JSON, \b is a backspace. Write a word boundary as \\b"))
             }
-            text => compile_pattern(&text)
+            text => pattern::compile(&text)
                 .map(Some)
                 .map_err(|error| self.mistake(&error)),
         }
@@ -158,9 +143,10 @@ impl Node<'_> {
     fn url_path(&self) -> Result<String, String> {
         let text = self.text()?;
         let path = format!("/{}", text.trim().trim_start_matches('/'));
-        match !text.contains("://") && path.parse::<hyper::http::uri::PathAndQuery>().is_ok() {
-            true => Ok(path),
-            false => Err(self.expected("a path such as \"/health\"")),
+        if !text.contains("://") && path.parse::<hyper::http::uri::PathAndQuery>().is_ok() {
+            Ok(path)
+        } else {
+            Err(self.expected("a path such as \"/health\""))
         }
     }
 

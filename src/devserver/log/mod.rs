@@ -12,6 +12,8 @@ use std::time::SystemTime;
 use regex::Regex;
 pub(super) use split::{Piece, Splitter};
 
+use super::pattern::built_in;
+
 pub(super) const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
 /// The lines of one reply, as JSON. A reply holds them twice, and must stay under 32 KB.
@@ -20,7 +22,7 @@ const REPLY_BYTES: usize = 14_000;
 const BRIEF_BYTES: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Stdout,
     Stderr,
     System,
@@ -28,7 +30,7 @@ pub(super) enum Source {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) number: u64,
     time: SystemTime,
     source: Source,
@@ -72,7 +74,7 @@ pub(super) struct Page {
     pub(super) later: u64,
 }
 
-pub(super) struct Log {
+pub(crate) struct Log {
     entries: VecDeque<Entry>,
     /// What each stream has printed since its last newline: a prompt, or a progress bar.
     unfinished: Vec<Entry>,
@@ -176,7 +178,7 @@ impl Log {
     /// The last ten lines, after those around `culprit` and around whatever reads as an error.
     pub(super) fn tail_with_errors(&self, since: u64, culprit: Option<&Entry>) -> Vec<String> {
         static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-            super::ready::built_in(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖")
+            built_in(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖")
         });
         let lines: Vec<_> = self.since(since).collect();
         let around = |at: usize| at.saturating_sub(3)..(at + 7).min(lines.len());
@@ -213,9 +215,10 @@ impl Log {
 
 /// `text`, cut at a character if it is over `bytes` long.
 pub(super) fn shorten(text: &str, bytes: usize) -> String {
-    match text.len() > bytes {
-        true => format!("{}…", &text[..text.floor_char_boundary(bytes)]),
-        false => text.to_owned(),
+    if text.len() > bytes {
+        format!("{}…", &text[..text.floor_char_boundary(bytes)])
+    } else {
+        text.to_owned()
     }
 }
 

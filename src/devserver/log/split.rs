@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::shorten;
+use crate::devserver::pattern::built_in;
 
 /// The most that is kept of one line.
 const LINE_BYTES: usize = 5_000;
@@ -13,7 +14,7 @@ const WINDOW: usize = 32 * 1024;
 const OVERLAP: usize = 512;
 
 #[derive(Debug, PartialEq)]
-pub(in crate::devserver) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     /// A whole line.
     Line(&'a str),
     /// Text to search but not to keep: a progress bar's frame, or part of an overlong line.
@@ -21,7 +22,7 @@ pub(in crate::devserver) enum Piece<'a> {
 }
 
 #[derive(Default)]
-pub(in crate::devserver) struct Splitter {
+pub(crate) struct Splitter {
     pending: Vec<u8>,
     /// The start of a line that has outgrown `pending`.
     head: Option<String>,
@@ -30,11 +31,7 @@ pub(in crate::devserver) struct Splitter {
 }
 
 impl Splitter {
-    pub(in crate::devserver) fn feed(
-        &mut self,
-        mut bytes: &[u8],
-        emit: &mut impl FnMut(Piece<'_>),
-    ) {
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Piece<'_>)) {
         while !bytes.is_empty() {
             let room = &bytes[..bytes.len().min(WINDOW - self.pending.len())];
             let end = memchr::memchr2(b'\n', b'\r', room);
@@ -61,7 +58,7 @@ impl Splitter {
     }
 
     /// Ends the current line, as a newline or the end of the stream does. Blank lines are dropped.
-    pub(in crate::devserver) fn finish(&mut self, emit: &mut impl FnMut(Piece<'_>)) {
+    pub(crate) fn finish(&mut self, emit: &mut impl FnMut(Piece<'_>)) {
         let frame = self.frame.take();
         if let Some(line) = self.take_pending(emit).or(frame) {
             emit(Piece::Line(&line));
@@ -69,7 +66,7 @@ impl Splitter {
     }
 
     /// Searches the line that has not ended yet, and returns it as a terminal would show it.
-    pub(in crate::devserver) fn peek(&self, emit: &mut impl FnMut(Piece<'_>)) -> Option<String> {
+    pub(crate) fn peek(&self, emit: &mut impl FnMut(Piece<'_>)) -> Option<String> {
         let text = plain(&self.pending);
         // The rest of a character may be still to come.
         let text = text.trim_end_matches(char::REPLACEMENT_CHARACTER);
@@ -97,8 +94,7 @@ impl Splitter {
 /// The text without escape sequences, control characters or trailing space.
 fn plain(bytes: &[u8]) -> String {
     /// "Go to the first column", which spinners use in place of a carriage return.
-    static REDRAW: LazyLock<Regex> =
-        LazyLock::new(|| crate::devserver::ready::built_in(r"\x1b\[[01]?G"));
+    static REDRAW: LazyLock<Regex> = LazyLock::new(|| built_in(r"\x1b\[[01]?G"));
     let text = String::from_utf8_lossy(bytes);
     if !bytes.iter().any(u8::is_ascii_control) {
         return text.trim_end().to_owned();

@@ -1,6 +1,7 @@
 //! The MCP face of the server: the tool list, dispatch, progress and cancellation.
 
 mod arguments;
+mod listing;
 mod tools;
 
 use std::sync::Arc;
@@ -127,7 +128,7 @@ fn definitions() -> Vec<Tool> {
              a cursor. Returns the next cursor.",
             reads(),
         ),
-        tool::<Nothing, tools::Listing>(
+        tool::<Nothing, listing::Listing>(
             "list_processes",
             "List the configured dev processes, with the state, PID, readiness and URL of each.",
             reads(),

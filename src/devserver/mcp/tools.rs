@@ -8,27 +8,23 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::arguments::{Logs, Named, WaitFor};
-use crate::devserver::config::{Config, compile_pattern};
+use super::listing::Listing;
 use crate::devserver::log::{Page, Query};
-use crate::devserver::outcome::{self, End, Outcome, Status};
+use crate::devserver::outcome::{Outcome, Status};
 use crate::devserver::processes::Processes;
-use crate::devserver::ready::Verdict;
-use crate::devserver::run::{Ending, Run};
+use crate::devserver::run::Run;
+use crate::devserver::{follow, pattern};
 
 /// The error is a message for the caller.
 type Reply = Result<CallToolResult, String>;
 
 pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
     let called = Instant::now();
-    let config = processes.config()?;
-    let process = match config.processes.iter().find(|(known, _)| *known == name) {
-        Some((_, process)) => process.clone()?,
-        None => return Err(not_found(&name, &config)),
-    };
+    let process = processes.config()?.find(&name)?.clone()?;
     let run = processes.restart(&name, process).await;
     let run = run.ok_or("The server is shutting down")?;
     let limit = run.state().evidence.checks.timeout;
-    let end = outcome::wait(&run, None, limit).await;
+    let end = follow::wait(&run, None, limit).await;
     Ok(outcome_reply(&Outcome::new(&run, &end, None, called)))
 }
 
@@ -49,7 +45,7 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     // After a restart, the news since an older cursor is how the new run came up.
     let since = since.filter(|&since| run.state().log.covers(since));
     let limit = timeout.map_or(run.state().evidence.checks.timeout, Duration::from_millis);
-    let end = outcome::wait(&run, since, limit).await;
+    let end = follow::wait(&run, since, limit).await;
     Ok(outcome_reply(&Outcome::new(&run, &end, since, called)))
 }
 
@@ -65,7 +61,7 @@ pub(super) struct LogPage {
 }
 
 pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
-    let grep = arguments.grep.as_deref().map(compile_pattern).transpose();
+    let grep = arguments.grep.as_deref().map(pattern::compile).transpose();
     let query = Query {
         since: arguments.since,
         last: arguments.lines.map(|lines| lines as usize),
@@ -85,9 +81,10 @@ pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
             "{earlier} earlier lines are no longer kept, and {later} more follow this cursor."
         )),
     };
-    let lines = match page.lines.is_empty() {
-        true => "No logs available".to_owned(),
-        false => page.lines.join("\n"),
+    let lines = if page.lines.is_empty() {
+        "No logs available".to_owned()
+    } else {
+        page.lines.join("\n")
     };
     let mut footer = format!("cursor: {}", page.cursor);
     footer.extend(hint.iter().map(|hint| format!("\n{hint}")));
@@ -99,98 +96,14 @@ pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
     Ok(reply([lines, footer], &page))
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Listing {
-    processes: Vec<Listed>,
-}
-
-#[derive(Default, Serialize, JsonSchema)]
-#[schemars(inline)]
-struct Listed {
-    name: String,
-    /// `running`, `stopping`, `stopped` or `error`.
-    state: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pid: Option<u32>,
-    /// Its readiness, how it ended, or what is wrong with its settings.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
-}
-
 pub(super) async fn list(processes: &Processes) -> Reply {
     let config = processes.config();
-    let configured = config.as_ref().map_or(&[][..], |config| &config.processes);
-    let mut listed = Vec::new();
-    for (name, settings) in configured {
-        let mut entry = match processes.run(name) {
-            Some(run) => Listed::of(&run).await,
-            None => Listed::stopped(name),
-        };
-        if let (Err(mistake), None) = (settings, entry.pid) {
-            (entry.state, entry.detail) = ("error", Some(mistake.clone()));
-        }
-        listed.push(entry);
-    }
-    // What runs is shown even if the config has lost it or cannot be read.
-    for run in processes.runs() {
-        if !run.is_gone() && !listed.iter().any(|entry| entry.name == run.name) {
-            listed.push(Listed::of(&run).await);
-        }
-    }
-    let text = Vec::from_iter(listed.iter().map(Listed::line)).join("\n");
+    let listing = Listing::of(processes, config.as_ref().ok()).await;
+    let text = listing.to_string();
     match config {
         Err(error) => Err(format!("{error}\n{text}").trim_end().to_owned()),
-        Ok(_) if listed.is_empty() => Ok(reply(
-            ["No processes configured".into()],
-            &Listing { processes: listed },
-        )),
-        Ok(_) => Ok(reply([text], &Listing { processes: listed })),
-    }
-}
-
-impl Listed {
-    fn stopped(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            state: "stopped",
-            ..Self::default()
-        }
-    }
-
-    async fn of(run: &Run) -> Self {
-        let (state, detail) = match outcome::glance(run).await {
-            End::Over(Ending::NotSpawned { error, .. }) => ("error", Some(error)),
-            End::Over(Ending::Exited(exit)) => ("stopped", Some(format!("ended with {exit}"))),
-            End::Over(_) if run.is_gone() => ("stopped", None),
-            End::Over(_) => ("stopping", None),
-            End::Timeout => ("running", Some("not ready".to_owned())),
-            End::Verdict(Verdict::Unjudged) => ("running", None),
-            End::Verdict(Verdict::Ready) => ("running", Some("ready".to_owned())),
-            End::Verdict(_) => ("running", Some("failed".to_owned())),
-        };
-        Self {
-            name: run.name.clone(),
-            state,
-            pid: run
-                .pid()
-                .filter(|_| matches!(state, "running" | "stopping")),
-            detail,
-            url: outcome::url(run),
-        }
-    }
-
-    fn line(&self) -> String {
-        let mut line = format!("{}: {}", self.name, self.state);
-        line.extend(self.pid.map(|pid| format!(" (PID: {pid})")));
-        line.extend(
-            self.detail
-                .iter()
-                .chain(&self.url)
-                .map(|part| format!(" - {part}")),
-        );
-        line
+        Ok(_) if text.is_empty() => Ok(reply(["No processes configured".into()], &listing)),
+        Ok(_) => Ok(reply([text], &listing)),
     }
 }
 
@@ -206,9 +119,10 @@ pub(super) async fn stop(processes: &Arc<Processes>, Named { name }: Named) -> R
         check_configured(processes, &name)?;
     }
     processes.stop(&name).await;
-    let text = match stopped.is_empty() {
-        true => format!("Process '{name}' was not running"),
-        false => format!("Process '{name}' stopped"),
+    let text = if stopped.is_empty() {
+        format!("Process '{name}' was not running")
+    } else {
+        format!("Process '{name}' stopped")
     };
     Ok(reply([text], &Stopped { stopped }))
 }
@@ -226,19 +140,7 @@ fn running(processes: &Processes, wanted: impl Fn(&str) -> bool) -> Vec<String> 
 }
 
 fn check_configured(processes: &Processes, name: &str) -> Result<(), String> {
-    let config = processes.config()?;
-    match config.processes.iter().any(|(known, _)| known == name) {
-        true => Ok(()),
-        false => Err(not_found(name, &config)),
-    }
-}
-
-fn not_found(name: &str, config: &Config) -> String {
-    let names = Vec::from_iter(config.processes.iter().map(|(name, _)| &**name));
-    format!(
-        "Process '{name}' not found. Available processes: {}",
-        names.join(", ")
-    )
+    processes.config()?.find(name).map(drop)
 }
 
 fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {

@@ -53,9 +53,10 @@ pub(super) async fn until_answered(run: &Run, probe: Probe) -> Answer {
             }
         }
         // On a machine where the lists are slow to read, they are read less often.
-        let pause = match announced && !requests.is_empty() {
-            true => SLOW_POLL,
-            false => POLL.max(now.elapsed() * 2),
+        let pause = if announced && !requests.is_empty() {
+            SLOW_POLL
+        } else {
+            POLL.max(now.elapsed() * 2)
         };
         tokio::select! {
             Some(Ok((socket, answer))) = requests.join_next() => match answer {
@@ -70,10 +71,16 @@ pub(super) async fn until_answered(run: &Run, probe: Probe) -> Answer {
     }
 }
 
-/// The URL that `run` has printed and now listens on, if any.
-pub(super) fn announced_url(run: &Run) -> Option<String> {
-    if run.state().evidence.addresses.is_empty() {
+/// Where `run` serves: the URL that has answered, or one that it has printed and listens on.
+pub(super) fn url(run: &Run) -> Option<String> {
+    let state = run.state();
+    if state.ending.is_some() {
         return None;
+    }
+    let answer = state.evidence.answer.as_ref();
+    let answered = answer.and_then(|answer| answer.url.clone());
+    if answered.is_some() || state.evidence.addresses.is_empty() {
+        return answered;
     }
     let mut targets = targets(run, None).into_iter().map(|(target, _)| target);
     targets
@@ -114,16 +121,14 @@ fn targets(run: &Run, port: Option<u16>) -> Vec<(Target, u64)> {
 async fn ask(target: &Target, socket_id: u64, probe: &Probe) -> Option<Answer> {
     let asked = Instant::now();
     // A listening socket accepts, and is not disturbed to prove it. TLS is taken on trust too.
-    let page = match probe.http && target.origin.starts_with("http:") {
-        true => Some(page::fetch(target, probe).await?),
-        false => None,
+    let page = if probe.http && target.origin.starts_with("http:") {
+        Some(page::fetch(target, probe).await?)
+    } else {
+        None
     };
     // On a path that was chosen for the purpose, these mean "not yet".
-    if probe.path.is_some()
-        && page
-            .as_ref()
-            .is_some_and(|page| matches!(page.status, 502..=504))
-    {
+    let is_unavailable = |page: &page::Page| matches!(page.reply.status, 502..=504);
+    if probe.path.is_some() && page.as_ref().is_some_and(is_unavailable) {
         return None;
     }
     Some(Answer {
@@ -131,7 +136,7 @@ async fn ask(target: &Target, socket_id: u64, probe: &Probe) -> Option<Answer> {
         answered: Instant::now(),
         url: probe.http.then(|| target.url()),
         digest: page.as_ref().map_or(0, |page| page.digest),
-        http: page.map(|page| (page.status, page.path)),
+        http: page.map(|page| page.reply),
         socket_id,
     })
 }

@@ -17,15 +17,15 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::devserver::ready::{Probe, Target, built_in};
+use crate::devserver::pattern::built_in;
+use crate::devserver::ready::{HttpReply, Probe, Target};
 
 const MAX_BODY: usize = 4 << 20;
 /// For the page's body, and again for its modules. What is not fetched by then is not judged.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Page {
-    pub(super) status: u16,
-    pub(super) path: String,
+    pub(super) reply: HttpReply,
     pub(super) digest: u64,
 }
 
@@ -39,8 +39,7 @@ pub(super) async fn fetch(target: &Target, probe: &Probe) -> Option<Page> {
     let broken = timeout(PATIENCE, broken_module(target, path, &html, &mut hasher)).await;
     let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
     Some(Page {
-        status,
-        path,
+        reply: HttpReply { status, path },
         digest: hasher.finish(),
     })
 }
@@ -84,9 +83,12 @@ fn entry_modules(page: &str, html: &str) -> Vec<String> {
         .find_iter(html)
         .filter_map(|tag| Some(SOURCE.captures(tag.as_str())?.get(1)?.as_str()))
         .filter(|source| !source.contains("//"))
-        .map(|source| match source.starts_with('/') {
-            true => source.to_owned(),
-            false => format!("{folder}/{}", source.trim_start_matches("./")),
+        .map(|source| {
+            if source.starts_with('/') {
+                source.to_owned()
+            } else {
+                format!("{folder}/{}", source.trim_start_matches("./"))
+            }
         })
         .collect()
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 pub(super) use system::{all, held_by};
 
-pub(super) struct Listener {
+pub(crate) struct Listener {
     pub(super) address: SocketAddr,
     /// Differs for a socket that was opened anew.
     pub(super) id: u64,
@@ -22,11 +22,11 @@ mod system {
     const TABLES: [(&[u8], &str); 2] =
         [(b"TCP\0", "/proc/net/tcp"), (b"TCPv6\0", "/proc/net/tcp6")];
 
-    pub(in crate::devserver::probe) fn all() -> Vec<Listener> {
+    pub(crate) fn all() -> Vec<Listener> {
         TABLES.iter().flat_map(|(_, table)| read(table)).collect()
     }
 
-    pub(in crate::devserver::probe) fn held_by(pids: &[u32]) -> Vec<Listener> {
+    pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
         let folders = pids
             .iter()
             .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
@@ -94,7 +94,7 @@ mod system {
     use super::Listener;
 
     /// A socket's id is its owner's pid.
-    pub(in crate::devserver::probe) fn all() -> Vec<Listener> {
+    pub(crate) fn all() -> Vec<Listener> {
         let sockets = listeners::get_all().unwrap_or_default().into_iter();
         let mut all: Vec<_> = sockets
             .filter(|socket| {
@@ -109,7 +109,7 @@ mod system {
         all
     }
 
-    pub(in crate::devserver::probe) fn held_by(pids: &[u32]) -> Vec<Listener> {
+    pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
         let mut listeners = all();
         listeners.retain(|listener| pids.iter().any(|&pid| listener.id == u64::from(pid)));
         listeners

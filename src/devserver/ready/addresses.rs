@@ -7,25 +7,26 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Checks, built_in};
+use super::Checks;
+use crate::devserver::pattern::built_in;
 
 /// A busy log can name any number of URLs.
 const MAX_PRINTED: usize = 32;
 
 /// Where to send a request, and what to call the place.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::devserver) struct Target {
-    pub(in crate::devserver) socket: SocketAddr,
+pub(crate) struct Target {
+    pub(crate) socket: SocketAddr,
     /// Such as `http://localhost:5173`.
-    pub(in crate::devserver) origin: String,
+    pub(crate) origin: String,
     /// The path in the framework's banner, or nothing.
-    pub(in crate::devserver) base: String,
+    pub(crate) base: String,
     /// Whether the run said that it serves here. Other ports may be a debugger's or a helper's.
-    pub(in crate::devserver) announced: bool,
+    pub(crate) announced: bool,
 }
 
 impl Target {
-    pub(in crate::devserver) fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("{}{}", self.origin, self.base)
     }
 }
@@ -40,10 +41,10 @@ struct Printed {
 
 /// The local URLs that a run has printed.
 #[derive(Default)]
-pub(in crate::devserver) struct Addresses(Vec<Printed>);
+pub(crate) struct Addresses(Vec<Printed>);
 
 impl Addresses {
-    pub(in crate::devserver) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -85,7 +86,7 @@ impl Addresses {
     }
 
     /// The likeliest of the run's `listening` sockets, best first. With a `port`, only that one.
-    pub(in crate::devserver) fn targets(
+    pub(crate) fn targets(
         &self,
         listening: &[SocketAddr],
         port: Option<u16>,

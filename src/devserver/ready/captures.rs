@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Checks, Step, Verdict, Wait};
+use super::{Answer, Checks, HttpReply, Step, Verdict, Wait};
 use crate::devserver::config::Process;
 use crate::devserver::log::{Source, Splitter};
 use crate::devserver::run::State;
@@ -93,7 +93,10 @@ impl Capture {
                         asked: now,
                         answered: now,
                         url: Some(targets[0].url()),
-                        http: Some((status, "/".to_owned())),
+                        http: Some(HttpReply {
+                            status,
+                            path: "/".to_owned(),
+                        }),
                         socket_id: 0,
                         digest: 0,
                     });

@@ -1,12 +1,12 @@
 //! What a run has shown so far. Lines are read as they arrive, so a flood hides none of them.
 
-use std::sync::Arc;
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
 
 use super::{Addresses, Checks};
-use crate::devserver::log::Entry;
+use crate::devserver::log::{Entry, shorten};
 
 /// An error's output is taken to be complete after this much quiet, or at the latest after a second.
 const QUIET: Duration = Duration::from_millis(100);
@@ -14,22 +14,40 @@ const LONGEST_GATHERING: Duration = Duration::from_secs(1);
 
 /// What a socket of the run did when probed.
 #[derive(Clone, Debug)]
-pub(in crate::devserver) struct Answer {
-    pub(in crate::devserver) asked: Instant,
-    pub(in crate::devserver) answered: Instant,
+pub(crate) struct Answer {
+    pub(crate) asked: Instant,
+    pub(crate) answered: Instant,
     /// `None` if nothing says that the socket speaks HTTP.
-    pub(in crate::devserver) url: Option<String>,
-    /// The HTTP status and the path that gave it: the page's, or that of a module that failed.
-    pub(in crate::devserver) http: Option<(u16, String)>,
+    pub(crate) url: Option<String>,
+    pub(crate) http: Option<HttpReply>,
     /// Differs once the socket has been opened anew.
-    pub(in crate::devserver) socket_id: u64,
+    pub(crate) socket_id: u64,
     /// Differs once what is served has changed.
-    pub(in crate::devserver) digest: u64,
+    pub(crate) digest: u64,
 }
 
 impl Answer {
-    pub(in crate::devserver) fn is_server_error(&self) -> bool {
-        self.http.as_ref().is_some_and(|(status, _)| *status >= 500)
+    pub(crate) fn is_server_error(&self) -> bool {
+        self.http.as_ref().is_some_and(HttpReply::is_server_error)
+    }
+}
+
+/// The status of the page, or of a module of it that failed.
+#[derive(Clone, Debug)]
+pub(crate) struct HttpReply {
+    pub(crate) status: u16,
+    pub(crate) path: String,
+}
+
+impl HttpReply {
+    pub(crate) fn is_server_error(&self) -> bool {
+        self.status >= 500
+    }
+}
+
+impl fmt::Display for HttpReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HTTP {} for {}", self.status, shorten(&self.path, 300))
     }
 }
 
@@ -42,18 +60,18 @@ pub(super) struct Trouble {
     pub(super) latest: u64,
 }
 
-pub(in crate::devserver) struct Evidence {
-    pub(in crate::devserver) checks: Arc<Checks>,
-    pub(in crate::devserver) addresses: Addresses,
-    pub(in crate::devserver) answer: Option<Answer>,
-    pub(in crate::devserver) started: Instant,
+pub(crate) struct Evidence {
+    pub(crate) checks: Checks,
+    pub(crate) addresses: Addresses,
+    pub(crate) answer: Option<Answer>,
+    pub(crate) started: Instant,
     /// The required patterns that no line has matched yet.
     pub(super) missing: Vec<Regex>,
     /// When the last of the others was matched.
     pub(super) matched: Option<Instant>,
     pub(super) trouble: Option<Trouble>,
     /// The number and time of the line that last told of a good build, unless one is under way.
-    pub(super) built: Option<(u64, Instant)>,
+    built: Option<(u64, Instant)>,
     /// The number and time of the last line.
     pub(super) last_line: Option<(u64, Instant)>,
     /// A Python traceback is being printed. Its cause comes last, and a framework can be slow to print it.
@@ -61,10 +79,10 @@ pub(in crate::devserver) struct Evidence {
 }
 
 impl Evidence {
-    pub(in crate::devserver) fn new(checks: Checks, started: Instant) -> Self {
+    pub(crate) fn new(checks: Checks, started: Instant) -> Self {
         Self {
             missing: checks.required.clone(),
-            checks: Arc::new(checks),
+            checks,
             addresses: Addresses::default(),
             answer: None,
             started,
@@ -77,7 +95,7 @@ impl Evidence {
     }
 
     /// Reads the whole line numbered `number`. `entry` makes its log entry, if that is needed.
-    pub(in crate::devserver) fn read_line(
+    pub(crate) fn read_line(
         &mut self,
         number: u64,
         text: &str,
@@ -99,7 +117,7 @@ impl Evidence {
     }
 
     /// Reads text that may not stay in the log, and returns whether it told of an error.
-    pub(in crate::devserver) fn read_passing(
+    pub(crate) fn read_passing(
         &mut self,
         text: &str,
         now: Instant,
@@ -133,7 +151,7 @@ impl Evidence {
         true
     }
 
-    pub(in crate::devserver) fn record(&mut self, answer: Answer) {
+    pub(crate) fn record(&mut self, answer: Answer) {
         // A new socket is a new server, as after nodemon's restart: older errors were not its own.
         if self
             .answer
@@ -147,13 +165,29 @@ impl Evidence {
     }
 
     /// The line that began the run's present trouble.
-    pub(in crate::devserver) fn culprit(&self) -> Option<&Entry> {
+    pub(crate) fn culprit(&self) -> Option<&Entry> {
         self.trouble.as_ref().map(|trouble| &trouble.line)
     }
 
     /// The first required pattern that no line has matched.
-    pub(in crate::devserver) fn missing_pattern(&self) -> Option<&str> {
+    pub(crate) fn missing_pattern(&self) -> Option<&str> {
         self.missing.first().map(Regex::as_str)
+    }
+
+    pub(super) fn answer_since(&self, time: Instant) -> Option<&Answer> {
+        self.answer.as_ref().filter(|answer| answer.asked >= time)
+    }
+
+    pub(super) fn trouble_since(&self, cursor: u64) -> Option<&Trouble> {
+        self.trouble
+            .as_ref()
+            .filter(|trouble| trouble.latest >= cursor)
+    }
+
+    /// When a line after `cursor` told of a good build.
+    pub(super) fn built_since(&self, cursor: u64) -> Option<Instant> {
+        let (number, time) = self.built?;
+        (number >= cursor).then_some(time)
     }
 
     /// When the output that follows an error at `began` can be taken as complete.

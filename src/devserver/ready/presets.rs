@@ -2,8 +2,8 @@
 
 /// One way of running a framework's dev server or watcher.
 #[derive(Debug)]
-pub(in crate::devserver) struct Preset {
-    pub(in crate::devserver) name: &'static str,
+pub(crate) struct Preset {
+    pub(crate) name: &'static str,
     /// Matches the program's bare name and its arguments, joined by spaces.
     pub(super) command: &'static str,
     /// Matches the text of a Python script that starts the framework by itself.

@@ -5,17 +5,17 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::built_in;
 use super::presets::{PRESETS, Preset};
 use crate::command_line::launchers::{self, Kind};
 use crate::command_line::{Args, MOST_COMMANDS, program_name, shell, workspace};
 use crate::devserver::config::Package;
+use crate::devserver::pattern::built_in;
 use crate::text_file;
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
-pub(in crate::devserver) struct Recognised {
-    pub(in crate::devserver) presets: Vec<&'static Preset>,
+pub(crate) struct Recognised {
+    pub(crate) presets: Vec<&'static Preset>,
     /// Several programs run side by side, so a port need not be the framework's.
     pub(super) shared: bool,
     /// The numbers in the frameworks' arguments that could be their ports.
@@ -23,7 +23,7 @@ pub(in crate::devserver) struct Recognised {
     commands_read: usize,
 }
 
-pub(in crate::devserver) fn recognise(command: &str, args: &[String], cwd: &Path) -> Recognised {
+pub(crate) fn recognise(command: &str, args: &[String], cwd: &Path) -> Recognised {
     let mut found = Recognised::default();
     let mut words = vec![OsString::from(command)];
     words.extend(args.iter().map(OsString::from));

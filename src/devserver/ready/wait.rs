@@ -12,7 +12,7 @@ const WATCHER_LAG: Duration = Duration::from_millis(400);
 const MENDING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::devserver) enum Verdict {
+pub(crate) enum Verdict {
     /// It runs, and there is nothing to judge it by.
     Unjudged,
     Ready,
@@ -23,7 +23,7 @@ pub(in crate::devserver) enum Verdict {
 }
 
 #[derive(Debug, PartialEq)]
-pub(in crate::devserver) enum Step {
+pub(crate) enum Step {
     Done(Verdict),
     /// The verdict is in, and the error's output is being gathered until this time.
     Gather(Instant, Verdict),
@@ -33,7 +33,7 @@ pub(in crate::devserver) enum Step {
     Probe,
 }
 
-pub(in crate::devserver) struct Wait {
+pub(crate) struct Wait {
     began: Instant,
     /// For a rebuild, the log cursor from before the edit.
     since: Option<u64>,
@@ -42,11 +42,7 @@ pub(in crate::devserver) struct Wait {
 }
 
 impl Wait {
-    pub(in crate::devserver) fn new(
-        evidence: &Evidence,
-        since: Option<u64>,
-        began: Instant,
-    ) -> Self {
+    pub(crate) fn new(evidence: &Evidence, since: Option<u64>, began: Instant) -> Self {
         Self {
             began,
             since,
@@ -54,14 +50,14 @@ impl Wait {
         }
     }
 
-    pub(in crate::devserver) fn probe(&self, evidence: &Evidence) -> Option<Probe> {
+    pub(crate) fn probe(&self, evidence: &Evidence) -> Option<Probe> {
         match self.since {
             Some(_) => evidence.checks.rebuild_probe.clone(),
             None => evidence.checks.start_probe.clone(),
         }
     }
 
-    pub(in crate::devserver) fn step(&self, evidence: &Evidence, now: Instant) -> Step {
+    pub(crate) fn step(&self, evidence: &Evidence, now: Instant) -> Step {
         match self.since {
             Some(since) => self.rebuild(evidence, since, now),
             None => self.start(evidence, now),
@@ -78,7 +74,7 @@ impl Wait {
         }
         let mut gathered = evidence.matched.map_or(now, |matched| matched + SETTLE);
         if checks.start_probe.is_some() {
-            let Some(answer) = answer_since(evidence, self.began) else {
+            let Some(answer) = evidence.answer_since(self.began) else {
                 return Step::Probe;
             };
             if answer.is_server_error() {
@@ -86,51 +82,60 @@ impl Wait {
             }
         }
         let earliest = evidence.started + checks.delay;
-        match evidence.missing.is_empty() {
-            true if now < earliest => Step::Pause(Some(earliest)),
-            true => gather(gathered, now, Verdict::Ready),
-            false => Step::Pause(None),
+        if !evidence.missing.is_empty() {
+            Step::Pause(None)
+        } else if now < earliest {
+            Step::Pause(Some(earliest))
+        } else {
+            gather(gathered, now, Verdict::Ready)
         }
     }
 
     fn rebuild(&self, evidence: &Evidence, since: u64, now: Instant) -> Step {
         let checks = &evidence.checks;
-        let probe = checks.rebuild_probe.as_ref();
-        let on_request = probe.is_some_and(|probe| probe.compile);
-        let trouble = evidence
-            .trouble
+        let on_request = checks
+            .rebuild_probe
             .as_ref()
-            .filter(|trouble| trouble.latest >= since);
+            .is_some_and(|probe| probe.compile);
+        let trouble = evidence.trouble_since(since);
         if let Some(trouble) = trouble.filter(|trouble| trouble.fatal || !on_request) {
             return gather(evidence.gathered(trouble.began), now, Verdict::Failed);
         }
-        let built = evidence.built.filter(|(number, _)| *number >= since);
-        if probe.is_none() {
-            return match (built, evidence.last_line) {
-                (Some(_), _) => Step::Done(Verdict::Ready),
-                // With no sign of success to look for, the output itself is the answer.
-                (None, Some((number, time))) if number >= since && checks.rebuilt.is_empty() => {
-                    gather(
-                        evidence.gathered(time.min(self.began + MENDING)),
-                        now,
-                        Verdict::Unjudged,
-                    )
-                }
-                _ => Step::Pause(None),
-            };
-        }
-        if built.is_none() && !on_request && !checks.rebuilt.is_empty() {
+        let built = evidence.built_since(since);
+        let awaits_line = built.is_none() && !checks.rebuilt.is_empty();
+        if awaits_line && !on_request {
             return Step::Pause(None);
         }
+        if checks.rebuild_probe.is_some() {
+            return self.rebuild_by_asking(evidence, since, on_request, now);
+        }
+        match evidence.last_line {
+            _ if built.is_some() => Step::Done(Verdict::Ready),
+            // With no sign of success to look for, the output itself is the answer.
+            Some((number, time)) if number >= since => {
+                let gathered = evidence.gathered(time.min(self.began + MENDING));
+                gather(gathered, now, Verdict::Unjudged)
+            }
+            _ => Step::Pause(None),
+        }
+    }
 
-        // Whatever the log says, only an answer from after the edit shows what is served now.
+    /// Whatever the log says, only an answer from after the edit shows what is served now.
+    fn rebuild_by_asking(
+        &self,
+        evidence: &Evidence,
+        since: u64,
+        on_request: bool,
+        now: Instant,
+    ) -> Step {
+        let (built, trouble) = (evidence.built_since(since), evidence.trouble_since(since));
         let lag = if on_request {
             WATCHER_LAG
         } else {
             Duration::ZERO
         };
-        let earliest = built.map_or(self.began + lag, |(_, time)| time.max(self.began + lag));
-        let Some(answer) = answer_since(evidence, earliest) else {
+        let earliest = built.map_or(self.began + lag, |time| time.max(self.began + lag));
+        let Some(answer) = evidence.answer_since(earliest) else {
             return probe_at(earliest, now);
         };
         let baseline = self.baseline.as_ref();
@@ -160,23 +165,18 @@ impl Wait {
     }
 }
 
-fn answer_since(evidence: &Evidence, time: Instant) -> Option<&Answer> {
-    evidence
-        .answer
-        .as_ref()
-        .filter(|answer| answer.asked >= time)
-}
-
 fn gather(time: Instant, now: Instant, verdict: Verdict) -> Step {
-    match now < time {
-        true => Step::Gather(time, verdict),
-        false => Step::Done(verdict),
+    if now < time {
+        Step::Gather(time, verdict)
+    } else {
+        Step::Done(verdict)
     }
 }
 
 fn probe_at(time: Instant, now: Instant) -> Step {
-    match now < time {
-        true => Step::Pause(Some(time)),
-        false => Step::Probe,
+    if now < time {
+        Step::Pause(Some(time))
+    } else {
+        Step::Probe
     }
 }

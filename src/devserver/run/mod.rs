@@ -2,22 +2,25 @@
 //!
 //! A task of its own holds the tree and reads the output; everyone else watches its [`State`].
 
-use std::io;
-use std::process::Stdio;
+mod launch;
+mod state;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::config::Process;
 use super::job::Job;
-use super::log::{Log, Piece, Source, Splitter};
-use super::ready::{Checks, Evidence};
-use crate::process::{Exit, Members, Reach, Tree};
+use super::log::{Source, Splitter};
+use super::ready::Checks;
+use crate::hint::Hinted;
+use crate::process::{Exit, Members, Tree};
+use launch::launch;
+pub(super) use state::{Ending, State};
 
 /// From SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
@@ -25,30 +28,6 @@ pub(super) const GRACE: Duration = Duration::from_secs(5);
 const UNFINISHED: Duration = Duration::from_millis(15);
 /// For the last output of a process that has exited. What it left behind may hold the pipes open.
 const LAST_OUTPUT: Duration = Duration::from_millis(25);
-
-#[derive(Clone, Debug)]
-pub(super) enum Ending {
-    /// It could not be started: why, and the way out.
-    NotSpawned {
-        error: String,
-        hint: String,
-    },
-    Exited(Exit),
-    Stopped,
-    Superseded,
-}
-
-pub(super) struct State {
-    pub(super) log: Log,
-    pub(super) evidence: Evidence,
-    /// Set as soon as the run is over for its callers, which may be before the tree is gone.
-    pub(super) ending: Option<Ending>,
-    /// The command has exited with status 0, and left something running.
-    pub(super) detached: bool,
-    /// The command has ended, and its last output is being read before `ending` is set.
-    pub(super) exiting: bool,
-    gone: bool,
-}
 
 pub(super) struct Run {
     pub(super) name: String,
@@ -64,20 +43,23 @@ impl Run {
     /// Starts `process`, numbering its log lines from `cursor`.
     pub(super) fn start(name: &str, process: &Process, cursor: u64) -> Arc<Self> {
         let checks = Checks::of(process);
-        let tree = Tree::spawn(command(process, &checks), Reach::Detached);
+        let tree = launch(process, &checks);
+        let recognised = match &checks.frameworks[..] {
+            [] => String::new(),
+            frameworks => format!(", recognised as {}", frameworks.join(" and ")),
+        };
         let mut state = State::new(checks, Instant::now(), cursor);
-        if let Ok(tree) = &tree {
-            let frameworks = &state.evidence.checks.frameworks;
-            let mut line = format!("Started with PID {}", tree.pid());
-            if !frameworks.is_empty() {
-                line += &format!(", recognised as {}", frameworks.join(" and "));
+        match &tree {
+            Ok(tree) => {
+                let line = format!("Started with PID {}{recognised}", tree.pid());
+                state.log.push(Source::System, &line);
             }
-            state.log.push(Source::System, &line);
-        } else if let Err(error) = &tree {
-            let (error, hint) = explain(process, error);
-            state.log.push(Source::System, &error);
-            state.ending = Some(Ending::NotSpawned { error, hint });
-            state.gone = true;
+            Err(Hinted { error, hint }) => {
+                state.log.push(Source::System, error);
+                let (error, hint) = (error.clone(), hint.clone());
+                state.ending = Some(Ending::NotSpawned { error, hint });
+                state.gone = true;
+            }
         }
         let run = Arc::new(Self {
             name: name.to_owned(),
@@ -108,9 +90,10 @@ impl Run {
     /// The leader's pid, or once it has detached that of what it left running.
     pub(super) fn pid(&self) -> Option<u32> {
         let leader = self.spawned.map(|(pid, _)| pid);
-        match self.state().detached {
-            true => self.pids().first().copied().or(leader),
-            false => leader,
+        if self.state().detached {
+            self.pids().first().copied().or(leader)
+        } else {
+            leader
         }
     }
 
@@ -182,7 +165,9 @@ impl Run {
             if !self.state().detached {
                 self.update(|state| state.detached = true);
             }
-            let watched = self.state.receiver_count() > 0 || exited.elapsed().as_secs() == 0;
+            // No event tells of a daemon's end, so this looks often while it matters.
+            let watched =
+                self.state.receiver_count() > 0 || exited.elapsed() < Duration::from_secs(1);
             sleep(Duration::from_millis(if watched { 20 } else { 500 })).await;
         }
         exit
@@ -228,72 +213,7 @@ impl Run {
     }
 }
 
-impl State {
-    pub(super) fn new(checks: Checks, started: Instant, cursor: u64) -> Self {
-        Self {
-            log: Log::starting_at(cursor),
-            evidence: Evidence::new(checks, started),
-            ending: None,
-            detached: false,
-            exiting: false,
-            gone: false,
-        }
-    }
-
-    pub(super) fn take(&mut self, source: Source, piece: Piece<'_>, now: Instant) {
-        let Self { log, evidence, .. } = self;
-        match piece {
-            Piece::Line(text) => {
-                evidence.read_line(log.cursor(), text, now, || log.entry(source, text));
-                log.push(source, text);
-            }
-            Piece::Passing(text) => {
-                evidence.read_passing(text, now, || log.entry(source, text));
-            }
-        }
-    }
-}
-
 async fn drain(readers: &mut JoinSet<()>) {
     let ended = async { while readers.join_next().await.is_some() {} };
     let _ = timeout(LAST_OUTPUT, ended).await;
-}
-
-fn command(process: &Process, checks: &Checks) -> Command {
-    let mut command = Command::new(&process.command);
-    command
-        .args(&process.args)
-        .current_dir(&process.cwd)
-        // Python holds back its ready line when its output is a pipe.
-        .env("PYTHONUNBUFFERED", "1")
-        .envs(checks.env.iter().copied())
-        .envs(process.env.iter().map(|(name, value)| (name, value)))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    command
-}
-
-/// A failed spawn's cause and way out. The system reports a missing folder as a missing program.
-fn explain(process: &Process, error: &io::Error) -> (String, String) {
-    let (command, cwd) = (&process.command, process.cwd.display());
-    match error.kind() {
-        _ if !process.cwd.is_dir() => (
-            format!("Its working directory {cwd} is not a folder"),
-            "Mend \"cwd\", which is relative to the config file.".to_owned(),
-        ),
-        io::ErrorKind::NotFound if command.contains(' ') => (
-            format!("The command {command:?} was not found"),
-            "No shell is used: give the program in \"command\" and the rest in \"args\"."
-                .to_owned(),
-        ),
-        io::ErrorKind::NotFound => (
-            format!("The command {command:?} was not found"),
-            format!("Install it, or give its path: absolute, or relative to {cwd}."),
-        ),
-        _ => (
-            format!("The command {command:?} could not be run: {error}"),
-            "Check that it is an executable file.".to_owned(),
-        ),
-    }
 }

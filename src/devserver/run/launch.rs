@@ -1,0 +1,53 @@
+//! Starts a configured process, or says why it could not be started.
+
+use std::io;
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use crate::devserver::config::Process;
+use crate::devserver::ready::Checks;
+use crate::hint::Hinted;
+use crate::process::{Reach, Tree};
+
+pub(super) fn launch(process: &Process, checks: &Checks) -> Result<Tree, Hinted> {
+    Tree::spawn(command(process, checks), Reach::Detached).map_err(|error| explain(process, &error))
+}
+
+fn command(process: &Process, checks: &Checks) -> Command {
+    let mut command = Command::new(&process.command);
+    command
+        .args(&process.args)
+        .current_dir(&process.cwd)
+        // Python holds back its ready line when its output is a pipe.
+        .env("PYTHONUNBUFFERED", "1")
+        .envs(checks.env.iter().copied())
+        .envs(process.env.iter().map(|(name, value)| (name, value)))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+/// A failed spawn's cause and way out. The system reports a missing folder as a missing program.
+fn explain(process: &Process, error: &io::Error) -> Hinted {
+    let (command, cwd) = (&process.command, process.cwd.display());
+    match error.kind() {
+        _ if !process.cwd.is_dir() => Hinted::new(
+            format!("Its working directory {cwd} is not a folder"),
+            "Mend \"cwd\", which is relative to the config file.",
+        ),
+        io::ErrorKind::NotFound if command.contains(' ') => Hinted::new(
+            format!("The command {command:?} was not found"),
+            "No shell is used: give the program in \"command\" and the rest in \"args\".",
+        ),
+        io::ErrorKind::NotFound => Hinted::new(
+            format!("The command {command:?} was not found"),
+            format!("Install it, or give its path: absolute, or relative to {cwd}."),
+        ),
+        _ => Hinted::new(
+            format!("The command {command:?} could not be run: {error}"),
+            "Check that it is an executable file.",
+        ),
+    }
+}
