@@ -56,8 +56,8 @@ pub(super) struct Trouble {
     pub(super) line: Entry,
     pub(super) fatal: bool,
     pub(super) began: Instant,
-    /// The number of its latest line.
-    pub(super) latest: u64,
+    /// The number and time of its latest line.
+    latest: (u64, Instant),
 }
 
 pub(crate) struct Evidence {
@@ -134,18 +134,25 @@ impl Evidence {
             }
         }
         let (line, gathering) = (entry(), self.is_gathering(now));
-        let latest = line.number;
-        match &mut self.trouble {
-            Some(trouble) if trouble.fatal && (gathering || !fatal) => trouble.latest = latest,
-            Some(trouble) if gathering && !fatal => trouble.latest = latest,
-            _ => {
-                self.trouble = Some(Trouble {
-                    line,
-                    fatal,
-                    began: now,
-                    latest,
-                });
+        let latest = (line.number, now);
+        let absorbs = |trouble: &&mut Trouble| {
+            // An endless stream of errors is one error, or its gathering would never end.
+            let goes_on = gathering || now < trouble.latest.1 + QUIET;
+            match (trouble.fatal, fatal) {
+                (true, false) => true,
+                (false, true) => false,
+                _ => goes_on,
             }
+        };
+        if let Some(trouble) = self.trouble.as_mut().filter(absorbs) {
+            trouble.latest = latest;
+        } else {
+            self.trouble = Some(Trouble {
+                line,
+                fatal,
+                began: now,
+                latest,
+            });
         }
         self.built = None;
         true
@@ -181,7 +188,7 @@ impl Evidence {
     pub(super) fn trouble_since(&self, cursor: u64) -> Option<&Trouble> {
         self.trouble
             .as_ref()
-            .filter(|trouble| trouble.latest >= cursor)
+            .filter(|trouble| trouble.latest.0 >= cursor)
     }
 
     /// When a line after `cursor` told of a good build.
@@ -215,6 +222,23 @@ fn matches(patterns: &[Regex], text: &str) -> bool {
 mod tests {
     use super::*;
     use crate::devserver::log::{Log, Source};
+
+    #[test]
+    fn an_endless_stream_of_errors_is_gathered_once() {
+        let checks = Checks {
+            fatal: vec![Regex::new("boom").unwrap()],
+            ..Checks::default()
+        };
+        let start = Instant::now();
+        let mut evidence = Evidence::new(checks, start);
+        for number in 0..300 {
+            let now = start + Duration::from_millis(10 * number);
+            evidence.read_line(number, "boom", now, || {
+                Log::starting_at(number).entry(Source::Stderr, "boom")
+            });
+        }
+        assert_eq!(evidence.trouble.unwrap().began, start);
+    }
 
     #[test]
     fn only_a_frameworks_traceback_is_waited_out() {
