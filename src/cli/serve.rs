@@ -122,6 +122,7 @@ fn proxy_options(args: Serve) -> anyhow::Result<proxy::Options> {
     let commands = Commands {
         program,
         arguments,
+        cwd: env::current_dir()?,
         build: args.build,
         project_root,
         stop_timeout: args.stop_timeout,
@@ -213,7 +214,7 @@ fn record_direct_run(args: &Serve) -> anyhow::Result<()> {
     let folder = Folder::create().ok();
     let now = SystemTime::UNIX_EPOCH.elapsed()?;
     let state = ProxyState {
-        state: "direct".to_owned(),
+        state: reload::State::Direct,
         child_pid: Some(std::process::id()),
         child_stamp: Some(now.as_millis().try_into()?),
         scope: Some(scope.clone()),

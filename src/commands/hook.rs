@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::process::{lineage, start_time};
+use crate::reload::State;
 use crate::state::control::{self, Request};
 use crate::state::{ProxyState, read_live_states, write_atomically};
 
@@ -161,16 +162,16 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
     }
     let mut lines = Vec::new();
     // While newer code is being tried, the last error may be about to be mended.
-    let is_settled = state.state == "stale" || state.state == "down" || state.state == "serving";
+    let is_settled = matches!(state.state, State::Stale | State::Down | State::Serving);
     if let Some(error) = state
         .last_error
         .as_ref()
         .filter(|_| is_settled && told.errors != state.errors)
     {
         told.errors = state.errors;
-        let outcome = match state.state.as_str() {
-            "down" => "is not running",
-            "stale" => "still runs its older code",
+        let outcome = match state.state {
+            State::Down => "is not running",
+            State::Stale => "still runs its older code",
             _ => "could not be reloaded",
         };
         lines.push(format!(

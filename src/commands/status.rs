@@ -8,6 +8,7 @@ use anstream::adapter::strip_str;
 use clap::builder::styling::{AnsiColor, Style};
 
 use super::select::{self, NONE_RUNNING};
+use crate::reload::State;
 use crate::state::ProxyState;
 
 pub(crate) fn run(name: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
@@ -28,12 +29,13 @@ pub(crate) fn run(name: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
-    let (colour, state) = match proxy.state.as_str() {
-        "serving" => (AnsiColor::Green, "serving"),
-        "stale" => (AnsiColor::Red, "stale: serving older code"),
-        "down" => (AnsiColor::Red, "down: no server is running"),
-        "waiting" => (AnsiColor::Yellow, "waiting to reload"),
-        other => (AnsiColor::Yellow, other),
+    let (colour, state) = match proxy.state {
+        State::Serving | State::Direct => (AnsiColor::Green, "serving"),
+        State::Waiting => (AnsiColor::Yellow, "waiting to reload"),
+        State::Building => (AnsiColor::Yellow, "building"),
+        State::Starting => (AnsiColor::Yellow, "starting"),
+        State::Stale => (AnsiColor::Red, "stale: serving older code"),
+        State::Down => (AnsiColor::Red, "down: no server is running"),
     };
     let (bold, dim, colour) = (
         Style::new().bold(),

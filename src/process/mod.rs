@@ -68,6 +68,23 @@ pub(crate) fn lineage(pid: u32) -> Vec<u32> {
     line
 }
 
+/// Whether `pid` is alive, and is `leader` or something that it started.
+pub(crate) fn is_in_tree(pid: u32, leader: u32) -> bool {
+    let lineage = lineage(pid);
+    // What a shell left in the background has lost its parent, but not its group.
+    #[cfg(unix)]
+    if let Some(pid) = i32::try_from(pid)
+        .ok()
+        .and_then(rustix::process::Pid::from_raw)
+        && !lineage.is_empty()
+        && rustix::process::getpgid(Some(pid))
+            .is_ok_and(|group| group.as_raw_pid().unsigned_abs() == leader)
+    {
+        return true;
+    }
+    lineage.contains(&leader)
+}
+
 /// A number that tells a reused pid apart. `None` if `pid` is dead or a zombie.
 pub(crate) fn start_time(pid: u32) -> Option<u64> {
     table::facts(pid).map(|facts| facts.start_time)

@@ -33,6 +33,7 @@ const SILENCE: Duration = Duration::from_millis(5);
 pub(crate) struct Commands {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
+    pub(crate) cwd: PathBuf,
     pub(crate) build: Option<String>,
     pub(crate) project_root: PathBuf,
     pub(crate) stop_timeout: Duration,
@@ -86,6 +87,10 @@ impl Children {
 
     pub(super) fn start_server(&mut self, child: Generation) -> Event {
         let mut command = Command::new(&self.commands.program);
+        // By its path: if the folder has been replaced, the proxy itself is still in the old one.
+        if self.commands.cwd.is_dir() {
+            command.current_dir(&self.commands.cwd);
+        }
         command
             .args(&self.commands.arguments)
             .env("LOG_MCP_JOBS_DIR", &self.jobs_folder)

@@ -30,7 +30,7 @@ use crate::process::StopSignals;
 use crate::reload::{self, Action, Event, ReloadProxy, Ticket};
 use crate::router::{Generation, Output};
 use crate::state::{control, log};
-use crate::watch::{Scope, WatchEvent, Watcher, list_jobs};
+use crate::watch::{JobFiles, Scope, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, Heard};
 use client::{Client, Received};
@@ -82,6 +82,7 @@ struct Proxy {
     client: Client,
     children: Children,
     watcher: Watcher,
+    job_files: JobFiles,
     signals: StopSignals,
     control_calls: mpsc::Receiver<control::Call>,
     repliers: HashMap<Ticket, oneshot::Sender<control::Reply>>,
@@ -117,6 +118,7 @@ impl Proxy {
                 .context("cannot open stdin and stdout")?,
             children: Children::new(commands, recorder.jobs_folder().to_owned(), max_message),
             watcher,
+            job_files: JobFiles::new(recorder.jobs_folder().to_owned()),
             signals,
             control_calls,
             repliers: HashMap::new(),
@@ -208,6 +210,12 @@ impl Proxy {
     }
 
     async fn on_child(&mut self, heard: Heard) {
+        // What a start or a build has written is seen before its outcome is.
+        if !matches!(heard, Heard::Bytes(child) if self.core.serving() == Some(child))
+            && !matches!(heard, Heard::Report(_, Report::Printed(_)))
+        {
+            self.check_stamp();
+        }
         match heard {
             Heard::Bytes(child) => self.route_child_frames(child),
             Heard::Report(child, Report::Printed(bytes)) => self.feed(Event::Printed(child, bytes)),
@@ -317,7 +325,7 @@ impl Proxy {
                 self.memory.note_use(line.len());
                 self.children.send(child, line);
             }
-            Action::Route(Output::Stray(line)) => log::relay(line.as_bytes()),
+            Action::Route(Output::Stray(_, line)) => log::relay(line.as_bytes()),
             Action::Route(Output::Warning(entry)) | Action::Log(entry) => tracing::info!("{entry}"),
             Action::Build(child) => self.follow_ups.push_back(self.children.start_build(child)),
             Action::Spawn(child) => self.follow_ups.push_back(self.children.start_server(child)),
@@ -325,10 +333,8 @@ impl Proxy {
                 self.follow_ups.extend(self.children.stop(child, manner))
             }
             Action::ListJobs { child_pid } => {
-                self.follow_ups.push_front(Event::JobsListed(list_jobs(
-                    self.recorder.jobs_folder(),
-                    child_pid,
-                )));
+                self.follow_ups
+                    .push_front(Event::JobsListed(self.job_files.list_jobs(child_pid)));
             }
             Action::Record(status) => self.recorder.on_status(status),
             Action::Reply(ticket, outcome) => {
@@ -349,6 +355,7 @@ impl Proxy {
     async fn shut_down(&mut self) {
         self.trace.flush();
         loop {
+            let unwritten = self.client.backlog();
             let plan = if self.was_signalled {
                 AFTER_SIGNAL
             } else {
@@ -357,7 +364,10 @@ impl Proxy {
             self.children.stop_all(plan);
             tokio::select! {
                 _ = async { tokio::join!(self.children.all_gone(), self.client.drain()) } => return,
-                () = sleep(plan.kill_after + DYING) => return,
+                // A slow client that is still reading gets its last answer whole.
+                () = sleep(plan.kill_after + DYING) => if self.was_signalled || self.client.backlog() == unwritten {
+                    return;
+                },
                 () = self.signals.recv(), if !self.was_signalled => self.was_signalled = true,
             }
         }

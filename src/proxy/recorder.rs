@@ -88,7 +88,7 @@ impl Recorder {
             tool_changes,
         } = status;
         self.state = ProxyState {
-            state: state.to_owned(),
+            state,
             child_pid,
             child_stamp,
             reloads,

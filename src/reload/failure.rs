@@ -1,9 +1,14 @@
 //! What goes wrong with a child: a failed build, a failed start, a busy port, a crash.
 
+use std::time::Duration;
+
 use super::crashes::MOST_CRASHES;
 use super::swap::{Cause, Phase};
-use super::{Exit, Manner, ReloadProxy, Role};
+use super::{Child, Exit, Manner, ReloadProxy, Role};
 use crate::router::Generation;
+
+/// After this much silence, a traceback is whole and can be judged.
+const SAID_IT_ALL: Duration = Duration::from_millis(250);
 
 pub(super) struct Crash {
     pub(super) how: String,
@@ -13,24 +18,22 @@ pub(super) struct Crash {
 
 impl ReloadProxy {
     pub(super) fn on_printed(&mut self, generation: Generation, bytes: &[u8]) {
+        let now = self.clock.now();
         let Some(child) = self.child(generation) else {
             return;
         };
         child.output.push(bytes);
-        if child.role == Role::Build {
-            return;
+        child.printed_at = now;
+        if child.role == Role::Server {
+            self.recent_stderr.push(bytes);
         }
-        self.recent_stderr.push(bytes);
-        // A candidate may wait on its lock, or limp on without its port, rather than exit. If the
-        // serving child says the same, though, it is only how this server talks.
-        if self.serving() != Some(generation)
-            && self.is_crowded_out()
-            && !self
-                .serving
-                .as_ref()
-                .is_some_and(|serving| serving.output.shows_busy_resource())
-        {
-            self.retry_alone();
+    }
+
+    /// Some servers say on stdout why they cannot start.
+    pub(super) fn on_stray_print(&mut self, generation: Generation, line: &str) {
+        let is_starting = self.serving() != Some(generation);
+        if let Some(child) = self.child(generation).filter(|_| is_starting) {
+            child.output.push(line.as_bytes());
         }
     }
 
@@ -91,18 +94,25 @@ impl ReloadProxy {
         ));
     }
 
-    /// Whether the candidate found a port or lock taken that another of the proxy's children may hold.
-    fn is_crowded_out(&self) -> bool {
-        let candidate = self
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.child.as_ref());
-        candidate.is_some_and(|child| {
-            child.overlapped_at.is_some() && child.output.shows_busy_resource()
-        })
+    /// Whether the candidate found a port or lock taken that another of the proxy's children may
+    /// hold. What the last good start said as well is only how this server talks.
+    pub(super) fn is_crowded_out(&self) -> bool {
+        self.attempts_child()
+            .is_some_and(|child| child.overlapped_at.is_some() && self.has_new_complaint(child))
     }
 
-    fn retry_alone(&mut self) {
+    /// Whether the candidate seems to wait on its lock, rather than exit for want of it.
+    pub(super) fn is_stuck_on_busy_resource(&mut self) -> bool {
+        let printed_at = self.attempts_child().map(|child| child.printed_at);
+        printed_at.is_some_and(|printed_at| self.clock.has_reached(printed_at + SAID_IT_ALL))
+            && self.is_crowded_out()
+    }
+
+    fn has_new_complaint(&self, child: &Child) -> bool {
+        !child.output.complaints().is_subset(&self.usual_complaints)
+    }
+
+    pub(super) fn retry_alone(&mut self) {
         self.log(
             "the new server found a port or a lock in use; stopping the old one first".to_owned(),
         );
@@ -114,15 +124,13 @@ impl ReloadProxy {
     }
 
     fn fail(&mut self, summary: &str) {
-        let child = self
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.child.as_ref());
+        let child = self.attempts_child();
         let cause = child.map_or_else(|| summary.to_owned(), |child| child.output.explain(summary));
         self.stop_attempts_child();
         let Some(attempt) = self.conclude() else {
             return;
         };
+        self.loops.on_start_stopped(self.clock.now());
         if attempt.cause == Cause::Crash {
             self.crash_budget.on_failed_restart(self.clock.now());
             self.report_crash(cause.clone());
@@ -153,7 +161,7 @@ impl ReloadProxy {
         // Some servers answer their handshake before they bind. Much later, it is another matter.
         let is_young = |started| self.clock.now() - started < self.settings.start_timeout;
         let was_crowded_out =
-            child.overlapped_at.is_some_and(is_young) && child.output.shows_busy_resource();
+            child.overlapped_at.is_some_and(is_young) && self.has_new_complaint(&child);
         self.crash = Some(Crash {
             how: how.to_owned(),
             was_crowded_out,

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 /// A change during a start, or this soon after it, may be the start's own doing.
 const WINDOW: Duration = Duration::from_secs(2);
+/// The same for a start that failed or was abandoned: the dead write nothing.
+const LAST_WRITES: Duration = Duration::from_millis(600);
 /// The starts in a row that must change one file, with no tool call between them.
 const STREAK: u32 = 3;
 /// The same for any files at all, which catches those that get a new name each time.
@@ -41,8 +43,12 @@ impl LoopGuard {
         self.has_spawned = true;
     }
 
-    pub(super) fn on_start_ended(&mut self, now: Instant) {
+    pub(super) fn on_server_up(&mut self, now: Instant) {
         self.window_ends = Some(now + WINDOW);
+    }
+
+    pub(super) fn on_start_stopped(&mut self, now: Instant) {
+        self.window_ends = Some(now + LAST_WRITES);
     }
 
     /// Edits with calls between them are someone at work.
@@ -71,9 +77,9 @@ impl LoopGuard {
         files.iter().filter(is_found).collect()
     }
 
-    /// A file stops looping once a start has left it alone.
+    /// Whether a change to `file` at this moment may be the latest start's own doing.
     pub(super) fn is_looping(&self, now: Instant, file: &str) -> bool {
-        self.looping.contains(file) && (self.touched.contains(file) || self.is_in_window(now))
+        self.looping.contains(file) && self.is_in_window(now)
     }
 
     pub(super) fn any_looping(&self) -> Option<&String> {

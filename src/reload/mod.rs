@@ -4,6 +4,7 @@
 //! returns, in order, and send [`Event::Tick`] when [`ReloadProxy::deadline`] passes. An event only
 //! records a fact; `advance` then takes every step that the facts allow.
 
+mod busy;
 mod clock;
 mod crashes;
 mod due;
@@ -22,9 +23,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 pub(crate) use event::{Action, Event, Exit, Manner, Settings, Ticket};
-pub(crate) use status::Status;
+pub(crate) use status::{State, Status};
 
-use crate::router::{Arrival, Generation, Router, Signal};
+use crate::router::{Arrival, Generation, Output, Router, Signal};
+use busy::Complaints;
 use clock::Clock;
 use crashes::CrashBudget;
 use due::Blocker;
@@ -52,6 +54,8 @@ pub(crate) struct ReloadProxy {
     code_stamp: u64,
     /// The newest stamp to reload for. It trails `code_stamp` only for files that loop.
     wanted_stamp: u64,
+    /// The newest stamp that is due to a file that does not loop.
+    edited_stamp: u64,
     /// The newest stamp that has been served or has failed; 0 before the first.
     tried_stamp: u64,
     /// The stamp of the last build that succeeded.
@@ -69,6 +73,8 @@ pub(crate) struct ReloadProxy {
     generations: u64,
     abandoned_in_a_row: u8,
     stop_first: bool,
+    /// What the last good start said of busy ports and locks.
+    usual_complaints: Complaints,
     /// Until when the client's handshake is left to the first child.
     patience_until: Option<Instant>,
     /// A crash that has not been made good yet.
@@ -94,6 +100,7 @@ struct Child {
     pid: Option<u32>,
     stamp: u64,
     output: Tail,
+    printed_at: Instant,
     /// When it started, if another server was alive then, which may hold its port or lock.
     overlapped_at: Option<Instant>,
 }
@@ -119,6 +126,7 @@ impl ReloadProxy {
             actions: VecDeque::new(),
             code_stamp,
             wanted_stamp: code_stamp,
+            edited_stamp: code_stamp,
             tried_stamp: 0,
             built_stamp: None,
             changed_files: BTreeSet::new(),
@@ -131,6 +139,7 @@ impl ReloadProxy {
             generations: 0,
             abandoned_in_a_row: 0,
             stop_first: settings.stop_first,
+            usual_complaints: Complaints::new(),
             patience_until: None,
             crash: None,
             crash_budget: CrashBudget::default(),
@@ -168,9 +177,7 @@ impl ReloadProxy {
     }
 
     pub(crate) fn poll_action(&mut self) -> Option<Action> {
-        self.actions
-            .pop_front()
-            .or_else(|| self.router.poll_output().map(Action::Route))
+        self.actions.pop_front().or_else(|| self.next_routed())
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
@@ -222,6 +229,7 @@ impl ReloadProxy {
                     self.loops.on_tool_call();
                 }
             }
+            Signal::Withdrawn(id) => self.on_withdrawn(&id),
             Signal::Reload { caller, force } => self.on_reload_asked(Asker::Tool(caller), force),
             Signal::Status { caller, tools } => self.on_status_asked(caller, tools),
         }
@@ -231,13 +239,14 @@ impl ReloadProxy {
         let now = self.clock.now();
         self.code_stamp = code_stamp;
         for file in self.loops.on_change(now, &files) {
+            self.router.on_loop_found(file.clone());
             self.log(format!(
                 "{file} changed during several starts in a row, so it now reloads the server only when a \
                  request comes; if the server or its build writes it, pass `--ignore {file}`"
             ));
         }
         if files.is_empty() || !files.iter().all(|file| self.loops.is_looping(now, file)) {
-            self.wanted_stamp = code_stamp;
+            (self.wanted_stamp, self.edited_stamp) = (code_stamp, code_stamp);
             self.quiet_until = now + QUIET_PERIOD;
             self.crash_budget.renew();
             self.abandon_for_newer_code();
@@ -297,6 +306,10 @@ impl ReloadProxy {
     }
 
     fn is_out_of_patience(&mut self) -> bool {
+        // A gateway may start its servers long before it connects to them.
+        if self.patience_until.is_none() && !self.router.owes_answers() {
+            return false;
+        }
         let until = *self
             .patience_until
             .get_or_insert(self.clock.now() + FIRST_START_PATIENCE);
@@ -328,6 +341,19 @@ impl ReloadProxy {
             .find(|child| child.generation == generation)
     }
 
+    /// The build or the candidate, if one is running.
+    fn attempts_child(&self) -> Option<&Child> {
+        self.attempt.as_ref()?.child.as_ref()
+    }
+
+    fn next_routed(&mut self) -> Option<Action> {
+        let output = self.router.poll_output()?;
+        if let Output::Stray(child, line) = &output {
+            self.on_stray_print(*child, line);
+        }
+        Some(Action::Route(output))
+    }
+
     fn stop(&mut self, child: Child, manner: Manner) {
         self.stopping.insert(child.generation, child.role);
         self.act(Action::Stop(child.generation, manner));
@@ -339,8 +365,8 @@ impl ReloadProxy {
 
     /// Queues an action behind whatever the router has decided so far.
     fn act(&mut self, action: Action) {
-        while let Some(output) = self.router.poll_output() {
-            self.actions.push_back(Action::Route(output));
+        while let Some(routed) = self.next_routed() {
+            self.actions.push_back(routed);
         }
         self.actions.push_back(action);
     }

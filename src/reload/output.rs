@@ -1,4 +1,6 @@
-//! The end of what a process has printed, and what it says about a failure.
+//! The end of what a process has printed.
+
+use super::busy::{self, Complaints};
 
 /// Enough for a traceback or a few compiler errors, and well under what a client shows of an error.
 const EXCERPT: usize = 4000;
@@ -39,54 +41,9 @@ impl Tail {
         }
     }
 
-    /// Whether the process found a port or a lock taken. A false alarm costs the old child, so the
-    /// words must be ones that an ordinary broken edit does not print.
-    pub(super) fn shows_busy_resource(&self) -> bool {
-        let text = String::from_utf8_lossy(&self.0).to_lowercase();
-        // A syntax error quotes source code, which may be the code that handles a busy port.
-        !text.contains("syntaxerror") && text.lines().any(is_busy_line)
+    pub(super) fn complaints(&self) -> Complaints {
+        busy::complaints(&self.excerpt())
     }
-}
-
-fn is_busy_line(line: &str) -> bool {
-    const BUSY: [&str; 15] = [
-        "addrinuse",
-        "address already in use",
-        "address in use",
-        "only one usage of each socket address",
-        "database is locked",
-        "sqlite_busy",
-        "elocked",
-        "blockingioerror",
-        "resource temporarily unavailable",
-        "wouldblock",
-        "used by another process",
-        "another instance",
-        "instance is already running",
-        "server is already running",
-        "conflicting lock",
-    ];
-    const TAKEN: [&str; 6] = ["in use", "busy", "taken", "held", "another", "already"];
-    const REFUSED: [&str; 7] = [
-        "could not",
-        "couldn't",
-        "cannot",
-        "can't",
-        "unable to",
-        "failed to",
-        "timed out",
-    ];
-    const SEIZE: [&str; 8] = [
-        "acquir", "obtain", "take", "get ", "set lock", "to lock", "not lock", "n't lock",
-    ];
-    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
-    let has_word = |words: &[&str]| {
-        line.split(|c: char| !c.is_alphanumeric())
-            .any(|word| words.contains(&word))
-    };
-    has_any(&BUSY)
-        || has_word(&["port", "lock", "locked"]) && has_any(&TAKEN) && !line.contains("declared")
-        || has_word(&["lock", "flock"]) && has_any(&REFUSED) && has_any(&SEIZE)
 }
 
 #[cfg(test)]
@@ -97,38 +54,6 @@ mod tests {
         let mut tail = Tail::default();
         tail.push(text.as_bytes());
         tail
-    }
-
-    #[test]
-    fn busy_ports_and_locks_are_recognised() {
-        for line in [
-            "Error: listen EADDRINUSE: address already in use :::3000",
-            "OSError: [Errno 98] Address already in use",
-            "Error: Os { code: 98, kind: AddrInUse, message: \"\" }",
-            "Port 8080 is already in use",
-            "sqlite3.OperationalError: database is locked",
-            "BlockingIOError: [Errno 11] Resource temporarily unavailable",
-            "IO Error: Could not set lock on file \"a.duckdb\"",
-            "failed to acquire the lock on index.db",
-            "Error: lock file is held by pid 12",
-        ] {
-            assert!(tail(line).shows_busy_resource(), "{line}");
-        }
-    }
-
-    #[test]
-    fn ordinary_failures_are_not_taken_for_them() {
-        for line in [
-            "    Blocking waiting for file lock on build directory",
-            "RuntimeError: This event loop is already running",
-            "error: Failed to parse `uv.lock`",
-            "NameError: name 'lock' is not defined",
-            "ImportError: cannot import name 'Lock' from 'support'",
-            "ERROR: The symbol \"port\" has already been declared",
-            "if (e.code === 'EADDRINUSE' {\n  ^\nSyntaxError: Unexpected token '{'",
-        ] {
-            assert!(!tail(line).shows_busy_resource(), "{line}");
-        }
     }
 
     #[test]

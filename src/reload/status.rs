@@ -1,5 +1,6 @@
 //! The state as others see it: in `reload.json`, in notices, and through `reload_status`.
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::due::Blocker;
@@ -10,8 +11,7 @@ use crate::wire::json;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Status {
-    /// `starting`, `building`, `serving`, `waiting`, `stale` or `down`.
-    pub(crate) state: &'static str,
+    pub(crate) state: State,
     pub(crate) child_pid: Option<u32>,
     pub(crate) child_stamp: Option<u64>,
     pub(crate) reloads: u64,
@@ -24,28 +24,45 @@ pub(crate) struct Status {
     pub(crate) tool_changes: Option<(u64, String)>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Serving,
+    /// A reload waits on running work.
+    Waiting,
+    Building,
+    /// The old child serves on, as the new code has failed or is not built.
+    Stale,
+    Down,
+    /// The server runs without a proxy.
+    Direct,
+    /// Also any state that only a later release knows.
+    #[default]
+    #[serde(other)]
+    Starting,
+}
+
 impl ReloadProxy {
     pub(super) fn record(&mut self, blocker: Option<&Blocker>) {
         let staleness = self.staleness(blocker);
         self.status.state = match self.phase() {
-            _ if blocker.is_some() => "waiting",
-            Some(Phase::AwaitingBuild | Phase::Building { .. }) => "building",
-            _ if self.reload_pending() => "starting",
-            _ if self.serving.is_none() => "down",
-            _ if staleness.is_some() => "stale",
-            _ => "serving",
+            _ if blocker.is_some() => State::Waiting,
+            Some(Phase::AwaitingBuild | Phase::Building { .. }) => State::Building,
+            _ if self.reload_pending() => State::Starting,
+            _ if self.serving.is_none() => State::Down,
+            _ if staleness.is_some() => State::Stale,
+            _ => State::Serving,
         };
         self.router.set_staleness(staleness);
 
         // Until a client connects, the first child is only a candidate.
-        let first = self
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.child.as_ref());
+        let first = self.attempts_child();
         let first = first.filter(|child| child.role == Role::Server && self.tried_stamp == 0);
         let child = self.serving.as_ref().or(first);
-        self.status.child_pid = child.and_then(|child| child.pid);
-        self.status.child_stamp = child.map(|child| child.stamp);
+        (self.status.child_pid, self.status.child_stamp) = (
+            child.and_then(|child| child.pid),
+            child.map(|child| child.stamp),
+        );
         self.status.waiting_on = blocker.map(|blocker| blocker.waiting_on().to_owned());
         if self.recorded.as_ref() != Some(&self.status) {
             self.recorded = Some(self.status.clone());

@@ -126,6 +126,9 @@ impl ReloadProxy {
                 self.enter(Phase::Vacating);
             }
             Phase::Vacating if !self.is_stopping(Role::Server) => self.spawn_candidate(),
+            Phase::Starting { .. } if self.is_stuck_on_busy_resource() => self.retry_alone(),
+            // It is up, but limps on without its port.
+            Phase::Parked | Phase::Replaying { .. } if self.is_crowded_out() => self.retry_alone(),
             Phase::Starting { deadline } => return self.await_greeting(deadline),
             Phase::Parked if blocker.is_none() => {
                 self.router.replay_session();
@@ -150,7 +153,10 @@ impl ReloadProxy {
     pub(super) fn abandon_for_newer_code(&mut self) {
         let Some(phase) = self.phase() else { return };
         // Nothing is starved by giving up an attempt that is itself only waiting.
-        let is_waiting = matches!(phase, Phase::AwaitingIdle | Phase::Parked);
+        let is_waiting = matches!(
+            phase,
+            Phase::AwaitingIdle | Phase::Parked | Phase::Starting { deadline: None }
+        );
         if is_waiting || self.abandoned_in_a_row < MOST_ABANDONED {
             self.abandoned_in_a_row += u8::from(!is_waiting);
             self.abandon();
@@ -179,7 +185,6 @@ impl ReloadProxy {
         let attempt = self.attempt.take()?;
         self.tried_stamp = self.tried_stamp.max(attempt.stamp);
         self.abandoned_in_a_row = 0;
-        self.loops.on_start_ended(self.clock.now());
         Some(attempt)
     }
 
@@ -228,6 +233,7 @@ impl ReloadProxy {
             pid: None,
             stamp: attempt.stamp,
             output: Tail::default(),
+            printed_at: self.clock.now(),
             overlapped_at: overlaps.then_some(self.clock.now()),
         });
         match role {
@@ -279,7 +285,7 @@ impl ReloadProxy {
     fn abandon(&mut self) {
         self.stop_attempts_child();
         self.attempt = None;
-        self.loops.on_start_ended(self.clock.now());
+        self.loops.on_start_stopped(self.clock.now());
     }
 
     fn retire_serving(&mut self) {
@@ -292,7 +298,11 @@ impl ReloadProxy {
     }
 
     fn swap(&mut self) {
+        // Clients list after `list_changed`, and each list would reload for a looping file again.
+        let is_for_loop =
+            self.serving.is_some() && self.edited_stamp <= self.tried_stamp && !self.is_asked();
         self.retire_serving();
+        self.loops.on_server_up(self.clock.now());
         let Some(Attempt {
             cause,
             stamp,
@@ -304,7 +314,10 @@ impl ReloadProxy {
         else {
             return;
         };
-        if runs_alone && !self.stop_first && !child.output.shows_busy_resource() {
+        let complaints = child.output.complaints();
+        let was_mended = complaints.is_subset(&self.usual_complaints);
+        self.usual_complaints = complaints;
+        if runs_alone && !self.stop_first && was_mended {
             self.stop_first = true;
             self.log(
                 "the server holds a port or a lock, so from now on it is stopped before each start"
@@ -330,7 +343,9 @@ impl ReloadProxy {
                 format!("The server was reloaded{files}; its memory was reset."),
             ),
         };
-        let changes = self.router.promote_candidate(headline.clone());
+        let changes = self
+            .router
+            .promote_candidate(headline.clone(), !is_for_loop);
 
         let took = (self.clock.now() - began).as_millis();
         let pid = child

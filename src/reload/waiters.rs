@@ -7,6 +7,7 @@ use super::due::Blocker;
 use super::swap::LIST_PATIENCE;
 use super::{Action, ReloadProxy, Ticket};
 use crate::router::{Caller, Changes};
+use crate::wire::Id;
 
 /// How long the hook waits for a reload's outcome.
 const SETTLE_PATIENCE: Duration = Duration::from_secs(5);
@@ -70,6 +71,11 @@ impl ReloadProxy {
             stamp: self.code_stamp,
             force,
         });
+    }
+
+    /// A cancelled call asks for nothing any more, least of all to end others by force.
+    pub(super) fn on_withdrawn(&mut self, id: &Id) {
+        self.waiters.retain(|waiter| !matches!(waiter, Waiter::Reload { asker: Asker::Tool(caller), .. } if caller.id == *id));
     }
 
     pub(super) fn on_settle(&mut self, ticket: Ticket) {

@@ -1,6 +1,6 @@
 //! A child's way in and out: its greeting, the replay, the swap, and what is owed when it goes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::catalog::Changes;
 use super::held::{ClientLine, HeldLine};
@@ -8,6 +8,9 @@ use super::link::{Link, Own, Readiness};
 use super::purpose::{Kind, Purpose};
 use super::{Generation, Router};
 use crate::wire::{Era, Message, compose};
+
+/// A request this young may have been forwarded between a child's death and the news of it.
+const JUST_SENT: Duration = Duration::from_millis(150);
 
 impl Router {
     pub(crate) fn add_candidate(&mut self, child: Generation) {
@@ -59,21 +62,21 @@ impl Router {
     }
 
     /// Makes the candidate the serving child, once the last one has been dropped. `headline` is
-    /// for the model, unless the client has known no other child.
-    pub(crate) fn promote_candidate(&mut self, headline: String) -> Changes {
+    /// for the model, unless the client has known no other child. Changed tools are always announced.
+    pub(crate) fn promote_candidate(&mut self, headline: String, must_announce: bool) -> Changes {
         self.links.serving = self.links.candidate.take();
         self.has_served = true;
         let (Some(link), Some(before)) = (&self.links.serving, self.last_offer.take()) else {
             return Changes::default();
         };
-        if self.session.era.is_some() {
+        let changes = Changes::between(&before.catalog, &link.offer.catalog);
+        if self.session.era.is_some() && (must_announce || changes.summary().is_some()) {
             let either_has = |kind: &Kind| {
                 *kind == Kind::Tools || !before.lacks(*kind) || !link.offer.lacks(*kind)
             };
             let kinds: Vec<Kind> = Kind::ALL.into_iter().filter(either_has).collect();
             self.out.client_all(self.session.announcements(&kinds));
         }
-        let changes = Changes::between(&before.catalog, &link.offer.catalog);
         self.notices.on_swap(headline, before.catalog);
         changes
     }
@@ -86,8 +89,12 @@ impl Router {
         };
         for line in unsent.into_iter().rev() {
             if let Ok(Message::Request(request)) = Message::from_text(line)
-                && link.work.take(&request.id).is_some()
+                && link
+                    .work
+                    .get(&request.id)
+                    .is_some_and(|pending| now - pending.since < JUST_SENT)
             {
+                link.work.take(&request.id);
                 self.held.push_front(HeldLine {
                     line: ClientLine::Request(request),
                     since: now,

@@ -1,5 +1,6 @@
 //! A child's lines: answers matched to their requests, with the few edits that the proxy makes.
 
+use std::mem;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use super::own_tools::OwnTool;
 use super::purpose::{Kind, Purpose, TaskVerb};
 use super::session::ACKNOWLEDGED;
 use super::{Generation, Router};
-use crate::wire::compose::{self, INTERNAL_ERROR, METHOD_NOT_FOUND};
+use crate::wire::compose::{self, INTERNAL_ERROR};
 use crate::wire::{
     Era, Flaw, Frame, Id, Message, Notification, Outcome, Remains, Request, Response, Unreadable,
 };
@@ -75,7 +76,16 @@ impl Router {
 
     fn on_answer(&mut self, now: Instant, child: Generation, answer: Response) {
         let (Some(link), Some(id)) = (self.links.get(child), &answer.id) else {
-            return self.out.stray(answer.line);
+            // With no id it is for no request, but a batch is refused in this way.
+            let is_for_batch = self
+                .links
+                .get(child)
+                .is_some_and(|link| mem::take(&mut link.owes_batch));
+            return if is_for_batch {
+                self.out.client(answer.line)
+            } else {
+                self.out.stray(child, answer.line)
+            };
         };
         if let Some(pending) = link.take_pending(id) {
             link.jobs.on_answer(now, &pending.label, &answer);
@@ -113,6 +123,7 @@ impl Router {
             }
             Purpose::Handshake(request) if succeeded => {
                 link.accept_handshake(&answer.line);
+                link.set_probes_aside();
                 self.session.accept_handshake(*request);
                 for kind in Kind::ALL {
                     json::set(
@@ -203,7 +214,7 @@ impl Router {
                 .unwrap_or(&mut partial)
                 .add(answer),
         );
-        if json::has(answer, &["result", "nextCursor"]) {
+        if next_cursor(answer).is_some() {
             return;
         }
         if let Some(pages) = link.client_pages.take() {
@@ -228,7 +239,7 @@ impl Router {
                 let never_had_discover =
                     self.session.era == Some(Era::Modern) && !self.session.discover_works;
                 link.readiness =
-                    if never_had_discover && answer.error_code() == Some(METHOD_NOT_FOUND) {
+                    if never_had_discover && answer.error_code() != Some(INTERNAL_ERROR) {
                         Readiness::Up
                     } else {
                         Readiness::refused_with(answer)
@@ -239,7 +250,7 @@ impl Router {
                     return;
                 };
                 pages.add(&answer.line);
-                match json::get::<String>(&answer.line, &["result", "nextCursor"]) {
+                match next_cursor(&answer.line) {
                     None => link.accept_tools(pages.tools),
                     Some(_) if pages.is_endless() => {}
                     Some(cursor) => {
@@ -338,10 +349,10 @@ impl Router {
                 self.on_child_message(now, child, message);
             }
         }
-        if !is_print && !matches!(flaw, Flaw::NotJsonRpc) {
+        if !is_print {
             self.fail_child_line(now, child, Remains::of(&text), &flaw.to_string());
         }
-        self.out.stray(text);
+        self.out.stray(child, text);
     }
 
     /// Tells whoever waits on a line that cannot be forwarded.
@@ -368,4 +379,9 @@ impl Router {
             );
         }
     }
+}
+
+/// An empty cursor is legal, but the servers that send one mean that there is no more.
+fn next_cursor(answer: &str) -> Option<String> {
+    json::get(answer, &["result", "nextCursor"]).filter(|cursor: &String| !cursor.is_empty())
 }

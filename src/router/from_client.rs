@@ -28,11 +28,12 @@ pub(crate) struct Arrival {
 
 /// What a line from the client means for reloading.
 pub(crate) enum Signal {
-    /// A request that must run on the latest code. A list is not one: clients list after every
-    /// reload, so a server that changes its own files would reload for ever.
+    /// A request that must be answered by the latest code.
     Demand {
         is_tool_call: bool,
     },
+    /// A call to one of the proxy's tools is cancelled.
+    Withdrawn(Id),
     Reload {
         caller: Caller,
         force: bool,
@@ -55,7 +56,7 @@ impl Router {
             Frame::Line(line) => match Message::parse(line) {
                 Ok(Message::Request(request)) => return self.on_client_request(request, arrival),
                 Ok(Message::Notification(notification)) => {
-                    self.on_client_notification(notification, arrival)
+                    return self.on_client_notification(notification, arrival);
                 }
                 Ok(Message::Response(response)) => self.on_client_response(response),
                 Ok(Message::Batch(line)) => self.hold_untracked(ClientLine::Batch(line), arrival),
@@ -75,9 +76,17 @@ impl Router {
             return false;
         };
         match held.line {
-            ClientLine::Request(request) => self
-                .out
-                .client(compose::restarted_mid_call(&request.id, cause)),
+            ClientLine::Request(request) => {
+                // A client that has no list at all could not even ask the proxy what is wrong.
+                let needs_list =
+                    self.given_tools.is_empty() && List::named(&request.method).is_some();
+                let list = needs_list
+                    .then(|| self.answer_alone(&request, cause))
+                    .flatten();
+                self.out.client(
+                    list.unwrap_or_else(|| compose::restarted_mid_call(&request.id, cause)),
+                );
+            }
             ClientLine::Notification(notification) => self.note_initialized(&notification),
             ClientLine::Batch(_) => {}
         }
@@ -92,7 +101,13 @@ impl Router {
                 self.note_initialized(&notification);
                 self.out.child(child, notification.line);
             }
-            Some(ClientLine::Batch(line)) => self.out.child(child, line),
+            Some(ClientLine::Batch(line)) => {
+                self.links
+                    .get(child)
+                    .into_iter()
+                    .for_each(|link| link.owes_batch = true);
+                self.out.child(child, line);
+            }
             None => {}
         }
     }
@@ -147,7 +162,6 @@ impl Router {
     }
 
     fn hold_request(&mut self, request: Request, arrival: Arrival) -> Option<Signal> {
-        let is_list = List::named(&request.method).is_some();
         let demand = Signal::Demand {
             is_tool_call: request.method == "tools/call",
         };
@@ -156,7 +170,7 @@ impl Router {
             since: arrival.now,
             stamp: arrival.code_stamp,
         });
-        (!is_list).then_some(demand)
+        Some(demand)
     }
 
     fn is_in_use(&self, id: &Id) -> bool {
@@ -295,29 +309,36 @@ impl Router {
         self.out.child(child, request.line);
     }
 
-    fn on_client_notification(&mut self, notification: Notification, arrival: Arrival) {
+    fn on_client_notification(
+        &mut self,
+        notification: Notification,
+        arrival: Arrival,
+    ) -> Option<Signal> {
+        let param = |key| Id::at(&notification.line, &["params", key]);
         match notification.method.as_str() {
-            "notifications/cancelled" => {
-                if let Some(id) = Id::at(&notification.line, &["params", "requestId"]) {
-                    return self.cancel(&id, notification.line);
+            "notifications/cancelled" if let Some(id) = param("requestId") => {
+                if self.callers.remove(&id) {
+                    return Some(Signal::Withdrawn(id));
                 }
+                self.cancel(&id, notification.line);
             }
-            "notifications/progress" => {
-                let token = Id::at(&notification.line, &["params", "progressToken"]);
-                let asker = token.and_then(|token| self.questions.owner_of_progress(&token));
-                if let Some(child) =
-                    asker.or(self.links.serving.as_ref().map(|link| link.generation))
-                {
-                    return self.out.child(child, notification.line);
-                }
+            "notifications/progress"
+                if let Some(child) = self.owner_of_progress(param("progressToken")) =>
+            {
+                self.out.child(child, notification.line);
             }
-            _ => {}
+            _ => self.hold_untracked(ClientLine::Notification(notification), arrival),
         }
-        self.hold_untracked(ClientLine::Notification(notification), arrival);
+        None
+    }
+
+    fn owner_of_progress(&self, token: Option<Id>) -> Option<Generation> {
+        let asker = token.and_then(|token| self.questions.owner_of_progress(&token));
+        asker.or(self.links.serving.as_ref().map(|link| link.generation))
     }
 
     fn cancel(&mut self, id: &Id, line: String) {
-        if self.held.take(id).is_some() || self.callers.remove(id) {
+        if self.held.take(id).is_some() {
             return;
         }
         self.session.listens.remove(id);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::purpose::TaskVerb;
+use crate::wire::compose::INVALID_PARAMS;
 use crate::wire::{Outcome, Request, Response, json};
 
 /// How long a finished task waits to be collected.
@@ -13,6 +14,8 @@ const UNCLAIMED: Duration = Duration::from_secs(60);
 const AWAITING_RETRY: Duration = Duration::from_secs(120);
 /// How long a task may go unheard of before the proxy asks.
 const SILENCE: Duration = Duration::from_secs(2);
+
+const MOST_FAILED_POLLS: u8 = 3;
 
 #[derive(Default)]
 pub(super) struct Jobs {
@@ -27,6 +30,7 @@ struct Task {
     finished: Option<Instant>,
     /// `None` while the proxy's own `tasks/get` is unanswered.
     heard: Option<Instant>,
+    failed_polls: u8,
 }
 
 struct Round {
@@ -92,7 +96,7 @@ impl Jobs {
             (TaskVerb::Result, _) => true,
             // A task that has just finished cannot be cancelled, and can still be collected.
             (TaskVerb::Cancel, outcome) => outcome != Outcome::Error,
-            (TaskVerb::Get, Outcome::Error) => true,
+            (TaskVerb::Get, Outcome::Error) => self.is_lost(now, id, answer),
             (TaskVerb::Get, _) => {
                 self.on_status(
                     now,
@@ -113,7 +117,7 @@ impl Jobs {
         let Some(task) = self.tasks.get_mut(id) else {
             return;
         };
-        task.heard = Some(now);
+        (task.heard, task.failed_polls) = (Some(now), 0);
         if let Some(lifetime) = json::find(view, &["ttlMs"]).or(json::find(view, &["ttl"])) {
             task.lifetime = lifetime
                 .parse()
@@ -166,6 +170,15 @@ impl Jobs {
             .collect()
     }
 
+    /// Whether a refused `tasks/get` means that the task is gone, rather than that its store hiccuped.
+    fn is_lost(&mut self, now: Instant, id: &str, refusal: &Response) -> bool {
+        let Some(task) = self.tasks.get_mut(id) else {
+            return true;
+        };
+        (task.heard, task.failed_polls) = (Some(now), task.failed_polls + 1);
+        task.failed_polls >= MOST_FAILED_POLLS || refusal.error_code() == Some(INVALID_PARAMS)
+    }
+
     fn start_task(&mut self, now: Instant, id: String, label: &str, view: &str) {
         // Sweeping at each doubling keeps abandoned tasks few, at a constant cost for each.
         if self.tasks.len().is_power_of_two() {
@@ -177,6 +190,7 @@ impl Jobs {
             lifetime: None,
             finished: None,
             heard: Some(now),
+            failed_polls: 0,
         };
         self.tasks.insert(id.clone(), task);
         self.on_status(now, &id, view, Audience::Client);

@@ -59,6 +59,12 @@ impl<T> Ledger<T> {
         entries.filter_map(|(id, entry)| Some((id?, entry)))
     }
 
+    pub(super) fn get(&self, id: &Id) -> Option<&T> {
+        self.in_order
+            .get(self.places.get(id)?)
+            .map(|(_, entry)| entry)
+    }
+
     pub(super) fn contains(&self, id: &Id) -> bool {
         self.places.contains_key(id)
     }

@@ -44,6 +44,7 @@ pub(super) struct Link {
     pub(super) saw_probe: bool,
     /// It has been told all of the session, and so must be told what is added to it.
     pub(super) is_in_session: bool,
+    pub(super) owes_batch: bool,
     pub(super) offer: Offer,
     /// The tools in `offer` are whole, and the child has announced no change since.
     pub(super) knows_tools: bool,
@@ -121,6 +122,7 @@ impl Link {
             readiness: Readiness::AwaitingClient,
             saw_probe: false,
             is_in_session: false,
+            owes_batch: false,
             offer: Offer::default(),
             knows_tools: false,
             client_pages: None,
@@ -135,6 +137,19 @@ impl Link {
             &mut self.asides
         };
         ledger.push_back(Some(id), pending);
+    }
+
+    /// Some servers never answer the probe, and clients move on without cancelling it.
+    pub(super) fn set_probes_aside(&mut self) {
+        for (id, pending) in self.work.take_all() {
+            let is_probe = matches!(&pending.purpose, Purpose::Handshake(request) if request.method != "initialize");
+            let ledger = if is_probe {
+                &mut self.asides
+            } else {
+                &mut self.work
+            };
+            ledger.push_back(Some(id), pending);
+        }
     }
 
     pub(super) fn take_pending(&mut self, id: &Id) -> Option<Pending> {

@@ -49,7 +49,7 @@ pub(crate) enum Output {
     ToClient(String),
     ToChild(Generation, String),
     /// A line of a child's stdout that is not for the client.
-    Stray(String),
+    Stray(Generation, String),
     Warning(String),
 }
 
@@ -153,6 +153,10 @@ impl Router {
         self.notices.on_failure();
     }
 
+    pub(crate) fn on_loop_found(&mut self, file: String) {
+        self.notices.untold_loop = Some(file);
+    }
+
     /// The swaps that no answer has told of yet, for the caller to tell instead.
     pub(crate) fn take_untold_swap(&mut self) -> Option<String> {
         self.notices
@@ -250,8 +254,8 @@ impl Outputs {
         self.0.push_back(Output::ToChild(child, line));
     }
 
-    fn stray(&mut self, line: String) {
-        self.0.push_back(Output::Stray(line));
+    fn stray(&mut self, child: Generation, line: String) {
+        self.0.push_back(Output::Stray(child, line));
     }
 
     fn warn(&mut self, text: String) {

@@ -26,6 +26,8 @@ pub(super) struct Notices {
     /// The failure that has been told in full.
     told_failure: Option<String>,
     untold_swap: Option<UntoldSwap>,
+    /// A file that has been found to loop.
+    pub(super) untold_loop: Option<String>,
 }
 
 /// One or more swaps that no answer has mentioned yet.
@@ -60,7 +62,11 @@ impl Notices {
 
     /// Appends what there is to tell to `answer`, whose tool result is at `result`.
     pub(super) fn annotate(&mut self, answer: &mut String, result: &[&str], call: &Call<'_>) {
-        let notes = [self.take_swap(call.catalog), self.stale_note(call)];
+        let notes = [
+            self.take_swap(call.catalog),
+            self.stale_note(call),
+            self.loop_note(),
+        ];
         if notes.iter().any(Option::is_some) {
             let notes: Vec<String> = notes
                 .into_iter()
@@ -105,11 +111,19 @@ impl Notices {
                 format!("{lead}: the reload is still under way. Use {reload} to wait for it.")
             }
             Staleness::Unbuilt(why) => format!("{lead}: {why}; {reload} alone will not help."),
-            Staleness::Looping(file) => format!(
-                "{file} changed during several starts in a row, so it now reloads the server only when a request \
-                 comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
-            ),
+            Staleness::Looping(_) => return None,
         })
+    }
+
+    fn loop_note(&mut self) -> Option<String> {
+        let file = match (self.untold_loop.take(), &self.staleness) {
+            (_, Some(Staleness::Looping(file))) => file.clone(),
+            (untold, _) => untold?,
+        };
+        Some(format!(
+            "{file} changed during several starts in a row, so it now reloads the server only when a request \
+             comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
+        ))
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) enum OwnTool {
 /// A call to one of the proxy's tools, to be answered with [`super::Router::answer_caller`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Caller {
-    pub(super) id: Id,
+    pub(crate) id: Id,
     pub(super) era: Era,
 }
 

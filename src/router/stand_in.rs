@@ -76,7 +76,7 @@ impl Router {
         self.held.push_back(held);
     }
 
-    fn answer_alone(&mut self, request: &Request, trouble: &str) -> Option<String> {
+    pub(super) fn answer_alone(&mut self, request: &Request, trouble: &str) -> Option<String> {
         let (id, era) = (&request.id, request.era());
         let answer = match Purpose::of(request) {
             Purpose::Handshake(request) if request.method == "initialize" => {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Folder;
 use crate::process::{lineage, start_time};
+use crate::reload::State;
 use crate::watch::{Coverage, Scope};
 
 const VERSION: u32 = 1;
@@ -24,7 +25,7 @@ pub(crate) struct ProxyState {
     pub(crate) reloads: u64,
     pub(crate) waiting_on: Option<String>,
     pub(crate) last_error: Option<String>,
-    pub(crate) state: String,
+    pub(crate) state: State,
     pub(crate) errors: u64,
     pub(crate) tool_changes: Option<ToolChanges>,
     pub(crate) unbuilt: Option<String>,

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::folder::create_private;
 use super::{Folder, ProxyState};
 
 pub(crate) struct StateWriter {
@@ -64,7 +65,7 @@ pub(crate) fn write_atomically(path: &Path, value: &impl Serialize) -> io::Resul
     }
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(folder).or_else(|_| {
-        fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))
+        create_private(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))
     })?;
     draft.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
     match draft.persist(path) {

@@ -1,12 +1,12 @@
 //! Job files: how a server says that it has work running which no request shows.
 
-use std::fs::{self, DirEntry};
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::process::lineage;
+use crate::process::is_in_tree;
 
 /// A file that does not parse and is this young is taken to be in the middle of being written.
 const BEING_WRITTEN: Duration = Duration::from_secs(1);
@@ -19,29 +19,49 @@ struct JobFile {
     name: Option<String>,
 }
 
-/// The names of the jobs in `folder` that run in the process `child_pid` or its descendants.
-pub(crate) fn list_jobs(folder: &Path, child_pid: u32) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| running_job(&entry, child_pid))
-        .collect();
-    names.sort();
-    names
+pub(crate) struct JobFiles {
+    folder: PathBuf,
+    /// The files that were running at the last look. While one still is, the rest need no reading.
+    running: Vec<PathBuf>,
 }
 
-fn running_job(entry: &DirEntry, child_pid: u32) -> Option<String> {
-    let stem = entry
-        .file_name()
+impl JobFiles {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self {
+            folder,
+            running: Vec::new(),
+        }
+    }
+
+    /// The names of jobs that run in the tree of the process `child_pid`. None means that none does.
+    pub(crate) fn list_jobs(&mut self, child_pid: u32) -> Vec<String> {
+        let if_running = |path: PathBuf| Some((running_job(&path, child_pid)?, path));
+        let mut jobs: Vec<(String, PathBuf)> =
+            self.running.drain(..).filter_map(if_running).collect();
+        if jobs.is_empty() {
+            let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+            jobs.extend(entries.map(|entry| entry.path()).filter_map(if_running));
+            jobs.sort();
+        }
+        let names;
+        (names, self.running) = jobs.into_iter().unzip();
+        names
+    }
+}
+
+fn running_job(path: &Path, child_pid: u32) -> Option<String> {
+    let stem = path
+        .file_name()?
         .to_string_lossy()
         .strip_suffix(".json")?
         .to_owned();
-    let metadata = fs::metadata(entry.path())
+    let metadata = fs::metadata(path)
         .ok()
         .filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
-    let bytes = fs::read(entry.path()).ok()?;
+    let bytes = fs::read(path).ok()?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     match serde_json::from_str::<JobFile>(&text) {
-        Ok(job) if job.status == "running" && lineage(job.pid).contains(&child_pid) => {
+        Ok(job) if job.status == "running" && is_in_tree(job.pid, child_pid) => {
             Some(job.name.unwrap_or(stem).chars().take(200).collect())
         }
         Err(error)

@@ -20,6 +20,6 @@ mod tree;
 mod watcher;
 
 pub(crate) use coverage::Coverage;
-pub(crate) use jobs::list_jobs;
+pub(crate) use jobs::JobFiles;
 pub(crate) use scope::{Scope, WatchOptions};
 pub(crate) use watcher::{WatchEvent, Watcher};

@@ -95,9 +95,8 @@ impl Oracle {
 
     /// A live server is being stopped. `has_job_file` says whether it reports a job of its own.
     pub(super) fn on_stop(&self, now: Time, child: Generation, has_job_file: bool) {
-        let is_forcing = |sent: &Sent| {
-            sent.answer.is_none() && sent.message["params"]["arguments"]["force"] == true
-        };
+        let is_forcing =
+            |sent: &Sent| sent.is_open() && sent.message["params"]["arguments"]["force"] == true;
         if self.forcing > 0 || self.requests.values().any(is_forcing) {
             return;
         }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::server::{Code, Flaw, Time};
 use super::world::{World, settings};
-use crate::reload::Settings;
+use crate::reload::{Settings, State};
 use crate::wire::Era;
 
 fn serving(era: Era) -> World {
@@ -201,7 +201,7 @@ fn restarts_that_hang_come_to_an_end_too() {
     world.pass(60_000);
     world.answer_to("crash", 0);
     world.pass(3_600_000);
-    assert_eq!((world.starts, world.status.state), (7, "down"));
+    assert_eq!((world.starts, world.status.state), (7, State::Down));
 }
 
 #[test]
@@ -214,7 +214,10 @@ fn after_a_crash_the_last_good_build_runs_and_still_says_why_it_is_old() {
         answer.contains("crashed") && answer.contains("the build failed"),
         "{answer}"
     );
-    assert_eq!((world.status.reloads, world.status.state), (0, "stale"));
+    assert_eq!(
+        (world.status.reloads, world.status.state),
+        (0, State::Stale)
+    );
 }
 
 #[test]
@@ -283,10 +286,16 @@ fn a_file_that_each_start_writes_reloads_once_for_each_call_until_a_start_leaves
     });
     world.pass(60_000);
     assert_eq!(world.starts, 4);
-    world.request("tools/list", json!({}));
+    let announcements = world.oracle.notifications.len();
     assert!(world.answer_to("work", 0).contains("--ignore generated.js"));
     world.pass(60_000);
     assert_eq!(world.starts, 5);
+    world.request("tools/list", json!({}));
+    world.pass(60_000);
+    assert_eq!(
+        (world.starts, world.oracle.notifications.len()),
+        (6, announcements)
+    );
 
     world.edit(Code::default());
     world.pass(60_000);
@@ -325,4 +334,23 @@ fn a_forced_reload_that_fails_leaves_the_work_running() {
     let ticket = world.control(Some(true));
     assert!(world.await_answer(call).contains("done"));
     assert!(matches!(&world.tickets[ticket].1, Some(Err(cause)) if cause.contains("Traceback")));
+}
+
+#[test]
+fn a_client_that_connects_late_meets_the_server_itself() {
+    let mut world = World::new(settings(), Era::Modern, Code::default());
+    world.pass(600_000);
+    world.connect(true);
+    assert_eq!((world.era, world.starts), (Era::Modern, 1));
+}
+
+#[test]
+fn a_fix_after_several_broken_saves_is_not_taken_for_a_loop() {
+    let mut world = serving(Era::Legacy);
+    for _ in 0..4 {
+        world.edit(flawed(Flaw::Exits));
+        world.pass(1000);
+    }
+    world.edit(Code::default());
+    assert!(world.time_to_reload() < 100);
 }

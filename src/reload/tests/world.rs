@@ -335,7 +335,7 @@ impl World {
                 let wait = self.processes[&child].reads_from.saturating_sub(self.now);
                 self.plan(wait, Happening::Read(child, line.parse().unwrap()));
             }
-            Action::Route(Output::Stray(text) | Output::Warning(text)) | Action::Log(text) => {
+            Action::Route(Output::Stray(_, text) | Output::Warning(text)) | Action::Log(text) => {
                 self.log.push(text)
             }
             Action::Build(child) => {

@@ -205,3 +205,14 @@ fn quick_edits_with_calls_between_them_are_no_loop() {
         assert!(!client.whoami().notice().contains("--ignore"));
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_project_folder_that_is_replaced_runs_its_new_code() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    fs::rename(&project.dir, project.dir.with_extension("old")).unwrap();
+    fs::create_dir(&project.dir).unwrap();
+    project.save("v1");
+    client.until_version("v1");
+}

@@ -88,3 +88,13 @@ fn when_stopping_first_a_failed_start_leaves_no_child() {
     project.save("v2");
     client.until_version("v2");
 }
+
+#[test]
+fn a_broken_edit_that_only_mentions_a_port_keeps_the_old_child() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let traceback =
+        "\n  File \"server.py\", line 9\n    log('port already in use', nme)\nNameError: nme";
+    project.break_code("v1", traceback);
+    assert_eq!(client.version(), "v0");
+}

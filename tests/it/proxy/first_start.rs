@@ -176,3 +176,27 @@ fn a_command_that_is_not_found_is_explained_to_the_client() {
     client.close_input();
     assert_eq!(client.wait_for_exit().code(), Some(0));
 }
+
+#[test]
+fn a_probe_that_is_never_answered_delays_no_reload() {
+    let project = Project::new();
+    project.save_with("v0", json!({"ignores": ["server/discover"]}));
+    let mut client = Client::spawn(project.proxy(&[]), Era::Modern);
+    let probe = client.start("server/discover", json!({}));
+    client.era = Era::Legacy;
+    client.handshake();
+    project.save("v1");
+    assert_eq!(client.version(), "v1");
+    assert_eq!(client.answer(&probe).error().0, -32601);
+}
+
+#[test]
+fn a_failure_that_is_printed_on_stdout_is_told_too() {
+    let project = Project::new();
+    project.save_with(
+        "v0",
+        json!({"banner": "FATAL: no API key\n", "fail": "exiting"}),
+    );
+    let mut client = project.connect(Era::Legacy, &[]);
+    assert_mentions(client.whoami().restarted(), &["FATAL: no API key"]);
+}

@@ -92,3 +92,14 @@ fn cache_lifetimes_become_zero_but_a_tasks_lifetime_stays() {
     let task = client.call("task", json!({"gate": "never", "ttl": 60_000}));
     assert_eq!(task.result()["ttlMs"], 60_000);
 }
+
+#[test]
+fn a_list_straight_after_each_of_many_saves_is_the_saved_one() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    for n in 1..=6 {
+        let tool = format!("tool_{n}");
+        project.save_with("v", json!({"tools": [tool]}));
+        assert!(client.tools().contains(&tool), "{tool}");
+    }
+}

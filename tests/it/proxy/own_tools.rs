@@ -210,3 +210,19 @@ fn malformed_arguments_get_an_answer_and_harm_nothing() {
     assert_eq!(client.version(), "v0");
     assert_eq!(project.starts(), ["v0"]);
 }
+
+#[test]
+fn a_forced_reload_that_is_cancelled_ends_no_work() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let running = client.start_waiting("done");
+    project.save_with("v1", json!({"gate": "up"}));
+    let forced = client.start_call("reload_server", json!({"force": true}));
+    project.until_event("v1", "start");
+    client.cancel(&forced);
+    client.status();
+    project.open("up");
+    project.until_long_wait();
+    project.open("done");
+    assert_eq!(client.answer(&running).version(), "v0");
+}

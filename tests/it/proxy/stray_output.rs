@@ -102,3 +102,15 @@ fn a_stderr_that_is_unread_or_closed_blocks_nothing() {
         assert_eq!(client.wait_for_exit().code(), Some(0));
     }
 }
+
+#[test]
+fn an_answer_that_is_no_json_rpc_response_fails_its_request() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let without_result = "{\"jsonrpc\":\"2.0\",\"id\":$ID}\n";
+    let cut_in_two = "{\"result\":{\"a\":\"debug\n\"},\"jsonrpc\":\"2.0\",\"id\":$ID}\n";
+    for text in [without_result, cut_in_two] {
+        let answer = client.call("print", json!({"text": text, "silent": true}));
+        assert!(answer.error().1.contains("could not pass on"), "{text}");
+    }
+}
