@@ -1,0 +1,91 @@
+//! An MCP server that does next to nothing, so that no cost of a proxy hides behind its own.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// The server's "code": its text is the version that the `version` tool reports.
+pub const SCRIPT: &str = "server.js";
+
+const WELCOME: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}"#;
+const TOOLS: &str = r#"{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}"#;
+
+#[derive(Deserialize)]
+struct Request<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: &'a str,
+    #[serde(default)]
+    params: Params<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Params<'a> {
+    name: &'a str,
+    arguments: Arguments<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments<'a> {
+    text: &'a str,
+    /// `gather` answers nothing until it has this many calls.
+    count: usize,
+}
+
+pub fn serve() -> Result<()> {
+    let version = fs::read_to_string(SCRIPT)?;
+    let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+    // `Stdout` would write each line by itself.
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut output = BufWriter::with_capacity(1 << 16, stdout);
+    let (mut line, mut gathered) = (Vec::new(), Vec::new());
+    while input.read_until(b'\n', &mut line)? > 0 {
+        let Request { id, method, params } = serde_json::from_slice(&line)?;
+        match (id.map(RawValue::get), method, params.name) {
+            (None, ..) => {}
+            (Some(id), "initialize", _) => answer(&mut output, id, &[WELCOME])?,
+            (Some(id), "tools/list", _) => answer(&mut output, id, &[TOOLS])?,
+            (Some(id), _, "version") => say(&mut output, id, &version)?,
+            (Some(id), _, "gather") => {
+                gathered.push(id.to_owned());
+                if gathered.len() == params.arguments.count {
+                    gathered
+                        .drain(..)
+                        .try_for_each(|id| say(&mut output, &id, ""))?;
+                }
+            }
+            (Some(id), ..) => say(&mut output, id, params.arguments.text)?,
+        }
+        if input.buffer().is_empty() {
+            output.flush()?;
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+fn say(output: &mut impl Write, id: &str, text: &str) -> io::Result<()> {
+    answer(
+        output,
+        id,
+        &[r#"{"content":[{"type":"text","text":""#, text, r#""}]}"#],
+    )
+}
+
+fn answer(output: &mut impl Write, id: &str, result: &[&str]) -> io::Result<()> {
+    let parts = [
+        &[r#"{"jsonrpc":"2.0","id":"#, id, r#","result":"#],
+        result,
+        &["}\n"],
+    ];
+    parts
+        .into_iter()
+        .flatten()
+        .try_for_each(|part| output.write_all(part.as_bytes()))
+}

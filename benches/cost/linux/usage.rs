@@ -1,0 +1,70 @@
+//! What a contender's own processes use, read from `/proc`. The server is left out.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::session::Session;
+
+#[derive(Default)]
+pub struct Usage {
+    /// Proportional set size, in MiB.
+    pub memory: f64,
+    /// The most that the first process has had resident, in MiB.
+    pub peak_memory: f64,
+    pub cpu: Duration,
+    pub threads: usize,
+    pub descriptors: usize,
+    pub zombies: usize,
+}
+
+impl Usage {
+    pub fn of(session: &Session) -> Result<Self> {
+        let peak_memory = mebibytes(&read(session.pid(), "status")?, "VmHWM:")?;
+        let mut usage = Self {
+            peak_memory,
+            ..Self::default()
+        };
+        usage.add_tree(session.pid())?;
+        Ok(usage)
+    }
+
+    fn add_tree(&mut self, pid: u32) -> Result<()> {
+        if field(&read(pid, "status")?, "State:")? == "Z" {
+            self.zombies += 1;
+            return Ok(());
+        }
+        if read(pid, "cmdline")?.starts_with("node\0") {
+            return Ok(());
+        }
+        self.memory += mebibytes(&read(pid, "smaps_rollup")?, "Pss:")?;
+        self.descriptors += fs::read_dir(format!("/proc/{pid}/fd"))?.count();
+        for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+            let thread = thread?.path();
+            let times = fs::read_to_string(thread.join("schedstat"))?;
+            self.threads += 1;
+            self.cpu += Duration::from_nanos(field(&times, "")?.parse()?);
+            for child in fs::read_to_string(thread.join("children"))?.split_whitespace() {
+                self.add_tree(child.parse()?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
+    fs::read_to_string(&path).context(path)
+}
+
+fn mebibytes(text: &str, label: &str) -> Result<f64> {
+    Ok(field(text, label)?.parse::<f64>()? / 1024.0)
+}
+
+/// The word after `label`.
+fn field<'a>(text: &'a str, label: &str) -> Result<&'a str> {
+    let rest = text.split_once(label).map(|(_, rest)| rest);
+    rest.and_then(|rest| rest.split_whitespace().next())
+        .with_context(|| format!("no {label}"))
+}
