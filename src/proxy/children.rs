@@ -125,6 +125,14 @@ impl Children {
         self.outboxes.get(&child).map_or(0, Outbox::backlog)
     }
 
+    #[cfg(target_os = "linux")]
+    pub(super) fn pipes(&self) -> impl Iterator<Item = std::os::fd::BorrowedFd<'_>> {
+        use std::os::fd::AsFd;
+
+        let stdins = self.outboxes.values().map(|it| it.writer.as_fd());
+        stdins.chain(self.inboxes.values().map(|it| it.reader.as_fd()))
+    }
+
     /// Writes what can be written now. [`Self::hear`] goes on with the rest.
     pub(super) fn flush(&mut self, context: &mut Context<'_>) {
         for (child, outbox) in self

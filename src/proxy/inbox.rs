@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::memory;
 use crate::wire::Framer;
 
 pub(super) struct Inbox<R> {
@@ -31,6 +32,11 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
     pub(super) fn poll_fill(&mut self, context: &mut Context<'_>) -> Poll<Filled> {
         if self.has_ended {
             return Poll::Pending;
+        }
+        if self.framer.is_in_long_line()
+            && let Some(spare) = memory::take_spare()
+        {
+            self.framer.move_into(spare);
         }
         let read = ready!(pin!(self.reader.read_buf(self.framer.buffer())).poll(context));
         self.has_ended = !matches!(read, Ok(1..));

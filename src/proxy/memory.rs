@@ -1,9 +1,10 @@
-//! Keeps freed memory while large messages flow, and gives it back when they stop.
+//! Reuses one buffer while large messages flow, and gives memory back when they stop.
 //!
-//! Left alone, glibc does the reverse: it hands back and faults in each buffer anew, and then holds
-//! on to the last ones for good.
+//! Left alone, allocators do the reverse: they hand back and fault in each large buffer anew, and
+//! glibc's then holds on to the last ones for good.
 
 use std::pin::Pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
@@ -12,6 +13,23 @@ use tokio::time::{Instant, Sleep, sleep};
 const WORTHWHILE: usize = 256 * 1024;
 const DELAY: Duration = Duration::from_millis(250);
 
+/// The buffer of the last large line that was written out, for the next one that is read.
+static SPARE: Mutex<Option<Vec<u8>>> = Mutex::new(None);
+
+pub(super) fn recycle(written: String) {
+    if written.len() >= WORTHWHILE {
+        *spare() = Some(written.into_bytes());
+    }
+}
+
+pub(super) fn take_spare() -> Option<Vec<u8>> {
+    spare().take()
+}
+
+fn spare() -> MutexGuard<'static, Option<Vec<u8>>> {
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub(super) struct Memory {
     used: usize,
     timer: Pin<Box<Sleep>>,
@@ -19,6 +37,8 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn new() -> Self {
+        // A buffer with a mapping of its own starts 16 bytes into a page, and some AMD processors
+        // copy from a pipe to such an address at a third of their speed.
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         // SAFETY: `mallopt` takes the allocator's lock, and has no preconditions.
         unsafe {
@@ -46,6 +66,7 @@ impl Memory {
         }
         self.timer.as_mut().await;
         self.used = 0;
+        drop(take_spare());
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         // SAFETY: `malloc_trim` takes the allocator's lock, and has no preconditions.
         unsafe {

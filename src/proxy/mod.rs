@@ -8,6 +8,8 @@ mod client;
 mod inbox;
 mod memory;
 mod outbox;
+#[cfg(target_os = "linux")]
+mod pipes;
 mod program_file;
 mod recorder;
 mod supervisor;
@@ -90,6 +92,8 @@ struct Proxy {
     recorder: Recorder,
     trace: Trace,
     memory: Memory,
+    #[cfg(target_os = "linux")]
+    pipes: pipes::Pipes,
     was_signalled: bool,
     is_exiting: bool,
 }
@@ -126,6 +130,8 @@ impl Proxy {
             recorder,
             trace,
             memory: Memory::new(),
+            #[cfg(target_os = "linux")]
+            pipes: pipes::Pipes::default(),
             was_signalled: false,
             is_exiting: false,
         })
@@ -160,7 +166,7 @@ impl Proxy {
                 self.feed(Event::Tick);
             }
             Some(call) = self.control_calls.recv() => self.on_control_call(call),
-            () = self.memory.give_back_when_idle() => self.note_backlog(),
+            () = self.memory.give_back_when_idle() => self.on_lull(),
             () = self.signals.recv() => {
                 self.was_signalled = true;
                 self.feed(Event::Interrupted);
@@ -251,6 +257,8 @@ impl Proxy {
         match frame {
             Frame::Line(line) => {
                 self.memory.note_use(line.len());
+                #[cfg(target_os = "linux")]
+                self.pipes.fit(line, &self.children);
                 self.trace.record(direction, line);
             }
             Frame::Overlong(_) => self.memory.note_use(usize::MAX),
@@ -258,14 +266,16 @@ impl Proxy {
     }
 
     /// What a slow peer has yet to read is freed later, so there will be more to give back.
-    fn note_backlog(&mut self) {
+    fn on_lull(&mut self) {
         let to_child = self
             .core
             .serving()
             .map(|child| self.children.backlog(child));
         if self.client.backlog() + to_child.unwrap_or(0) > 0 {
-            self.memory.note_use(usize::MAX);
+            return self.memory.note_use(usize::MAX);
         }
+        #[cfg(target_os = "linux")]
+        self.pipes.narrow(&self.children);
     }
 
     fn check_stamp(&mut self) {

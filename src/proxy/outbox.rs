@@ -7,11 +7,13 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncWrite;
 
+use super::memory;
+
 /// Short lines are joined up to this size, so that a burst takes few writes.
 const CHUNK: usize = 32 * 1024;
 
 pub(super) struct Outbox<W> {
-    writer: W,
+    pub(super) writer: W,
     /// Each chunk is whole lines.
     chunks: VecDeque<String>,
     /// How much of the first chunk has been written.
@@ -101,8 +103,8 @@ impl<W: AsyncWrite + Unpin> Outbox<W> {
             self.needs_flush = true;
             self.backlog -= count;
             self.written += count;
-            if self.written == chunk.len() {
-                self.chunks.pop_front();
+            if let Some(done) = self.chunks.pop_front_if(|it| it.len() == self.written) {
+                memory::recycle(done);
                 self.written = 0;
             }
         }

@@ -7,6 +7,7 @@ use super::{Message, Remains};
 
 /// The room offered to each read: a pipe's default capacity.
 const READ_SIZE: usize = 64 * 1024;
+const LONG_LINE: usize = READ_SIZE / 2;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Frame {
@@ -63,6 +64,19 @@ impl Framer {
         &mut self.buffer
     }
 
+    /// Whether the current line is long enough that it will leave with the buffer.
+    pub(crate) fn is_in_long_line(&self) -> bool {
+        self.skipping.is_none() && self.searched - self.start > LONG_LINE
+    }
+
+    /// Goes on in `spare`, if that has more room.
+    pub(crate) fn move_into(&mut self, mut spare: Vec<u8>) {
+        if spare.capacity() > self.buffer.capacity() {
+            spare.clone_from(&self.buffer);
+            self.buffer = spare;
+        }
+    }
+
     pub(crate) fn next_frame(&mut self) -> Option<Frame> {
         loop {
             let newline =
@@ -103,7 +117,7 @@ impl Framer {
 
     fn take_line(&mut self, end: usize) -> Vec<u8> {
         // A long line leaves with the buffer: it is not copied, and its memory goes with it.
-        if self.start == 0 && end > READ_SIZE / 2 {
+        if self.start == 0 && end > LONG_LINE {
             let rest = self.buffer.split_off(end);
             self.searched = 0;
             return mem::replace(&mut self.buffer, rest);

@@ -9,6 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::abridge::{CUT, abridge};
 use super::{Id, json};
 
 /// A JSON-RPC line. Each kind keeps its `line`, newline included, which is what gets forwarded.
@@ -107,9 +108,11 @@ impl Message {
                 (!batch.is_empty() && batch.iter().all(is_message))
                     .then(|| Self::Batch(String::new()))
             })
+        } else if let Some(message) = Self::skim(&line) {
+            Ok(Some(message))
         } else {
             serde_json::from_str::<Object<Envelope>>(&line)
-                .map(|envelope| envelope.0.message(&line))
+                .map(|envelope| envelope.0.message(|part| Some(json::span(&line, part))))
         };
         let flaw = match read {
             Ok(Some(mut message)) => {
@@ -120,6 +123,26 @@ impl Message {
             Err(error) => Flaw::NotJson(error),
         };
         Err(Unreadable { text: line, flaw })
+    }
+
+    /// Reads a line that is mostly long strings, unless it is flawed or routing needs one of them.
+    fn skim(line: &str) -> Option<Self> {
+        let abridged = abridge(line)?;
+        let Object::<Envelope>(envelope) = serde_json::from_str(&abridged).ok()?;
+        let Params { name, meta } = envelope.params.0;
+        let needed = [envelope.id, name, meta].into_iter().flatten();
+        let method = envelope.method.as_deref();
+        if needed
+            .map(RawValue::get)
+            .chain(method)
+            .any(|text| text.contains(CUT))
+        {
+            return None;
+        }
+        envelope.message(|part| {
+            let start = memchr::memmem::find(line.as_bytes(), part.as_bytes())?;
+            Some(start..start + part.len())
+        })
     }
 
     fn line_mut(&mut self) -> &mut String {
@@ -198,8 +221,8 @@ impl Envelope<'_> {
             .is_some_and(|version| version.get() == r#""2.0""#)
     }
 
-    /// The message that this is the envelope of, still without its line.
-    fn message(self, whole: &str) -> Option<Message> {
+    /// The message that this is the envelope of, still without its line. `locate` finds text in that.
+    fn message(self, locate: impl FnOnce(&str) -> Option<Range<usize>>) -> Option<Message> {
         if !self.is_json_rpc() {
             return None;
         }
@@ -235,10 +258,7 @@ impl Envelope<'_> {
             id: id?,
             method,
             name: name.and_then(|name| serde_json::from_str(name.get()).ok()),
-            modern_meta: meta
-                .map(RawValue::get)
-                .filter(is_modern)
-                .map(|meta| json::span(whole, meta)),
+            modern_meta: meta.map(RawValue::get).filter(is_modern).and_then(locate),
             line,
         }))
     }

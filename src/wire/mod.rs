@@ -3,6 +3,7 @@
 //! A line is never parsed and written out again, since that reorders keys and rounds numbers.
 //! It is forwarded as it came, or with one value spliced in.
 
+mod abridge;
 pub(crate) mod compose;
 mod framing;
 mod id;

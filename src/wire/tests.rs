@@ -55,6 +55,49 @@ fn values_that_a_json_tree_cannot_hold_pass() {
 }
 
 #[test]
+fn a_long_string_hides_no_flaw() {
+    let bulk = "xé".repeat(10_000);
+    let answer = |result: &str| parse(&format!(r#"{{"result":{result},"jsonrpc":"2.0","id":1}}"#));
+    assert!(answer(&format!(r#"["{bulk}\n{bulk}"]"#)).is_ok());
+    assert!(answer(&format!("[{}]", " ".repeat(30_000))).is_ok());
+    for flaw in ["\t", "\"", r"\q", r"\u12"] {
+        assert!(answer(&format!(r#"["{bulk}{flaw}{bulk}"]"#)).is_err());
+    }
+    assert!(answer(&format!("[{0}x{0}]", " ".repeat(30_000))).is_err());
+}
+
+#[test]
+fn routing_sees_long_strings_whole() {
+    for long in 0..5 {
+        let [text, id, method, name, version] =
+            std::array::from_fn(|n| "é".repeat(if n == long { 20_000 } else { n + 1 }));
+        let meta = format!(r#"{{"{PROTOCOL_META}protocolVersion":"{version}"}}"#);
+        let params = format!(r#"{{"arguments":"{text}","name":"{name}","_meta":{meta}}}"#);
+        let line =
+            format!(r#"{{"jsonrpc":"2.0","params":{params},"id":"{id}","method":"{method}"}}"#);
+        let read = request(&line);
+        assert_eq!(read.modern_meta(), Some(meta.as_str()));
+        assert_eq!(
+            (read.id, read.method, read.name, read.line),
+            (Id::string(&id), method, Some(name), line)
+        );
+    }
+}
+
+#[test]
+fn a_long_line_goes_on_in_a_spare_buffer() {
+    let line = [vec![b'x'; 50_000], vec![b'\n']].concat();
+    let mut framer = Framer::new(1 << 20);
+    framer.buffer().extend([b"a\n", &line[..40_000]].concat());
+    assert_eq!(framer.next_frame(), Some(Frame::Line("a\n".into())));
+    assert!(framer.next_frame().is_none() && framer.is_in_long_line());
+    framer.move_into(vec![b'\n'; 1 << 20]);
+    framer.buffer().extend(&line[40_000..]);
+    assert_eq!(framer.next_frame(), Some(Frame::Line(line)));
+    assert_eq!(framer.next_frame(), None);
+}
+
+#[test]
 fn params_and_results_need_not_be_objects() {
     assert_eq!(
         request(r#"{"jsonrpc":"2.0","id":1,"method":"m","params":["a",{}]}"#).name,
