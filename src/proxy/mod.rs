@@ -272,10 +272,11 @@ impl Proxy {
             .serving()
             .map(|child| self.children.backlog(child));
         if self.client.backlog() + to_child.unwrap_or(0) > 0 {
-            return self.memory.note_use(usize::MAX);
+            self.memory.note_use(usize::MAX);
+        } else {
+            #[cfg(target_os = "linux")]
+            self.pipes.narrow(&self.children);
         }
-        #[cfg(target_os = "linux")]
-        self.pipes.narrow(&self.children);
     }
 
     fn check_stamp(&mut self) {
