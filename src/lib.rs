@@ -1,4 +1,8 @@
 //! The library behind the `mcp-reload` binary. Its only public item is [`run`].
+//!
+//! The proxy has four parts: the main loop (`proxy`), the line router (`router`), the stamp watcher
+//! (`reload` decides, `watch` looks) and the state writer (`state`). `devserver` is a separate MCP
+//! server. `docs/architecture.md` has the whole map, with each part's invariants.
 
 mod cli;
 mod command_line;

@@ -214,9 +214,12 @@ fn record_direct_run(args: &Serve) -> anyhow::Result<()> {
     let folder = Folder::create().ok();
     let now = SystemTime::UNIX_EPOCH.elapsed()?;
     let state = ProxyState {
-        state: reload::State::Direct,
-        child_pid: Some(std::process::id()),
-        child_stamp: Some(now.as_millis().try_into()?),
+        status: reload::Status {
+            state: reload::State::Direct,
+            child_pid: Some(std::process::id()),
+            child_stamp: Some(now.as_millis().try_into()?),
+            ..reload::Status::default()
+        },
         scope: Some(scope.clone()),
         ..ProxyState::of_this_process(name(args, &scope), folder.as_ref())
     };

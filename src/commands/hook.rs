@@ -137,7 +137,11 @@ fn news(state: &ProxyState, is_new_context: bool) -> Option<String> {
     if is_new_context {
         // It is shown the current tools anyway.
         told = Told {
-            tool_changes: state.tool_changes.as_ref().map(|changes| changes.reload),
+            tool_changes: state
+                .status
+                .tool_changes
+                .as_ref()
+                .map(|changes| changes.reload),
             ..Told::default()
         };
     }
@@ -149,9 +153,10 @@ fn news(state: &ProxyState, is_new_context: bool) -> Option<String> {
 }
 
 fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
+    let status = &state.status;
     let server = format!("[mcp-reload] The MCP server {:?}", state.name);
     if state.proxy_pid.is_none() {
-        if told.reconnect || state.scope.as_ref()?.newest_change() <= state.child_stamp {
+        if told.reconnect || state.scope.as_ref()?.newest_change() <= status.child_stamp {
             return None;
         }
         told.reconnect = true;
@@ -162,14 +167,14 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
     }
     let mut lines = Vec::new();
     // While newer code is being tried, the last error may be about to be mended.
-    let is_settled = matches!(state.state, State::Stale | State::Down | State::Serving);
-    if let Some(error) = state
+    let is_settled = matches!(status.state, State::Stale | State::Down | State::Serving);
+    if let Some(error) = status
         .last_error
         .as_ref()
-        .filter(|_| is_settled && told.errors != state.errors)
+        .filter(|_| is_settled && told.errors != status.errors)
     {
-        told.errors = state.errors;
-        let outcome = match state.state {
+        told.errors = status.errors;
+        let outcome = match status.state {
             State::Down => "is not running",
             State::Stale => "still runs its older code",
             _ => "could not be reloaded",
@@ -179,14 +184,14 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
         ));
     }
     // The age at the end changes every second, which is no news.
-    let work = state
+    let work = status
         .waiting_on
         .as_deref()
         .map(|work| match work.rsplit_once(", ") {
-            Some((work, age)) if age.ends_with(" s") => format!("{}: {work}", state.reloads),
-            _ => format!("{}: {work}", state.reloads),
+            Some((work, age)) if age.ends_with(" s") => format!("{}: {work}", status.reloads),
+            _ => format!("{}: {work}", status.reloads),
         });
-    if let Some(waiting_on) = state
+    if let Some(waiting_on) = status
         .waiting_on
         .as_ref()
         .filter(|_| told.waiting_on != work)
@@ -196,7 +201,7 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
         ));
     }
     told.waiting_on = work;
-    if let Some(changes) = state
+    if let Some(changes) = status
         .tool_changes
         .as_ref()
         .filter(|changes| told.tool_changes != Some(changes.reload))

@@ -10,7 +10,7 @@ pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
     let Some(name) = name else { return Ok(proxies) };
     let has_pid = |state: &ProxyState| {
         name.parse()
-            .is_ok_and(|pid| [state.proxy_pid, state.child_pid].contains(&Some(pid)))
+            .is_ok_and(|pid| [state.proxy_pid, state.status.child_pid].contains(&Some(pid)))
     };
     let (matches, others): (Vec<_>, _) = proxies
         .into_iter()

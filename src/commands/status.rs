@@ -29,7 +29,7 @@ pub(crate) fn run(name: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
-    let (colour, state) = match proxy.state {
+    let (colour, state) = match proxy.status.state {
         State::Serving | State::Direct => (AnsiColor::Green, "serving"),
         State::Waiting => (AnsiColor::Yellow, "waiting to reload"),
         State::Building => (AnsiColor::Yellow, "building"),
@@ -49,10 +49,12 @@ fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
     )?;
 
     let server = proxy
+        .status
         .child_pid
         .map(|pid| format!(", server {pid}"))
         .unwrap_or_default();
     let age = proxy
+        .status
         .child_stamp
         .map(|stamp| format!(" (running code as of {} ago)", age(stamp)))
         .unwrap_or_default();
@@ -61,11 +63,11 @@ fn describe(out: &mut impl Write, proxy: &ProxyState) -> io::Result<()> {
             "pids",
             proxy.proxy_pid.map(|pid| format!("proxy {pid}{server}")),
         ),
-        ("reloads", Some(format!("{}{age}", proxy.reloads))),
+        ("reloads", Some(format!("{}{age}", proxy.status.reloads))),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
-        ("waiting on", proxy.waiting_on.clone()),
-        ("not built", proxy.unbuilt.clone()),
-        ("last error", proxy.last_error.clone()),
+        ("waiting on", proxy.status.waiting_on.clone()),
+        ("not built", proxy.status.unbuilt.clone()),
+        ("last error", proxy.status.last_error.clone()),
     ];
     for (mut label, text) in rows {
         for line in text.iter().flat_map(|text| text.split(['\n', '\r'])) {

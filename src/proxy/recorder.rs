@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 use crate::reload::Status;
-use crate::state::{Folder, ProxyState, StateWriter, ToolChanges, control, log, reload_state_file};
+use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
 use crate::watch::Coverage;
 
 /// How long the last writes may take when the proxy exits.
@@ -76,29 +76,7 @@ impl Recorder {
     }
 
     pub(super) fn on_status(&mut self, status: Status) {
-        let Status {
-            state,
-            child_pid,
-            child_stamp,
-            reloads,
-            waiting_on,
-            last_error,
-            errors,
-            unbuilt,
-            tool_changes,
-        } = status;
-        self.state = ProxyState {
-            state,
-            child_pid,
-            child_stamp,
-            reloads,
-            waiting_on,
-            last_error,
-            errors,
-            unbuilt,
-            tool_changes: tool_changes.map(|(reload, details)| ToolChanges { reload, details }),
-            ..std::mem::take(&mut self.state)
-        };
+        self.state.status = status;
         self.writer.write(self.state.clone());
     }
 

@@ -9,7 +9,9 @@ use super::{Action, ReloadProxy, Role};
 use crate::router::Staleness;
 use crate::wire::json;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// These are keys of `reload.json`, so they may be added to but never changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
     pub(crate) state: State,
     pub(crate) child_pid: Option<u32>,
@@ -19,9 +21,17 @@ pub(crate) struct Status {
     pub(crate) last_error: Option<String>,
     /// How many failures and crashes there have been, which tells a new `last_error` from an old one.
     pub(crate) errors: u64,
+    /// Why a saved source is not part of what runs.
     pub(crate) unbuilt: Option<String>,
-    /// The last reload that changed any tool definition, and how.
-    pub(crate) tool_changes: Option<(u64, String)>,
+    pub(crate) tool_changes: Option<ToolChanges>,
+}
+
+/// The last reload that changed any tool definition, and how.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ToolChanges {
+    /// The value of `reloads` after it.
+    pub(crate) reload: u64,
+    pub(crate) details: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

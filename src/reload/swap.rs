@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::due::Blocker;
 use super::output::Tail;
+use super::status::ToolChanges;
 use super::{Action, Child, Manner, ReloadProxy, Role};
 use crate::router::{Generation, Readiness};
 
@@ -362,7 +363,10 @@ impl ReloadProxy {
         self.job_files = Some(Vec::new());
         self.status.reloads += u64::from(cause == Cause::Reload);
         if let Some(details) = changes.details() {
-            self.status.tool_changes = Some((self.status.reloads, details));
+            self.status.tool_changes = Some(ToolChanges {
+                reload: self.status.reloads,
+                details,
+            });
         }
         // After a crash, an older build may run while the reason for that still holds.
         self.failure

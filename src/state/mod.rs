@@ -10,5 +10,5 @@ mod record;
 mod writer;
 
 pub(crate) use folder::{Folder, state_root};
-pub(crate) use record::{ProxyState, ToolChanges, read_live_states, reload_state_file};
+pub(crate) use record::{ProxyState, read_live_states, reload_state_file};
 pub(crate) use writer::{StateWriter, write_atomically};

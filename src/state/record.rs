@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Folder;
 use crate::process::{lineage, start_time};
-use crate::reload::State;
+use crate::reload::Status;
 use crate::watch::{Coverage, Scope};
 
 const VERSION: u32 = 1;
@@ -20,15 +20,8 @@ pub(crate) struct ProxyState {
     pub(crate) name: String,
     /// `None` for a server that runs without the proxy.
     pub(crate) proxy_pid: Option<u32>,
-    pub(crate) child_pid: Option<u32>,
-    pub(crate) child_stamp: Option<u64>,
-    pub(crate) reloads: u64,
-    pub(crate) waiting_on: Option<String>,
-    pub(crate) last_error: Option<String>,
-    pub(crate) state: State,
-    pub(crate) errors: u64,
-    pub(crate) tool_changes: Option<ToolChanges>,
-    pub(crate) unbuilt: Option<String>,
+    #[serde(flatten)]
+    pub(crate) status: Status,
     pub(crate) watching: Option<Coverage>,
     /// The pids above the process, nearest first, by which the hook knows its own client's.
     pub(crate) ancestors: Vec<u32>,
@@ -37,13 +30,6 @@ pub(crate) struct ProxyState {
     /// Without a proxy to watch the code, the hook looks at it itself.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "or_none")]
     pub(crate) scope: Option<Scope>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ToolChanges {
-    /// The value of `reloads` after the reload that made them.
-    pub(crate) reload: u64,
-    pub(crate) details: String,
 }
 
 impl ProxyState {
@@ -73,7 +59,7 @@ impl ProxyState {
 
     /// The proxy's pid, or the server's if it runs without one.
     pub(crate) fn pid(&self) -> Option<u32> {
-        self.proxy_pid.or(self.child_pid)
+        self.proxy_pid.or(self.status.child_pid)
     }
 
     pub(crate) fn is_alive(&self) -> bool {

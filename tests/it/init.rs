@@ -321,8 +321,8 @@ fn links_and_modes_are_kept() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     let project = Project::new();
-    let target = project.write("shared/servers.json", SERVERS);
-    symlink("shared/servers.json", project.dir.join(CONFIG)).unwrap();
+    let target = project.write("common/servers.json", SERVERS);
+    symlink("common/servers.json", project.dir.join(CONFIG)).unwrap();
     let modes = [(target, 0o640), (project.write(SETTINGS, "{}"), 0o600)];
     for (path, mode) in &modes {
         fs::set_permissions(path, fs::Permissions::from_mode(*mode)).unwrap();

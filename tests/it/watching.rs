@@ -97,7 +97,7 @@ fn reading_sources_and_writing_data_reload_nothing() {
 
 #[test]
 fn watch_ignore_and_ext_adjust_what_counts() {
-    let project = importing("../shared/version.txt");
+    let project = importing("../common/version.txt");
     let flags = [
         "--watch",
         "../shared",
@@ -109,9 +109,9 @@ fn watch_ignore_and_ext_adjust_what_counts() {
     let mut client = project.connect(Era::Legacy, &flags);
     let pid = client.whoami().pid();
     project.write("unwatched.js", "");
-    project.write("../shared/notes.txt", "");
+    project.write("../common/notes.txt", "");
     assert_eq!(client.whoami().pid(), pid);
-    project.write("../shared/version.txt", "v1");
+    project.write("../common/version.txt", "v1");
     assert_runs(&mut client, "v1");
 }
 
