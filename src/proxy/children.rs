@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::future::poll_fn;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{io, mem};
 
-use tokio::process::{ChildStdin, ChildStdout, Command};
+#[cfg(not(unix))]
+use tokio::process::ChildStdout as Stdout;
+use tokio::process::{ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -18,6 +20,8 @@ use tokio::time::timeout;
 use super::inbox::{Filled, Inbox};
 use super::outbox::Outbox;
 use super::program_file;
+#[cfg(unix)]
+use super::reader::StreamReader as Stdout;
 use super::supervisor::{Order, Report, Reports, StopPlan, Supervisor, relay_to_log};
 use crate::process::{self, Reach, Tree};
 use crate::reload::{Event, Exit, Manner};
@@ -54,23 +58,20 @@ pub(super) struct Children {
     max_message: usize,
     /// Every process that is not gone yet.
     supervisors: BTreeMap<Generation, mpsc::UnboundedSender<Order>>,
-    inboxes: BTreeMap<Generation, Inbox<ChildStdout>>,
+    inboxes: BTreeMap<Generation, Inbox<Stdout>>,
     outboxes: BTreeMap<Generation, Outbox<ChildStdin>>,
     report_to: Reports,
-    reports: mpsc::Receiver<(Generation, Report)>,
-    /// Where the next round of polling starts, so that no source starves the others.
-    turn: usize,
-}
-
-pub(super) enum Heard {
-    /// This child may have new frames.
-    Bytes(Generation),
-    Report(Generation, Report),
+    /// Some outbox has lines to write.
+    has_backlog: bool,
 }
 
 impl Children {
-    pub(super) fn new(commands: Commands, jobs_folder: PathBuf, max_message: usize) -> Self {
-        let (report_to, reports) = mpsc::channel(8);
+    pub(super) fn new(
+        commands: Commands,
+        jobs_folder: PathBuf,
+        max_message: usize,
+        report_to: Reports,
+    ) -> Self {
         let (supervisors, inboxes, outboxes) = Default::default();
         Self {
             commands,
@@ -80,8 +81,7 @@ impl Children {
             inboxes,
             outboxes,
             report_to,
-            reports,
-            turn: 0,
+            has_backlog: false,
         }
     }
 
@@ -118,6 +118,7 @@ impl Children {
     pub(super) fn send(&mut self, child: Generation, line: String) {
         if let Some(outbox) = self.outboxes.get_mut(&child) {
             outbox.push(line);
+            self.has_backlog = true;
         }
     }
 
@@ -135,41 +136,44 @@ impl Children {
 
     /// Writes what can be written now. [`Self::hear`] goes on with the rest.
     pub(super) fn flush(&mut self, context: &mut Context<'_>) {
+        if !mem::take(&mut self.has_backlog) {
+            return;
+        }
         for (child, outbox) in self
             .outboxes
             .iter_mut()
             .filter(|(_, outbox)| !outbox.is_broken())
         {
-            if let (Poll::Ready(Err(_)), Some(supervisor)) =
-                (outbox.poll_flush(context), self.supervisors.get(child))
-            {
-                let _ = supervisor.send(Order::GiveUp("it closed its stdin"));
+            match (outbox.poll_flush(context), self.supervisors.get(child)) {
+                (Poll::Pending, _) => self.has_backlog = true,
+                (Poll::Ready(Err(_)), Some(supervisor)) => {
+                    drop(supervisor.send(Order::GiveUp("it closed its stdin")))
+                }
+                (Poll::Ready(_), _) => {}
             }
         }
     }
 
-    /// Waits for output from any child but `paused`, or for news of any process. Cancel-safe.
-    pub(super) async fn hear(&mut self, paused: Option<Generation>) -> Heard {
-        self.turn = self.turn.wrapping_add(1);
+    /// Waits until any child but `paused` may have new frames. Cancel-safe.
+    pub(super) async fn hear(&mut self, paused: Option<Generation>) -> Generation {
         poll_fn(|context| {
             self.flush(context);
-            let sources = self.inboxes.len() + 1;
-            let mut polls = (0..sources).map(|source| {
-                match self
-                    .inboxes
-                    .keys()
-                    .nth((self.turn % sources + source) % sources)
-                {
-                    Some(&child) if Some(child) == paused => Poll::Pending,
-                    Some(&child) => self
-                        .poll_stdout(child, context)
-                        .map(|_| Heard::Bytes(child)),
-                    None => self
-                        .poll_report(context)
-                        .map(|(child, report)| Heard::Report(child, report)),
+            // The newest first: a serving child that never pauses must not starve its successor.
+            for (&child, inbox) in self
+                .inboxes
+                .iter_mut()
+                .rev()
+                .filter(|(child, _)| Some(**child) != paused)
+            {
+                if let Poll::Ready(filled) = inbox.poll_fill(context) {
+                    if let (Filled::End, Some(supervisor)) = (filled, self.supervisors.get(&child))
+                    {
+                        let _ = supervisor.send(Order::GiveUp("it closed its stdout"));
+                    }
+                    return Poll::Ready(child);
                 }
-            });
-            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+            }
+            Poll::Pending
         })
         .await
     }
@@ -190,12 +194,16 @@ impl Children {
 
     /// Reads once from a child that has exited. Returns whether there may be new frames.
     pub(super) async fn read_last_words(&mut self, child: Generation) -> bool {
-        self.inboxes
-            .get(&child)
-            .is_some_and(|inbox| !inbox.has_ended)
-            && timeout(SILENCE, poll_fn(|context| self.poll_stdout(child, context)))
-                .await
-                .is_ok()
+        let Some(inbox) = self
+            .inboxes
+            .get_mut(&child)
+            .filter(|inbox| !inbox.has_ended)
+        else {
+            return false;
+        };
+        timeout(SILENCE, poll_fn(|context| inbox.poll_fill(context)))
+            .await
+            .is_ok()
     }
 
     pub(super) fn take_unsent(&mut self, child: Generation) -> Vec<String> {
@@ -228,31 +236,37 @@ impl Children {
         }
     }
 
-    pub(super) async fn all_gone(&mut self) {
+    pub(super) fn forget(&mut self, gone: Generation) {
+        self.supervisors.remove(&gone);
+    }
+
+    pub(super) async fn all_gone(&mut self, reports: &mut mpsc::Receiver<(Generation, Report)>) {
         while !self.supervisors.is_empty() {
-            poll_fn(|context| self.poll_report(context)).await;
+            if let Some((child, Report::Gone)) = reports.recv().await {
+                self.forget(child);
+            }
         }
     }
 
-    fn start(&mut self, child: Generation, mut command: Command) -> Event {
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut tree = match Tree::spawn(command, Reach::Group) {
-            Ok(tree) => tree,
-            Err(error) => {
-                let how = match error.kind() {
-                    io::ErrorKind::NotFound => "command not found".to_owned(),
-                    _ => format!("it cannot be run: {error}"),
-                };
-                return Event::Exited(
-                    child,
-                    Exit {
-                        success: false,
-                        how,
-                        unsent: Vec::new(),
-                    },
-                );
-            }
+    fn start(&mut self, child: Generation, command: Command) -> Event {
+        let how = match self.spawn(child, command) {
+            Ok(pid) => return Event::Spawned { child, pid },
+            Err(error) if error.kind() == io::ErrorKind::NotFound => "command not found".to_owned(),
+            Err(error) => format!("it cannot be run: {error}"),
         };
+        Event::Exited(
+            child,
+            Exit {
+                success: false,
+                how,
+                unsent: Vec::new(),
+            },
+        )
+    }
+
+    fn spawn(&mut self, child: Generation, mut command: Command) -> io::Result<u32> {
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = Tree::spawn(command, Reach::Group)?;
         let (pid, (stdin, stdout, stderr)) = (tree.pid(), tree.take_stdio());
         let (order_to, orders) = mpsc::unbounded_channel();
         let mut supervisor = Supervisor {
@@ -265,6 +279,10 @@ impl Children {
         supervisor.print(stderr);
         match (stdin, stdout) {
             (Some(stdin), Some(stdout)) => {
+                #[cfg(unix)]
+                let stdout = Stdout(tokio::net::unix::pipe::Receiver::from_owned_fd(
+                    stdout.into_owned_fd()?,
+                )?);
                 self.outboxes.insert(child, Outbox::new(stdin));
                 self.inboxes
                     .insert(child, Inbox::new(stdout, self.max_message));
@@ -274,7 +292,7 @@ impl Children {
         }
         self.supervisors.insert(child, order_to);
         tokio::spawn(supervisor.run());
-        Event::Spawned { child, pid }
+        Ok(pid)
     }
 
     /// Closes a process's stdin, sends the rest of its stdout to the log, and has it stopped.
@@ -297,29 +315,5 @@ impl Children {
                 kill_after,
             }));
         }
-    }
-
-    fn poll_stdout(&mut self, child: Generation, context: &mut Context<'_>) -> Poll<Filled> {
-        let filled = self
-            .inboxes
-            .get_mut(&child)
-            .map_or(Poll::Pending, |inbox| inbox.poll_fill(context));
-        if let (Poll::Ready(Filled::End), Some(supervisor)) =
-            (&filled, self.supervisors.get(&child))
-        {
-            let _ = supervisor.send(Order::GiveUp("it closed its stdout"));
-        }
-        filled
-    }
-
-    fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<(Generation, Report)> {
-        // The channel never closes, as `self` holds a sender.
-        let Poll::Ready(Some((child, report))) = self.reports.poll_recv(context) else {
-            return Poll::Pending;
-        };
-        if let Report::Gone = report {
-            self.supervisors.remove(&child);
-        }
-        Poll::Ready((child, report))
     }
 }

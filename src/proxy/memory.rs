@@ -51,12 +51,15 @@ impl Memory {
         }
     }
 
-    pub(super) fn note_use(&mut self, bytes: usize) {
+    /// Returns whether [`Self::give_back_when_idle`] now has a new time to wait for.
+    pub(super) fn note_use(&mut self, bytes: usize) -> bool {
         let before = self.used;
         self.used = before.saturating_add(bytes);
-        if bytes >= WORTHWHILE || before < WORTHWHILE && self.used >= WORTHWHILE {
+        let is_worthwhile = bytes >= WORTHWHILE || before < WORTHWHILE && self.used >= WORTHWHILE;
+        if is_worthwhile {
             self.timer.as_mut().reset(Instant::now() + DELAY);
         }
+        is_worthwhile
     }
 
     /// Cancel-safe. It never returns while there is nothing to give back.

@@ -5,12 +5,15 @@
 
 mod children;
 mod client;
+mod doorbell;
 mod inbox;
 mod memory;
 mod outbox;
 #[cfg(target_os = "linux")]
 mod pipes;
 mod program_file;
+#[cfg(unix)]
+mod reader;
 mod recorder;
 mod supervisor;
 mod trace;
@@ -34,8 +37,9 @@ use crate::router::{Generation, Output};
 use crate::state::{control, log};
 use crate::watch::{JobFiles, Scope, WatchEvent, Watcher};
 use crate::wire::Frame;
-use children::{Children, Heard};
+use children::Children;
 use client::{Client, Received};
+use doorbell::Doorbell;
 use memory::Memory;
 use recorder::Recorder;
 use supervisor::{Report, StopPlan};
@@ -85,6 +89,8 @@ struct Proxy {
     children: Children,
     watcher: Watcher,
     job_files: JobFiles,
+    reports: mpsc::Receiver<(Generation, Report)>,
+    doorbell: Doorbell,
     signals: StopSignals,
     control_calls: mpsc::Receiver<control::Call>,
     repliers: HashMap<Ticket, oneshot::Sender<control::Reply>>,
@@ -96,6 +102,16 @@ struct Proxy {
     pipes: pipes::Pipes,
     was_signalled: bool,
     is_exiting: bool,
+}
+
+/// Everything that can happen besides a line.
+enum News {
+    Process(Generation, Report),
+    Files(Vec<WatchEvent>),
+    Deadline,
+    Control(control::Call),
+    Lull,
+    Signal,
 }
 
 impl Proxy {
@@ -112,6 +128,7 @@ impl Proxy {
         let (calls, control_calls) = mpsc::channel(16);
         let recorder = Recorder::start(&settings.router.name, calls)?;
         let max_message = settings.router.max_message;
+        let (report_to, reports) = mpsc::channel(8);
         let watcher = Watcher::start(scope);
         Ok(Self {
             core: ReloadProxy::new(Instant::now(), settings, watcher.code_stamp()),
@@ -120,9 +137,16 @@ impl Proxy {
             timer_set_for: None,
             client: Client::open(early_input, max_message)
                 .context("cannot open stdin and stdout")?,
-            children: Children::new(commands, recorder.jobs_folder().to_owned(), max_message),
+            children: Children::new(
+                commands,
+                recorder.jobs_folder().to_owned(),
+                max_message,
+                report_to,
+            ),
             watcher,
             job_files: JobFiles::new(recorder.jobs_folder().to_owned()),
+            reports,
+            doorbell: Doorbell::new(),
             signals,
             control_calls,
             repliers: HashMap::new(),
@@ -157,17 +181,41 @@ impl Proxy {
         self.set_timer();
         // What the client does not read stays in the child's pipe, not in the proxy's memory.
         let paused = self.core.serving().filter(|_| self.client.is_behind());
+        let news = async {
+            tokio::select! {
+                Some((child, report)) = self.reports.recv() => News::Process(child, report),
+                events = self.watcher.next() => News::Files(events),
+                () = &mut self.timer, if self.timer_set_for.is_some() => News::Deadline,
+                Some(call) = self.control_calls.recv() => News::Control(call),
+                () = self.memory.give_back_when_idle() => News::Lull,
+                () = self.signals.recv() => News::Signal,
+            }
+        };
         tokio::select! {
             received = self.client.receive() => self.on_client(received),
-            heard = self.children.hear(paused) => self.on_child(heard).await,
-            events = self.watcher.next() => self.on_watch_events(events),
-            () = &mut self.timer, if self.timer_set_for.is_some() => {
+            child = self.children.hear(paused) => self.on_child_output(child),
+            news = self.doorbell.answer(news) => self.on_news(news).await,
+        }
+    }
+
+    async fn on_news(&mut self, news: News) {
+        match news {
+            News::Process(child, Report::Printed(bytes)) => self.feed(Event::Printed(child, bytes)),
+            News::Process(child, Report::Exited { success, how }) => {
+                self.on_exit(child, success, how).await
+            }
+            News::Process(child, Report::Gone) => {
+                self.children.forget(child);
+                self.feed(Event::Gone(child));
+            }
+            News::Files(events) => self.on_watch_events(events),
+            News::Deadline => {
                 self.timer_set_for = None;
                 self.feed(Event::Tick);
             }
-            Some(call) = self.control_calls.recv() => self.on_control_call(call),
-            () = self.memory.give_back_when_idle() => self.on_lull(),
-            () = self.signals.recv() => {
+            News::Control(call) => self.on_control_call(call),
+            News::Lull => self.on_lull(),
+            News::Signal => {
                 self.was_signalled = true;
                 self.feed(Event::Interrupted);
             }
@@ -178,6 +226,7 @@ impl Proxy {
         let deadline = self.core.deadline();
         if let Some(deadline) = deadline.filter(|_| deadline != self.timer_set_for) {
             self.timer.as_mut().reset(deadline.into());
+            self.doorbell.ring();
         }
         self.timer_set_for = deadline;
     }
@@ -215,38 +264,30 @@ impl Proxy {
         self.feed(Event::FromClient { frame, backlog });
     }
 
-    async fn on_child(&mut self, heard: Heard) {
-        // What a start or a build has written is seen before its outcome is.
-        if !matches!(heard, Heard::Bytes(child) if self.core.serving() == Some(child))
-            && !matches!(heard, Heard::Report(_, Report::Printed(_)))
-        {
-            self.check_stamp();
-        }
-        match heard {
-            Heard::Bytes(child) => self.route_child_frames(child),
-            Heard::Report(child, Report::Printed(bytes)) => self.feed(Event::Printed(child, bytes)),
-            Heard::Report(child, Report::Exited { success, how }) => {
-                for _ in 0..LAST_READS {
-                    if !self.children.read_last_words(child).await {
-                        break;
-                    }
-                    self.route_child_frames(child);
-                }
-                let unsent = self.children.take_unsent(child);
-                self.feed(Event::Exited(
-                    child,
-                    reload::Exit {
-                        success,
-                        how,
-                        unsent,
-                    },
-                ));
+    async fn on_exit(&mut self, child: Generation, success: bool, how: String) {
+        for _ in 0..LAST_READS {
+            if !self.children.read_last_words(child).await {
+                break;
             }
-            Heard::Report(child, Report::Gone) => self.feed(Event::Gone(child)),
+            self.on_child_output(child);
         }
+        self.check_stamp();
+        let unsent = self.children.take_unsent(child);
+        self.feed(Event::Exited(
+            child,
+            reload::Exit {
+                success,
+                how,
+                unsent,
+            },
+        ));
     }
 
-    fn route_child_frames(&mut self, child: Generation) {
+    fn on_child_output(&mut self, child: Generation) {
+        // The files that a start has written are seen before its outcome is.
+        if self.core.serving() != Some(child) {
+            self.check_stamp();
+        }
         while let Some(frame) = self.children.next_frame(child) {
             self.observe(Direction::FromChild(child), &frame);
             self.feed(Event::FromChild(child, frame));
@@ -256,12 +297,12 @@ impl Proxy {
     fn observe(&mut self, direction: Direction, frame: &Frame) {
         match frame {
             Frame::Line(line) => {
-                self.memory.note_use(line.len());
+                self.note_memory_use(line.len());
                 #[cfg(target_os = "linux")]
                 self.pipes.fit(line, &self.children);
                 self.trace.record(direction, line);
             }
-            Frame::Overlong(_) => self.memory.note_use(usize::MAX),
+            Frame::Overlong(_) => self.note_memory_use(usize::MAX),
         }
     }
 
@@ -272,15 +313,24 @@ impl Proxy {
             .serving()
             .map(|child| self.children.backlog(child));
         if self.client.backlog() + to_child.unwrap_or(0) > 0 {
-            self.memory.note_use(usize::MAX);
+            self.note_memory_use(usize::MAX);
         } else {
             #[cfg(target_os = "linux")]
             self.pipes.narrow(&self.children);
         }
     }
 
+    fn note_memory_use(&mut self, bytes: usize) {
+        if self.memory.note_use(bytes) {
+            self.doorbell.ring();
+        }
+    }
+
     fn check_stamp(&mut self) {
         let events = self.watcher.check();
+        if self.watcher.has_work() {
+            self.doorbell.ring();
+        }
         self.on_watch_events(events);
     }
 
@@ -333,7 +383,7 @@ impl Proxy {
                 self.trace
                     .record(Direction::ToChild(child), line.as_bytes());
                 // A line that was held is freed long after it came.
-                self.memory.note_use(line.len());
+                self.note_memory_use(line.len());
                 self.children.send(child, line);
             }
             Action::Route(Output::Stray(_, line)) => log::relay(line.as_bytes()),
@@ -374,7 +424,7 @@ impl Proxy {
             };
             self.children.stop_all(plan);
             tokio::select! {
-                _ = async { tokio::join!(self.children.all_gone(), self.client.drain()) } => return,
+                _ = async { tokio::join!(self.children.all_gone(&mut self.reports), self.client.drain()) } => return,
                 // A slow client that is still reading gets its last answer whole.
                 () = sleep(plan.kill_after + DYING) => if self.was_signalled || self.client.backlog() == unwritten {
                     return;

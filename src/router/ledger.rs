@@ -1,20 +1,20 @@
 //! A queue whose entries can also be taken out by request id.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::wire::Id;
 
 /// Taking an entry removes it, so a second answer to a request finds nothing.
 pub(super) struct Ledger<T> {
     in_order: BTreeMap<i64, (Option<Id>, T)>,
-    places: HashMap<Id, i64>,
+    places: BTreeMap<Id, i64>,
 }
 
 impl<T> Default for Ledger<T> {
     fn default() -> Self {
         Self {
             in_order: BTreeMap::new(),
-            places: HashMap::new(),
+            places: BTreeMap::new(),
         }
     }
 }
@@ -43,13 +43,13 @@ impl<T> Ledger<T> {
     pub(super) fn pop_front(&mut self) -> Option<T> {
         let (_, (id, entry)) = self.in_order.pop_first()?;
         if let Some(id) = id {
-            self.forget(&id);
+            self.places.remove(&id);
         }
         Some(entry)
     }
 
     pub(super) fn take(&mut self, id: &Id) -> Option<T> {
-        let place = self.forget(id)?;
+        let place = self.places.remove(id)?;
         self.in_order.remove(&place).map(|(_, entry)| entry)
     }
 
@@ -82,14 +82,5 @@ impl<T> Ledger<T> {
             self.places.insert(id.clone(), place);
         }
         self.in_order.insert(place, (id, entry));
-    }
-
-    fn forget(&mut self, id: &Id) -> Option<i64> {
-        let place = self.places.remove(id);
-        if self.places.is_empty() {
-            // Gives back what a burst of requests made the table grow to.
-            self.places.shrink_to(64);
-        }
-        place
     }
 }

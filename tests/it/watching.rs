@@ -100,7 +100,7 @@ fn watch_ignore_and_ext_adjust_what_counts() {
     let project = importing("../common/version.txt");
     let flags = [
         "--watch",
-        "../shared",
+        "../common",
         "--ext",
         "txt",
         "--ignore",

@@ -13,6 +13,7 @@ use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 
 use super::{Reader, Writer};
+use crate::proxy::reader::StreamReader;
 
 /// Non-blocking mode is shared with whoever else has these files, so it is put back at the end.
 pub(super) struct SavedModes([(BorrowedFd<'static>, OFlags); 2]);
@@ -40,7 +41,9 @@ pub(super) fn stdin() -> io::Result<Option<Reader>> {
         return Ok(None);
     };
     // It only calls `read`, which serves sockets too, and is woken for nothing else.
-    Ok(Some(Box::new(pipe::Receiver::from_owned_fd_unchecked(fd)?)))
+    Ok(Some(Box::new(StreamReader(
+        pipe::Receiver::from_owned_fd_unchecked(fd)?,
+    ))))
 }
 
 pub(super) fn stdout() -> io::Result<Option<Writer>> {

@@ -120,7 +120,7 @@ impl Watcher {
     /// Waits until there is something to report. Cancel-safe.
     pub(crate) async fn next(&mut self) -> Vec<WatchEvent> {
         loop {
-            if self.is_walking() || self.needs_review {
+            if self.has_work() {
                 tokio::task::yield_now().await;
             } else {
                 poll_fn(|context| match self.tree.events.poll_ready(context) {
@@ -136,6 +136,11 @@ impl Watcher {
                 return events;
             }
         }
+    }
+
+    /// Whether [`Self::next`] has something to get on with, for which nothing will wake it.
+    pub(crate) fn has_work(&self) -> bool {
+        self.is_walking() || self.needs_review
     }
 
     /// The cause and the way out, for the source of a [`WatchEvent::Unbuilt`].

@@ -6,7 +6,6 @@ mod exact;
 mod random;
 
 use std::fs;
-use std::path::Path;
 use std::time::SystemTime;
 
 use super::*;

@@ -1,6 +1,7 @@
 //! Random bursts of file operations, checked against what is on disk afterwards.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::path::PathBuf;
 
 use proptest::prelude::*;
