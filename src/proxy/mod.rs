@@ -7,6 +7,7 @@ mod children;
 mod client;
 mod doorbell;
 mod inbox;
+mod linger;
 mod memory;
 mod outbox;
 #[cfg(target_os = "linux")]
@@ -40,6 +41,7 @@ use crate::wire::Frame;
 use children::Children;
 use client::{Client, Received};
 use doorbell::Doorbell;
+use linger::{Linger, Peer};
 use memory::Memory;
 use recorder::Recorder;
 use supervisor::{Report, StopPlan};
@@ -98,6 +100,7 @@ struct Proxy {
     recorder: Recorder,
     trace: Trace,
     memory: Memory,
+    linger: Linger,
     #[cfg(target_os = "linux")]
     pipes: pipes::Pipes,
     was_signalled: bool,
@@ -154,6 +157,7 @@ impl Proxy {
             recorder,
             trace,
             memory: Memory::new(),
+            linger: Linger::default(),
             #[cfg(target_os = "linux")]
             pipes: pipes::Pipes::default(),
             was_signalled: false,
@@ -195,6 +199,7 @@ impl Proxy {
             received = self.client.receive() => self.on_client(received),
             child = self.children.hear(paused) => self.on_child_output(child),
             news = self.doorbell.answer(news) => self.on_news(news).await,
+            () = self.linger.stay_awake() => {}
         }
     }
 
@@ -256,6 +261,7 @@ impl Proxy {
     }
 
     fn on_client_frame(&mut self, frame: Frame) {
+        self.linger.await_peer(Peer::Server);
         self.observe(Direction::FromClient, &frame);
         let backlog = self
             .core
@@ -289,6 +295,7 @@ impl Proxy {
             self.check_stamp();
         }
         while let Some(frame) = self.children.next_frame(child) {
+            self.linger.await_peer(Peer::Client);
             self.observe(Direction::FromChild(child), &frame);
             self.feed(Event::FromChild(child, frame));
         }
