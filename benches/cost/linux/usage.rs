@@ -1,6 +1,7 @@
 //! What a contender's own processes use, read from `/proc`. The server is left out.
 
 use std::fs;
+use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,6 +22,14 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(session: &Session) -> Result<Self> {
+        // A server that has just been replaced can vanish while it is being read.
+        Self::read(session).or_else(|_| {
+            sleep(Duration::from_millis(100));
+            Self::read(session)
+        })
+    }
+
+    fn read(session: &Session) -> Result<Self> {
         let peak_memory = mebibytes(&read(session.pid(), "status")?, "VmHWM:")?;
         let mut usage = Self {
             peak_memory,
