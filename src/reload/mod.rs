@@ -168,8 +168,9 @@ impl ReloadProxy {
         if !matches!(event, Event::Printed(..)) {
             self.job_files = None;
         }
+        let was_steady = self.is_steady();
         self.note(now, event);
-        if is_traffic && self.is_steady() {
+        if is_traffic && was_steady && self.is_steady() {
             while self.release_next_held() {}
         } else {
             self.advance();
