@@ -17,7 +17,7 @@ const RESTLESS_STREAK: u32 = 10;
 pub(super) struct LoopGuard {
     /// `None` while a start is under way.
     window_ends: Option<Instant>,
-    has_spawned: bool,
+    came_up: bool,
     /// The files that have changed in the latest start's window.
     touched: BTreeSet<String>,
     streaks: BTreeMap<String, u32>,
@@ -27,8 +27,8 @@ pub(super) struct LoopGuard {
 
 impl LoopGuard {
     pub(super) fn on_start(&mut self) {
-        // A build that failed has not shown what the server would leave alone.
-        if mem::take(&mut self.has_spawned) {
+        // A start that was cut short has not shown what the server would leave alone.
+        if mem::take(&mut self.came_up) {
             self.streaks.retain(|file, _| self.touched.contains(file));
             self.looping.retain(|file| self.touched.contains(file));
             if self.touched.is_empty() {
@@ -39,11 +39,8 @@ impl LoopGuard {
         self.window_ends = None;
     }
 
-    pub(super) fn on_server_spawned(&mut self) {
-        self.has_spawned = true;
-    }
-
     pub(super) fn on_server_up(&mut self, now: Instant) {
+        self.came_up = true;
         self.window_ends = Some(now + WINDOW);
     }
 

@@ -242,7 +242,6 @@ impl ReloadProxy {
             Role::Server => {
                 self.act(Action::Spawn(generation));
                 self.router.add_candidate(generation);
-                self.loops.on_server_spawned();
             }
         }
     }
