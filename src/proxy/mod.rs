@@ -263,11 +263,15 @@ impl Proxy {
     fn on_client_frame(&mut self, frame: Frame) {
         self.linger.await_peer(Peer::Server);
         self.observe(Direction::FromClient, &frame);
-        let backlog = self
-            .core
-            .serving()
-            .map_or(0, |child| self.children.backlog(child));
+        let backlog = self.serving_backlog();
         self.feed(Event::FromClient { frame, backlog });
+    }
+
+    /// The bytes that are still to be written to the serving child.
+    fn serving_backlog(&self) -> usize {
+        self.core
+            .serving()
+            .map_or(0, |child| self.children.backlog(child))
     }
 
     async fn on_exit(&mut self, child: Generation, success: bool, how: String) {
@@ -315,11 +319,7 @@ impl Proxy {
 
     /// What a slow peer has yet to read is freed later, so there will be more to give back.
     fn on_lull(&mut self) {
-        let to_child = self
-            .core
-            .serving()
-            .map(|child| self.children.backlog(child));
-        if self.client.backlog() + to_child.unwrap_or(0) > 0 {
+        if self.client.backlog() + self.serving_backlog() > 0 {
             self.note_memory_use(usize::MAX);
         } else {
             #[cfg(target_os = "linux")]

@@ -89,11 +89,10 @@ impl ReloadProxy {
             call.map(|(label, since)| (format!("{label}, {} s", (now - since).as_secs()), since));
         let blocker = match (self.jobs_running()?, call) {
             (None, None) => return Ok(None),
-            (Some(jobs), None) => Blocker::Lasting(jobs),
             (Some(jobs), Some((call, since))) if now - since >= BRIEF => {
                 Blocker::Lasting(format!("{jobs}; {call}"))
             }
-            (Some(jobs), Some(_)) => Blocker::Lasting(jobs),
+            (Some(jobs), _) => Blocker::Lasting(jobs),
             (None, Some((call, since))) if self.clock.has_reached(since + BRIEF) => {
                 Blocker::Lasting(call)
             }
