@@ -15,6 +15,7 @@ use super::report;
 use crate::hint::Hinted;
 use crate::proxy::{self, Commands, Trace};
 use crate::state::{Folder, ProxyState, log, reload_state_file, state_root, write_atomically};
+use crate::text::shorten;
 use crate::watch::{Scope, WatchOptions};
 use crate::{devserver, process, reload, router};
 
@@ -186,12 +187,7 @@ fn open_trace(path: &Path) -> Result<Trace, Hinted> {
 fn one_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
     const LONGEST: usize = 300;
     let words: Vec<_> = words.into_iter().map(OsStr::to_string_lossy).collect();
-    let line = words.join(" ").replace(char::is_control, " ");
-    if line.len() > LONGEST {
-        format!("{}…", &line[..line.floor_char_boundary(LONGEST)])
-    } else {
-        line
-    }
+    shorten(&words.join(" ").replace(char::is_control, " "), LONGEST)
 }
 
 fn not_found(program: &OsStr) -> Hinted {

@@ -13,8 +13,10 @@ use tokio::task::JoinSet;
 
 use crate::process::{lineage, start_time};
 use crate::reload::State;
+use crate::runtime;
 use crate::state::control::{self, Request};
 use crate::state::{ProxyState, read_live_states, write_atomically};
+use crate::text::shorten;
 
 /// The events after which code may have changed.
 const AFTER_TOOLS: [&str; 3] = ["PostToolBatch", "PostToolUse", "PostToolUseFailure"];
@@ -74,7 +76,7 @@ fn context_for(event: &str) -> Option<String> {
     Some(
         lines
             .iter()
-            .map(|line| &line[..line.floor_char_boundary(share)])
+            .map(|line| shorten(line, share))
             .collect::<Vec<_>>()
             .join("\n"),
     )
@@ -112,18 +114,11 @@ fn settle(states: Vec<ProxyState>) -> Option<Vec<ProxyState>> {
             _ => state,
         }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .ok()?;
-    Some(runtime.block_on(async {
-        states
-            .into_iter()
-            .map(settled)
-            .collect::<JoinSet<_>>()
-            .join_all()
-            .await
-    }))
+    let all_settled = async {
+        let calls: JoinSet<_> = states.into_iter().map(settled).collect();
+        calls.join_all().await
+    };
+    runtime::block_on(all_settled).ok()
 }
 
 /// What the model has not yet heard of this server. In a new context, it has heard nothing.

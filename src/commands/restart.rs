@@ -7,21 +7,19 @@ use anstream::adapter::strip_str;
 
 use super::select;
 use crate::hint::Hinted;
+use crate::runtime;
 use crate::state::control::{self, Request};
 
 pub(crate) fn run(name: Option<&str>, force: bool) -> anyhow::Result<ExitCode> {
     let (folder, proxy) = select::only(name)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let reply = runtime
-        .block_on(control::call(&folder, &Request::Restart { force }))
-        .map_err(|error| {
+    let reply = runtime::block_on(control::call(&folder, &Request::Restart { force }))?.map_err(
+        |error| {
             Hinted::new(
                 format!("no reply from the proxy: {error}"),
                 "run `mcp-reload status` to see if it is still there",
             )
-        })?;
+        },
+    )?;
     writeln!(
         io::stdout(),
         "{}",

@@ -48,13 +48,7 @@ pub(crate) struct Options {
 
 /// Serves until the client is gone or a signal comes, and then stops every process.
 pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let served = runtime.block_on(serve(options));
-    // A read of stdin cannot be cancelled, and would hold up an orderly shutdown.
-    runtime.shutdown_background();
-    served.map(|()| ExitCode::SUCCESS)
+    crate::runtime::block_on(serve(options))?.map(|()| ExitCode::SUCCESS)
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::follow::End;
-use super::log::shorten;
 use super::probe;
 use super::ready::{Evidence, HttpReply, Verdict};
 use super::run::{Ending, Run};
+use crate::text::shorten;
 
 const STILL_RUNNING: &str = "It is still running, and the logs show the error. Mend it, then call \
     wait_for_process with this cursor as since, or restart_process.";

@@ -1,9 +1,10 @@
 //! Starts processes and ends them as whole trees, for the proxy and the dev-process server alike.
 //!
-//! Invariant: only processes that a [`Tree`] started are ever signalled, and none outlives this
-//! process, however it ends. This module imports nothing from the crate.
+//! Invariant: only processes that a [`ProcessTree`] started are ever signalled, and none outlives
+//! this process, however it ends.
 
 mod exit;
+pub(crate) mod sockets;
 mod table;
 #[cfg(unix)]
 mod unix;
@@ -22,17 +23,17 @@ use unix as platform;
 use windows as platform;
 
 pub(crate) use platform::{
-    Members, StopSignals, Tree, dismiss_guard, program_exists, run_directly, run_guard_if_asked,
-    shell,
+    Members, ProcessTree, StopSignals, dismiss_guard, program_exists, run_directly,
+    run_guard_if_asked, shell,
 };
 
 /// How long a killed tree is waited for. Only another user's process, or one stuck in the kernel,
 /// takes this long, and waiting on would help neither.
-const KILL_PATIENCE: Duration = Duration::from_secs(3);
+const KILL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Which processes belong to a [`Tree`].
+/// Which processes belong to a [`ProcessTree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum KillScope {
     /// Its process group. A daemon that detached on purpose is left alone.
     Group,
     /// Everything that it starts, parts that detach themselves included.

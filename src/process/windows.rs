@@ -14,7 +14,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 use tokio::time::{sleep, timeout};
 
-use super::{Exit, KILL_PATIENCE, Reach, table};
+use super::{Exit, KILL_TIMEOUT, KillScope, table};
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]
@@ -27,15 +27,15 @@ impl Members {
 }
 
 /// A child and what it starts. Dropping it kills whatever is left.
-pub(crate) struct Tree {
+pub(crate) struct ProcessTree {
     job: Box<dyn ChildWrapper>,
     pid: u32,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Starts `command`, whose stdio, environment and working directory the caller has set.
     /// A `.cmd` shim gets pipes for all three streams. Nothing leaves a job, whatever the reach.
-    pub(crate) fn spawn(command: Command, _reach: Reach) -> io::Result<Self> {
+    pub(crate) fn spawn(command: Command, _scope: KillScope) -> io::Result<Self> {
         let Some(mut shim) = through_shim(command.as_std()) else {
             return Self::in_job(command);
         };
@@ -89,7 +89,7 @@ impl Tree {
             return;
         }
         let _ = self.job.start_kill();
-        if timeout(KILL_PATIENCE, self.gone()).await.is_err() {
+        if timeout(KILL_TIMEOUT, self.gone()).await.is_err() {
             tracing::warn!("could not stop the processes {:?}", self.members().pids());
         }
     }
@@ -146,17 +146,14 @@ pub(crate) fn shell(command_line: &str) -> Command {
 
 /// Runs `command` in a job, with this process's stdio, and returns its exit status.
 pub(crate) fn run_directly(command: std::process::Command) -> io::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    runtime.block_on(async {
+    crate::runtime::block_on(async {
         // The console tells the child too, and it decides when to end.
         let _signals = StopSignals::listen()?;
         let command = through_shim(&command).unwrap_or_else(|| command.into());
-        let exit = Tree::in_job(command)?.exited().await;
+        let exit = ProcessTree::in_job(command)?.exited().await;
         let code = exit.code().and_then(|code| u8::try_from(code).ok());
         Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
-    })
+    })?
 }
 
 /// Whether a spawn with this process's `PATH` and working directory would find `program`.

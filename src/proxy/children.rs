@@ -23,7 +23,7 @@ use super::program_file;
 #[cfg(unix)]
 use super::reader::StreamReader as Stdout;
 use super::supervisor::{Order, Report, Reports, StopPlan, Supervisor, relay_to_log};
-use crate::process::{self, Reach, Tree};
+use crate::process::{self, KillScope, ProcessTree};
 use crate::reload::{Event, Exit, Manner};
 use crate::router::Generation;
 use crate::state::log;
@@ -266,7 +266,7 @@ impl Children {
 
     fn spawn(&mut self, child: Generation, mut command: Command) -> io::Result<u32> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut tree = Tree::spawn(command, Reach::Group)?;
+        let mut tree = ProcessTree::spawn(command, KillScope::Group)?;
         let (pid, (stdin, stdout, stderr)) = (tree.pid(), tree.take_stdio());
         let (order_to, orders) = mpsc::unbounded_channel();
         let mut supervisor = Supervisor {

@@ -67,18 +67,10 @@ pub(crate) struct Options {
 
 /// Proxies until the client is gone, and returns once every child is gone too.
 pub(crate) fn run_reload_proxy(options: Options) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    // A task is woken without the system call that waking `block_on` takes.
-    let task = runtime.spawn(async {
+    crate::runtime::block_on(async {
         Proxy::start(options)?.run().await;
-        anyhow::Ok(())
-    });
-    let outcome = runtime.block_on(task);
-    // A read of stdin on a thread cannot be cancelled, and would hold up an orderly shutdown.
-    runtime.shutdown_background();
-    outcome?
+        Ok(())
+    })?
 }
 
 struct Proxy {

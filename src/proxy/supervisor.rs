@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::process::Tree;
+use crate::process::ProcessTree;
 use crate::router::Generation;
 use crate::state::log;
 
@@ -48,7 +48,7 @@ impl StopPlan {
 
 pub(super) struct Supervisor {
     pub(super) child: Generation,
-    pub(super) tree: Tree,
+    pub(super) tree: ProcessTree,
     pub(super) orders: mpsc::UnboundedReceiver<Order>,
     pub(super) reports: Reports,
     pub(super) printers: JoinSet<()>,

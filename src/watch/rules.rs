@@ -11,7 +11,7 @@ use crate::text_file;
 
 /// Why a file is watched.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum FileRole {
     /// A change to it calls for a reload.
     Runs,
     /// The same, and it is what a build outside the proxy wrote.
@@ -104,7 +104,7 @@ impl Rules {
         }
     }
 
-    pub(super) fn role(&self, root: &Root, file: &Path) -> Option<Role> {
+    pub(super) fn role(&self, root: &Root, file: &Path) -> Option<FileRole> {
         let name = file.file_name()?.to_string_lossy();
         let by_name = self.counts_by_name(root, file, &name);
         if (!by_name && self.scope.ignore.is_empty()) || self.scope.excludes(file) {
@@ -115,23 +115,23 @@ impl Rules {
             return None;
         }
         if kinds::is_env_file(&name) {
-            return Some(Role::Runs);
+            return Some(FileRole::Runs);
         }
         if self.scope.build != Build::None && project::is_compiled_in_place(file) {
-            return (self.scope.build != Build::OnStart).then_some(Role::Output);
+            return (self.scope.build != Build::OnStart).then_some(FileRole::Output);
         }
         if by_option.is_none() && self.gitignored(root, file, false) {
             return None;
         }
         match &self.scope.build {
-            Build::None | Build::OnStart => Some(Role::Runs),
-            Build::Elsewhere { .. } if root.kind == RootKind::Output => Some(Role::Output),
+            Build::None | Build::OnStart => Some(FileRole::Runs),
+            Build::Elsewhere { .. } if root.kind == RootKind::Output => Some(FileRole::Output),
             Build::Elsewhere { sources, .. } => self.role_beside_output(root, file, sources),
         }
     }
 
     /// A file that no build reads must not be a source: it would stay newer than the output.
-    fn role_beside_output(&self, root: &Root, file: &Path, sources: &[String]) -> Option<Role> {
+    fn role_beside_output(&self, root: &Root, file: &Path, sources: &[String]) -> Option<FileRole> {
         let (name, extension) = (kinds::name(file), kinds::extension(file));
         let is_in_src = file.starts_with(root.path.join("src"));
         let is_built = match sources {
@@ -139,10 +139,10 @@ impl Rules {
             listed => listed.iter().any(|source| source == extension),
         };
         if is_built || is_in_src {
-            return (!name.contains(".config.")).then_some(Role::Source);
+            return (!name.contains(".config.")).then_some(FileRole::Source);
         }
         let is_read_at_start = self.has_added_extension(name) || is_in_asset_folder(root, file);
-        is_read_at_start.then_some(Role::Runs)
+        is_read_at_start.then_some(FileRole::Runs)
     }
 
     fn counts_by_name(&self, root: &Root, file: &Path, name: &str) -> bool {

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
+use crate::text::shorten;
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
-
-use crate::devserver::log::shorten;
 
 /// A value, and the way to it.
 pub(super) struct Node<'a> {

@@ -13,6 +13,7 @@ use regex::Regex;
 pub(super) use split::{Piece, Splitter};
 
 use super::pattern::built_in;
+use crate::text::shorten;
 
 pub(super) const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
@@ -210,15 +211,6 @@ impl Log {
     fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &Entry> {
         let skipped = self.entries.partition_point(|entry| entry.number < cursor);
         self.entries.range(skipped..).chain(&self.unfinished)
-    }
-}
-
-/// `text`, cut at a character if it is over `bytes` long.
-pub(super) fn shorten(text: &str, bytes: usize) -> String {
-    if text.len() > bytes {
-        format!("{}…", &text[..text.floor_char_boundary(bytes)])
-    } else {
-        text.to_owned()
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::shorten;
 use crate::devserver::pattern::built_in;
+use crate::text::shorten;
 
 /// The most that is kept of one line.
 const LINE_BYTES: usize = 5_000;

@@ -17,9 +17,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use schemars::JsonSchema;
 use tokio::time::{Instant, sleep};
 
-use super::log::shorten;
 use super::outcome::Outcome;
 use super::processes::Processes;
+use crate::text::shorten;
 use arguments::{Logs, Named, Nothing, WaitFor, parse};
 
 const INSTRUCTIONS: &str = "Runs this project's dev processes, from rewatch.config.json or \

@@ -3,7 +3,6 @@
 //! Invariant: nothing is sent to a socket that the run does not hold.
 
 mod page;
-mod sockets;
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
@@ -14,6 +13,7 @@ use tokio::time::sleep;
 
 use super::ready::{Answer, Probe, Target};
 use super::run::Run;
+use crate::process::sockets;
 
 /// No event tells of a new socket, so the list is read this often.
 const POLL: Duration = Duration::from_millis(10);

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 use super::{Addresses, Checks};
-use crate::devserver::log::{Entry, shorten};
+use crate::devserver::log::Entry;
+use crate::text::shorten;
 
 /// An error's output is taken to be complete after this much quiet, or at the latest after a second.
 const QUIET: Duration = Duration::from_millis(100);

@@ -8,10 +8,11 @@ use tokio::process::Command;
 use crate::devserver::config::Process;
 use crate::devserver::ready::Checks;
 use crate::hint::Hinted;
-use crate::process::{Reach, Tree};
+use crate::process::{KillScope, ProcessTree};
 
-pub(super) fn launch(process: &Process, checks: &Checks) -> Result<Tree, Hinted> {
-    Tree::spawn(command(process, checks), Reach::Detached).map_err(|error| explain(process, &error))
+pub(super) fn launch(process: &Process, checks: &Checks) -> Result<ProcessTree, Hinted> {
+    ProcessTree::spawn(command(process, checks), KillScope::Detached)
+        .map_err(|error| explain(process, &error))
 }
 
 fn command(process: &Process, checks: &Checks) -> Command {

@@ -18,7 +18,7 @@ use super::job::Job;
 use super::log::{Source, Splitter};
 use super::ready::Checks;
 use crate::hint::Hinted;
-use crate::process::{Exit, Members, Tree};
+use crate::process::{Exit, Members, ProcessTree};
 use launch::launch;
 pub(super) use state::{Ending, State};
 
@@ -120,7 +120,7 @@ impl Run {
         let _ = self.changes().wait_for(|state| state.gone).await;
     }
 
-    async fn supervise(self: Arc<Self>, mut tree: Tree, job: Option<Job>) {
+    async fn supervise(self: Arc<Self>, mut tree: ProcessTree, job: Option<Job>) {
         // Stdin is held open, since some dev servers take its end as the order to quit.
         let (_stdin, stdout, stderr) = tree.take_stdio();
         let mut readers = JoinSet::new();
@@ -158,7 +158,7 @@ impl Run {
     }
 
     /// Waits for the command to fail, or to succeed and leave nothing running.
-    async fn natural_end(&self, tree: &mut Tree) -> Exit {
+    async fn natural_end(&self, tree: &mut ProcessTree) -> Exit {
         let exit = tree.exited().await;
         let exited = Instant::now();
         while exit.success() && !tree.is_gone() {

@@ -12,14 +12,14 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::family::Family;
-use crate::process::{KILL_PATIENCE, Reach};
+use super::set::ProcessSet;
+use crate::process::{KILL_TIMEOUT, KillScope};
 
 const FLAG: &str = "--orphan-guard";
 /// From SIGTERM to SIGKILL. Short, since a client that killed this process may start another.
-const GRACE: Duration = Duration::from_millis(500);
+const KILL_DELAY: Duration = Duration::from_millis(500);
 
-static ROSTER: Mutex<Roster> = Mutex::new(Roster {
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     guard: None,
     records: BTreeMap::new(),
 });
@@ -29,65 +29,62 @@ pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
     if std::env::args_os().nth(1)? != FLAG {
         return None;
     }
-    let mut families = BTreeMap::new();
+    let mut sets = BTreeMap::new();
     let mut bytes = [0; Record::SIZE];
     while io::stdin().read_exact(&mut bytes).is_ok() {
         let record = Record::decode(bytes);
         match record.group {
-            0 => families.remove(&record.id),
-            _ => families.insert(record.id, record.family()),
+            0 => sets.remove(&record.id),
+            _ => sets.insert(record.id, record.set()),
         };
     }
-    end(families.into_values().collect());
+    end(sets.into_values().collect());
     Some(ExitCode::SUCCESS)
 }
 
-fn end(mut families: Vec<Family>) {
-    families.iter().for_each(Family::terminate);
+fn end(mut sets: Vec<ProcessSet>) {
+    sets.iter().for_each(ProcessSet::terminate);
     let began = Instant::now();
-    while !families.is_empty() && began.elapsed() < GRACE + KILL_PATIENCE {
+    while !sets.is_empty() && began.elapsed() < KILL_DELAY + KILL_TIMEOUT {
         std::thread::sleep(Duration::from_millis(5));
         // Nothing holds a group's id now, so it is given up as soon as the group is seen empty.
-        for family in &mut families {
-            let group_alone = Family {
-                mark: None,
-                ..*family
-            };
+        for set in &mut sets {
+            let group_alone = ProcessSet { mark: None, ..*set };
             if group_alone.is_gone() {
-                family.group = None;
+                set.group = None;
             }
         }
-        families.retain(|family| !family.is_gone());
-        if began.elapsed() >= GRACE {
-            families.iter().for_each(Family::kill);
+        sets.retain(|set| !set.is_gone());
+        if began.elapsed() >= KILL_DELAY {
+            sets.iter().for_each(ProcessSet::kill);
         }
     }
 }
 
 /// Lets the guard go before a normal exit, and waits for it unless it has trees to end.
 pub(crate) fn dismiss_guard() {
-    let mut roster = roster();
-    if let Some(Guard { mut process, .. }) = roster.guard.take()
-        && roster.records.is_empty()
+    let mut registry = registry();
+    if let Some(Guard { mut process, .. }) = registry.guard.take()
+        && registry.records.is_empty()
     {
         let _ = process.kill();
         let _ = process.wait();
     }
 }
 
-/// One tree's place in the guard's care. Dropping it makes the guard forget the tree.
-pub(super) struct Ward(Record);
+/// The guard's entry for one tree. Dropping it makes the guard forget the tree.
+pub(super) struct GuardEntry(Record);
 
-impl Ward {
+impl GuardEntry {
     /// Makes `command` report itself to the guard as it starts.
-    pub(super) fn enrol(command: &mut tokio::process::Command, reach: Reach) -> Self {
+    pub(super) fn register(command: &mut tokio::process::Command, scope: KillScope) -> Self {
         let record = Record {
             // The id is also the mark: too large to limit anything, and never "unlimited".
             id: RandomState::new().hash_one(std::process::id()) >> 2 | 1 << 62,
             group: 0,
-            detached: reach == Reach::Detached,
+            detached: scope == KillScope::Detached,
         };
-        match roster().pipe() {
+        match registry().pipe() {
             // SAFETY: the closure makes two system calls and does not allocate.
             Ok(pipe) => unsafe {
                 command.pre_exec(move || {
@@ -102,37 +99,37 @@ impl Ward {
     }
 
     pub(super) fn mark(&self) -> Option<u64> {
-        self.0.family().mark
+        self.0.set().mark
     }
 
-    pub(super) fn started(&mut self, pid: u32) -> Family {
+    pub(super) fn started(&mut self, pid: u32) -> ProcessSet {
         self.0.group = pid;
-        roster().records.insert(self.0.id, self.0);
-        self.0.family()
+        registry().records.insert(self.0.id, self.0);
+        self.0.set()
     }
 }
 
-impl Drop for Ward {
+impl Drop for GuardEntry {
     fn drop(&mut self) {
-        let mut roster = roster();
-        roster.records.remove(&self.0.id);
-        if let Some(guard) = &roster.guard {
+        let mut registry = registry();
+        registry.records.remove(&self.0.id);
+        if let Some(guard) = &registry.guard {
             Record { group: 0, ..self.0 }.send(&guard.pipe);
         }
     }
 }
 
-struct Roster {
+struct Registry {
     guard: Option<Guard>,
     /// The live trees, for a guard that takes over from one that was killed.
     records: BTreeMap<u64, Record>,
 }
 
-fn roster() -> MutexGuard<'static, Roster> {
-    ROSTER.lock().unwrap_or_else(PoisonError::into_inner)
+fn registry() -> MutexGuard<'static, Registry> {
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Roster {
+impl Registry {
     /// The pipe to a running guard, which is started if there is none.
     fn pipe(&mut self) -> io::Result<Arc<PipeWriter>> {
         if let Some(guard) = &mut self.guard
@@ -194,8 +191,8 @@ struct Record {
 impl Record {
     const SIZE: usize = size_of::<u128>();
 
-    fn family(self) -> Family {
-        Family {
+    fn set(self) -> ProcessSet {
+        ProcessSet {
             group: Some(self.group),
             mark: self.detached.then_some(self.id),
         }

@@ -1,7 +1,7 @@
 //! Process trees on Unix: process groups, signals and the orphan guard.
 
-mod family;
 mod guard;
+mod set;
 mod tree;
 
 use std::ffi::OsStr;
@@ -15,7 +15,7 @@ use tokio::process::Command;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub(crate) use guard::{dismiss_guard, run_guard_if_asked};
-pub(crate) use tree::{Members, Tree};
+pub(crate) use tree::{Members, ProcessTree};
 
 /// A command that runs `command_line` in the system's shell.
 pub(crate) fn shell(command_line: &str) -> Command {

@@ -12,13 +12,13 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::family::{Family, to_pid};
-use super::guard::Ward;
-use crate::process::{Exit, KILL_PATIENCE, Reach, table};
+use super::guard::GuardEntry;
+use super::set::{ProcessSet, to_pid};
+use crate::process::{Exit, KILL_TIMEOUT, KillScope, table};
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]
-pub(crate) struct Members(Family);
+pub(crate) struct Members(ProcessSet);
 
 impl Members {
     pub(crate) fn pids(self) -> Vec<u32> {
@@ -27,23 +27,23 @@ impl Members {
 }
 
 /// A child and what it starts. Dropping it kills whatever is left.
-pub(crate) struct Tree {
+pub(crate) struct ProcessTree {
     /// The guard's record of this tree; `None` once the tree is gone.
-    ward: Option<Ward>,
+    guard_entry: Option<GuardEntry>,
     child: Child,
     pid: u32,
-    family: Family,
+    set: ProcessSet,
     child_signals: Signal,
     exit: Option<Exit>,
     terminated: bool,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Starts `command`, whose stdio, environment and working directory the caller has set.
-    pub(crate) fn spawn(mut command: Command, reach: Reach) -> io::Result<Self> {
+    pub(crate) fn spawn(mut command: Command, scope: KillScope) -> io::Result<Self> {
         let child_signals = signal(SignalKind::child())?;
-        let mut ward = Ward::enrol(&mut command, reach);
-        if let Some(mark) = ward.mark() {
+        let mut guard_entry = GuardEntry::register(&mut command, scope);
+        if let Some(mark) = guard_entry.mark() {
             table::set_mark(&mut command, mark);
             // Orphans come to this process, to be reaped at once whatever init does.
             #[cfg(target_os = "linux")]
@@ -52,8 +52,8 @@ impl Tree {
         let child = command.process_group(0).spawn()?;
         let pid = child.id().ok_or(io::ErrorKind::NotFound)?;
         Ok(Self {
-            family: ward.started(pid),
-            ward: Some(ward),
+            set: guard_entry.started(pid),
+            guard_entry: Some(guard_entry),
             child,
             pid,
             child_signals,
@@ -74,7 +74,7 @@ impl Tree {
     }
 
     pub(crate) fn members(&self) -> Members {
-        Members(self.family)
+        Members(self.set)
     }
 
     /// Waits for the leader alone. Cancel-safe, and may be called again.
@@ -88,9 +88,9 @@ impl Tree {
                 self.is_gone();
             } else {
                 self.child_signals.recv().await;
-                if self.family.mark.is_some() {
+                if self.set.mark.is_some() {
                     // Reaps the orphans that were adopted.
-                    self.family.living();
+                    self.set.living();
                 }
             }
         }
@@ -98,13 +98,13 @@ impl Tree {
 
     /// Whether nothing is left of the tree. Only true after [`Self::exited`] has returned.
     pub(crate) fn is_gone(&mut self) -> bool {
-        if self.ward.is_some() && self.exit.is_some() && self.family.is_gone() {
+        if self.guard_entry.is_some() && self.exit.is_some() && self.set.is_gone() {
             // For a member that the process table hides; the leader still holds the id.
-            self.family.kill();
-            self.ward = None;
+            self.set.kill();
+            self.guard_entry = None;
             let _ = self.child.try_wait();
         }
-        self.ward.is_none()
+        self.guard_entry.is_none()
     }
 
     /// Returns once the whole tree is gone, sending SIGTERM after `term_after` and SIGKILL after
@@ -115,8 +115,8 @@ impl Tree {
             if !term_after.is_zero() && timeout(term_after, self.gone()).await.is_ok() {
                 return;
             }
-            if self.ward.is_some() {
-                self.family.terminate();
+            if self.guard_entry.is_some() {
+                self.set.terminate();
                 self.terminated = true;
             }
         }
@@ -125,12 +125,12 @@ impl Tree {
         }
         let killed = Instant::now();
         // Again and again, since a detached part can fork between being found and being killed.
-        while self.ward.is_some() && killed.elapsed() < KILL_PATIENCE {
-            self.family.kill();
+        while self.guard_entry.is_some() && killed.elapsed() < KILL_TIMEOUT {
+            self.set.kill();
             let _ = timeout(Duration::from_millis(50), self.gone()).await;
         }
-        if self.ward.is_some() {
-            tracing::warn!("could not stop the processes {:?}", self.family.living());
+        if self.guard_entry.is_some() {
+            tracing::warn!("could not stop the processes {:?}", self.set.living());
         }
     }
 
@@ -152,17 +152,17 @@ impl Tree {
             Ok(Some(status)) => (status.exit_status().map(Exit::Code))
                 .or_else(|| status.terminating_signal().map(Exit::Signal)),
             Err(_) => {
-                self.family.group = None;
+                self.set.group = None;
                 Some(Exit::Unknown)
             }
         }
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        if self.ward.is_some() {
-            self.family.kill();
+        if self.guard_entry.is_some() {
+            self.set.kill();
         }
     }
 }
@@ -179,10 +179,10 @@ mod tests {
     const NEVER: Duration = Duration::from_secs(600);
 
     /// Starts `script`, and waits for the pid that it prints once it is set up.
-    async fn start(script: &str, reach: Reach) -> (Tree, u32) {
+    async fn start(script: &str, scope: KillScope) -> (ProcessTree, u32) {
         let mut command = shell(script);
         command.stdin(Stdio::null()).stdout(Stdio::piped());
-        let mut tree = Tree::spawn(command, reach).unwrap();
+        let mut tree = ProcessTree::spawn(command, scope).unwrap();
         let mut lines = BufReader::new(tree.take_stdio().1.unwrap()).lines();
         let pid = lines.next_line().await.unwrap().unwrap().parse().unwrap();
         (tree, pid)
@@ -190,7 +190,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_exit_can_be_asked_for_twice() {
-        let (mut tree, _) = start("echo $$; exit 3", Reach::Group).await;
+        let (mut tree, _) = start("echo $$; exit 3", KillScope::Group).await;
         assert_eq!(tree.exited().await.to_string(), "exit status 3");
         assert_eq!(tree.exited().await.code(), Some(3));
         assert!(tree.is_gone());
@@ -199,7 +199,7 @@ mod tests {
     #[tokio::test]
     async fn stop_waits_for_a_grandchild_that_outlives_the_leader() {
         let script = "trap '' TERM; sleep 600 & echo $!";
-        let (mut tree, grandchild) = start(script, Reach::Group).await;
+        let (mut tree, grandchild) = start(script, KillScope::Group).await;
         assert!(tree.exited().await.success());
         assert_eq!(tree.members().pids(), [grandchild]);
         tree.stop(Duration::ZERO, Duration::from_millis(20)).await;
@@ -208,7 +208,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_cancelled_stop_goes_on_with_shorter_times() {
-        let (mut tree, _) = start("trap '' TERM; echo $$; sleep 600", Reach::Group).await;
+        let (mut tree, _) = start("trap '' TERM; echo $$; sleep 600", KillScope::Group).await;
         let patient = timeout(Duration::from_millis(5), tree.stop(Duration::ZERO, NEVER));
         assert!(patient.await.is_err());
         tree.stop(Duration::ZERO, Duration::ZERO).await;
@@ -217,7 +217,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_suspended_child_is_woken_to_end() {
-        let (mut tree, _) = start("echo $$; exec sleep 600", Reach::Group).await;
+        let (mut tree, _) = start("echo $$; exec sleep 600", KillScope::Group).await;
         let pid = to_pid(tree.pid()).unwrap();
         rustix::process::kill_process(pid, rustix::process::Signal::STOP).unwrap();
         tree.stop(Duration::ZERO, NEVER).await;
@@ -226,10 +226,10 @@ mod tests {
 
     #[cfg(target_os = "linux")]
     #[tokio::test]
-    async fn only_the_wider_reach_stops_a_daemon() {
+    async fn only_the_wider_scope_stops_a_daemon() {
         let script = "setsid env -i /bin/sh -c 'echo $$; exec sleep 600' &";
-        let (mut narrow, spared) = start(script, Reach::Group).await;
-        let (mut wide, stopped) = start(script, Reach::Detached).await;
+        let (mut narrow, spared) = start(script, KillScope::Group).await;
+        let (mut wide, stopped) = start(script, KillScope::Detached).await;
         narrow.stop(Duration::ZERO, NEVER).await;
         wide.stop(Duration::ZERO, NEVER).await;
         assert_eq!(start_time(stopped), None);

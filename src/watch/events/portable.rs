@@ -15,7 +15,7 @@ const MOST_HINTS: usize = 4096;
 
 pub(super) struct Portable {
     watcher: RecommendedWatcher,
-    inbox: Arc<Mutex<Inbox>>,
+    queue: Arc<Mutex<EventQueue>>,
     /// Whole trees, since these systems allow few watches and make recursive ones cheap.
     trees: BTreeSet<PathBuf>,
     /// The folders of followed files that are in none of those trees.
@@ -25,12 +25,12 @@ pub(super) struct Portable {
 }
 
 #[derive(Default)]
-struct Inbox {
+struct EventQueue {
     hints: Hints,
     waker: Option<Waker>,
 }
 
-impl Inbox {
+impl EventQueue {
     fn receive(&mut self, event: notify::Result<Event>) {
         match event {
             Ok(event) if !event.need_rescan() && self.hints.paths.len() < MOST_HINTS => {
@@ -50,8 +50,8 @@ impl Inbox {
 
 impl Portable {
     pub(super) fn new() -> Result<Self, String> {
-        let inbox = Arc::new(Mutex::new(Inbox::default()));
-        let shared = Arc::clone(&inbox);
+        let queue = Arc::new(Mutex::new(EventQueue::default()));
+        let shared = Arc::clone(&queue);
         // Without the mask, reading a file is an event.
         let config = Config::default()
             .with_event_kinds(EventKindMask::CORE)
@@ -59,7 +59,7 @@ impl Portable {
         let watcher = RecommendedWatcher::new(move |event| lock(&shared).receive(event), config);
         Ok(Self {
             watcher: watcher.map_err(|error| unavailable(&error))?,
-            inbox,
+            queue,
             trees: BTreeSet::new(),
             folders: BTreeSet::new(),
             links: BTreeMap::new(),
@@ -127,7 +127,7 @@ impl Source for Portable {
     }
 
     fn drain(&mut self) -> Hints {
-        let mut hints = std::mem::take(&mut lock(&self.inbox).hints);
+        let mut hints = std::mem::take(&mut lock(&self.queue).hints);
         let mut aliases = Vec::new();
         for (link, real) in &self.links {
             let below = hints
@@ -143,17 +143,17 @@ impl Source for Portable {
     }
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        let mut inbox = lock(&self.inbox);
-        if inbox.hints.overflowed || !inbox.hints.paths.is_empty() {
+        let mut queue = lock(&self.queue);
+        if queue.hints.overflowed || !queue.hints.paths.is_empty() {
             return Poll::Ready(());
         }
-        inbox.waker = Some(context.waker().clone());
+        queue.waker = Some(context.waker().clone());
         Poll::Pending
     }
 }
 
-fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
-    inbox.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(queue: &Mutex<EventQueue>) -> MutexGuard<'_, EventQueue> {
+    queue.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn unavailable(error: &notify::Error) -> String {

@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 use super::events::{Events, Hint};
 use super::kinds::{self, FOREIGN_MARKERS};
 use super::project;
-use super::rules::{Role, Rules};
+use super::rules::{FileRole, Rules};
 use super::scope::{Build, Scope};
 use super::snapshot::{self, Nanos, Snapshot};
-use walk::{News, Visit, Walk};
+use walk::{NewFiles, Visit, Walk};
 
 /// The walks that can be under way at once, the most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,13 +50,13 @@ pub(super) struct Tree {
 #[derive(Default)]
 struct Folder {
     root: usize,
-    files: BTreeMap<Box<OsStr>, (Snapshot, Role)>,
+    files: BTreeMap<Box<OsStr>, (Snapshot, FileRole)>,
     subfolders: BTreeSet<Box<OsStr>>,
 }
 
 pub(super) struct Change {
     pub(super) path: PathBuf,
-    pub(super) role: Role,
+    pub(super) role: FileRole,
     pub(super) is_new: bool,
 }
 
@@ -64,7 +64,7 @@ pub(super) struct Change {
 #[derive(Clone, Copy)]
 struct Look {
     pass: Pass,
-    news: News,
+    new_files: NewFiles,
     /// An event has said that it was written, which holds even if it looks the same.
     written: bool,
 }
@@ -100,13 +100,13 @@ impl Tree {
 
     /// Looks at a path that an event has named.
     pub(super) fn take_hint(&mut self, path: &Path, hint: Hint) {
-        let (pass, news, written) = (Pass::Prompted, News::All, hint == Hint::Written);
+        let (pass, new_files, written) = (Pass::Prompted, NewFiles::All, hint == Hint::Written);
         if let Some(index) = self.scope().files.iter().position(|file| file == path) {
             self.events.follow(path);
             return self.look_at_named(index, written);
         }
         if let Some(root) = self.scope().roots.iter().position(|root| root.path == path) {
-            return self.visit_root(root, pass, self.or_since_start(news));
+            return self.visit_root(root, pass, self.or_since_start(new_files));
         }
         let Some((folder, known)) = path.parent().and_then(|p| self.folders.get_key_value(p))
         else {
@@ -115,23 +115,30 @@ impl Tree {
         let (folder, root, name) = (folder.clone(), known.root, kinds::name(path));
         let look = Look {
             pass,
-            news,
+            new_files,
             written,
         };
         if name == ".gitignore" {
             if self.rules.read_gitignore(&folder) {
-                let news = self.news_after_rule_change(&folder);
-                self.queue(pass, Visit { folder, root, news });
+                let new_files = self.news_after_rule_change(&folder);
+                self.queue(
+                    pass,
+                    Visit {
+                        folder,
+                        root,
+                        new_files,
+                    },
+                );
             }
         } else if FOREIGN_MARKERS.has(name) {
             self.look(&folder, None, look);
         } else {
-            let news = if self.folders.contains_key(path) {
-                self.or_since_start(news)
+            let new_files = if self.folders.contains_key(path) {
+                self.or_since_start(new_files)
             } else {
-                news
+                new_files
             };
-            self.look(path, None, Look { news, ..look });
+            self.look(path, None, Look { new_files, ..look });
         }
     }
 
@@ -154,10 +161,10 @@ impl Tree {
         }
     }
 
-    fn role_of_named(&self, path: &Path) -> Role {
+    fn role_of_named(&self, path: &Path) -> FileRole {
         match &self.scope().build {
-            Build::Elsewhere { output, .. } if path.starts_with(output) => Role::Output,
-            _ => Role::Runs,
+            Build::Elsewhere { output, .. } if path.starts_with(output) => FileRole::Output,
+            _ => FileRole::Runs,
         }
     }
 
@@ -200,13 +207,13 @@ impl Tree {
             if let Some(parent) = self.parent_mut(path).filter(|_| !was_folder) {
                 parent.subfolders.insert(name.into());
             }
-            let (folder, news) = (path.to_owned(), look.news);
+            let (folder, new_files) = (path.to_owned(), look.new_files);
             self.queue(
                 look.pass,
                 Visit {
                     folder,
                     root: root_index,
-                    news,
+                    new_files,
                 },
             );
         } else if was_folder {
@@ -219,9 +226,9 @@ impl Tree {
     fn update_file(
         &mut self,
         path: &Path,
-        old: Option<(Snapshot, Role)>,
+        old: Option<(Snapshot, FileRole)>,
         found: Option<Metadata>,
-        role: Option<Role>,
+        role: Option<FileRole>,
         look: Look,
     ) {
         let name = path.file_name().unwrap_or_default();
@@ -238,10 +245,10 @@ impl Tree {
         let old = old.map(|(snapshot, _)| snapshot);
         let new = self.snapshot(path, metadata, old.as_ref());
         let changed = look.written
-            || match (&old, look.news) {
+            || match (&old, look.new_files) {
                 (Some(old), _) => self.differ(old, &new),
-                (None, News::All) => true,
-                (None, News::Since(since)) => snapshot::is_since(new.changed, since),
+                (None, NewFiles::All) => true,
+                (None, NewFiles::Since(since)) => snapshot::is_since(new.changed, since),
             };
         if let Some(folder) = self.parent_mut(path) {
             folder.files.insert(name.into(), (new.kept(), role));
@@ -295,7 +302,7 @@ impl Tree {
         }
     }
 
-    fn record(&mut self, path: PathBuf, role: Role, is_new: bool) {
+    fn record(&mut self, path: PathBuf, role: FileRole, is_new: bool) {
         self.changes.push(Change { path, role, is_new });
     }
 }

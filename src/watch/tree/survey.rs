@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Tree;
-use crate::watch::rules::Role;
+use crate::watch::rules::FileRole;
 use crate::watch::scope::{Build, Scope};
 use crate::watch::snapshot::Snapshot;
 
@@ -12,7 +12,7 @@ impl Scope {
     /// When the code last changed, in milliseconds since the epoch. Walks the whole tree.
     pub(crate) fn newest_change(&self) -> Option<u64> {
         let tree = Tree::walked(self.clone());
-        let running = tree.files().filter(|file| file.role != Role::Source);
+        let running = tree.files().filter(|file| file.role != FileRole::Source);
         let newest = running.map(|file| file.snapshot.changed).max()?;
         u64::try_from(newest / 1_000_000).ok()
     }
@@ -22,7 +22,7 @@ struct Watched<'a> {
     folder: &'a Path,
     name: &'a OsStr,
     snapshot: &'a Snapshot,
-    role: Role,
+    role: FileRole,
 }
 
 impl Tree {
@@ -31,7 +31,7 @@ impl Tree {
         if matches!(self.scope().build, Build::Elsewhere { .. }) {
             return self
                 .files()
-                .filter(|file| file.role != Role::Source)
+                .filter(|file| file.role != FileRole::Source)
                 .count();
         }
         let in_folders: usize = self.folders.values().map(|folder| folder.files.len()).sum();
@@ -46,8 +46,8 @@ impl Tree {
                 .map(|file| (file.snapshot.modified, file.folder, file.name))
                 .max()
         };
-        let (edited, folder, name) = newest(Role::Source)?;
-        let is_built = newest(Role::Output).is_some_and(|(built, ..)| built >= edited);
+        let (edited, folder, name) = newest(FileRole::Source)?;
+        let is_built = newest(FileRole::Output).is_some_and(|(built, ..)| built >= edited);
         (!is_built).then(|| folder.join(name))
     }
 

@@ -6,7 +6,7 @@ use std::fs::{self, FileType, ReadDir};
 use std::path::{Path, PathBuf};
 
 use super::{ENTRY_COST, FOLDER_COST, Look, Pass, Tree};
-use crate::watch::rules::Role;
+use crate::watch::rules::FileRole;
 use crate::watch::scope::RootKind;
 use crate::watch::snapshot::{self, Nanos};
 
@@ -21,12 +21,12 @@ pub(super) struct Visit {
     pub(super) folder: PathBuf,
     /// An index into the scope's roots.
     pub(super) root: usize,
-    pub(super) news: News,
+    pub(super) new_files: NewFiles,
 }
 
 /// Which of the files that a walk meets for the first time are changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum News {
+pub(super) enum NewFiles {
     All,
     /// Nobody was looking here before, so only their timestamps can tell.
     Since(Nanos),
@@ -49,9 +49,9 @@ impl Tree {
 
     /// Starts a walk of everything.
     pub(in crate::watch) fn begin(&mut self, pass: Pass) {
-        let news = match pass {
-            Pass::First => News::Since(self.began),
-            _ => self.or_since_start(News::All),
+        let new_files = match pass {
+            Pass::First => NewFiles::Since(self.began),
+            _ => self.or_since_start(NewFiles::All),
         };
         for index in 0..self.named.len() {
             self.events.follow(&self.rules.scope.files[index]);
@@ -59,7 +59,7 @@ impl Tree {
         }
         // The last root is the most specific, and so the likeliest to be edited.
         for root in (0..self.scope().roots.len()).rev() {
-            self.visit_root(root, pass, news);
+            self.visit_root(root, pass, new_files);
         }
     }
 
@@ -80,15 +80,22 @@ impl Tree {
         }
     }
 
-    pub(super) fn visit_root(&mut self, root: usize, pass: Pass, mut news: News) {
+    pub(super) fn visit_root(&mut self, root: usize, pass: Pass, mut new_files: NewFiles) {
         let folder = self.scope().roots[root].path.clone();
         self.spent += FOLDER_COST;
         self.events.follow(&folder);
         let is_project = self.scope().roots[root].kind == RootKind::Project;
-        if is_project && self.rules.read_gitignores_above(&folder) && news == News::All {
-            news = self.news_after_rule_change(&folder);
+        if is_project && self.rules.read_gitignores_above(&folder) && new_files == NewFiles::All {
+            new_files = self.news_after_rule_change(&folder);
         }
-        self.queue(pass, Visit { folder, root, news });
+        self.queue(
+            pass,
+            Visit {
+                folder,
+                root,
+                new_files,
+            },
+        );
     }
 
     pub(super) fn queue(&mut self, pass: Pass, visit: Visit) {
@@ -96,18 +103,18 @@ impl Tree {
     }
 
     /// A file that a new `.gitignore` lets in has not changed on that account.
-    pub(super) fn news_after_rule_change(&self, folder: &Path) -> News {
+    pub(super) fn news_after_rule_change(&self, folder: &Path) -> NewFiles {
         let rules = fs::metadata(folder.join(".gitignore"));
         let since = rules.map_or_else(|_| snapshot::file_clock(), |m| snapshot::changed(&m));
-        self.or_since_start(News::Since(since))
+        self.or_since_start(NewFiles::Since(since))
     }
 
     /// Until the first walk is over, a file may be unknown only because it has not been reached.
-    pub(super) fn or_since_start(&self, news: News) -> News {
+    pub(super) fn or_since_start(&self, new_files: NewFiles) -> NewFiles {
         if self.is_done(Pass::First) {
-            news
+            new_files
         } else {
-            News::Since(self.began)
+            NewFiles::Since(self.began)
         }
     }
 
@@ -132,9 +139,9 @@ impl Tree {
         };
         let is_known = self.folders.contains_key(path);
         if self.rules.read_gitignore(path) && is_known {
-            visit.news = self.news_after_rule_change(path);
+            visit.new_files = self.news_after_rule_change(path);
         }
-        let unexplained = !is_known && has_changed(path, visit.news);
+        let unexplained = !is_known && has_changed(path, visit.new_files);
         let folder = self.folders.entry(path.to_owned()).or_default();
         folder.root = visit.root;
         let known = folder
@@ -156,7 +163,7 @@ impl Tree {
         let folder = self.folders.get(&listing.visit.folder)?;
         let is_known =
             |name: &OsStr| folder.files.contains_key(name) || folder.subfolders.contains(name);
-        let news = listing.visit.news;
+        let new_files = listing.visit.new_files;
         let Some((path, file_type)) = listing.next(is_known) else {
             // Something was removed from it, or it was moved here, and nobody saw what.
             if listing.unexplained && !folder.files.is_empty() {
@@ -164,18 +171,18 @@ impl Tree {
                     .files
                     .values()
                     .next()
-                    .map_or(Role::Runs, |(_, role)| *role);
+                    .map_or(FileRole::Runs, |(_, role)| *role);
                 self.record(listing.visit.folder, role, false);
             }
             return None;
         };
-        listing.unexplained = listing.unexplained && !has_changed(&path, news);
+        listing.unexplained = listing.unexplained && !has_changed(&path, new_files);
         self.look(
             &path,
             file_type,
             Look {
                 pass,
-                news,
+                new_files,
                 written: false,
             },
         );
@@ -195,8 +202,8 @@ impl Listing {
     }
 }
 
-fn has_changed(path: &Path, news: News) -> bool {
-    let News::Since(since) = news else {
+fn has_changed(path: &Path, new_files: NewFiles) -> bool {
+    let NewFiles::Since(since) = new_files else {
         return false;
     };
     fs::symlink_metadata(path)

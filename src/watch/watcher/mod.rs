@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep};
 use super::coverage::{CACHED_COPY, Coverage};
 use super::events::{Events, Hint};
 use super::kinds::{self, LOCK_FILES, MANIFESTS};
-use super::rules::Role;
+use super::rules::FileRole;
 use super::scope::{Build, Scope};
 use super::snapshot;
 use super::tree::{Change, Pass, Tree};
@@ -266,7 +266,7 @@ impl Watcher {
     /// The names of the changed files, if any of them calls for a reload.
     fn take_changes(&mut self) -> Option<Vec<String>> {
         let mut changes = std::mem::take(&mut self.tree.changes);
-        changes.retain(|change| change.role != Role::Source && !self.is_launchers_own(change));
+        changes.retain(|change| change.role != FileRole::Source && !self.is_launchers_own(change));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);
         if changes.is_empty() {

@@ -6,14 +6,14 @@ use crate::process::table;
 
 /// How the processes of one tree are known.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Family {
+pub(super) struct ProcessSet {
     /// The leader's pid, which names the process group. `None` once it may have been reused.
     pub(super) group: Option<u32>,
     /// What the parts that leave the group still carry, if they are to be stopped too.
     pub(super) mark: Option<u64>,
 }
 
-impl Family {
+impl ProcessSet {
     /// The members that still run. Zombies are left out, as some containers never reap them.
     pub(super) fn living(&self) -> Vec<u32> {
         let mut members = table::select(self.group, self.mark);
@@ -48,17 +48,17 @@ impl Family {
 
     /// Errors are dropped: a process that is gone, or is another user's, cannot be helped.
     fn signal(&self, signals: &[Signal]) {
-        let mut strays = match self.mark {
+        let mut detached = match self.mark {
             Some(_) => self.living(),
             None => Vec::new(),
         };
-        strays.retain(|&member| table::group_of(member) != self.group);
+        detached.retain(|&member| table::group_of(member) != self.group);
         for &signal in signals {
             if let Some(group) = self.group.and_then(to_pid) {
                 let _ = kill_process_group(group, signal);
             }
-            for stray in strays.iter().copied().filter_map(to_pid) {
-                let _ = kill_process(stray, signal);
+            for pid in detached.iter().copied().filter_map(to_pid) {
+                let _ = kill_process(pid, signal);
             }
         }
     }

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-pub(super) use system::{all, held_by};
+pub(crate) use system::{all, held_by};
 
 pub(crate) struct Listener {
-    pub(super) address: SocketAddr,
+    pub(crate) address: SocketAddr,
     /// Differs for a socket that was opened anew.
-    pub(super) id: u64,
+    pub(crate) id: u64,
 }
 
 #[cfg(target_os = "linux")]
