@@ -8,6 +8,7 @@ mod cli;
 mod command_line;
 mod commands;
 mod devserver;
+mod explain;
 mod hint;
 mod process;
 mod proxy;

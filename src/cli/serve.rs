@@ -71,7 +71,7 @@ fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
         }
         stdin.consume(options.early_input.len());
     }
-    log::start(Level::INFO);
+    log::start_for_proxy();
     proxy::run_reload_proxy(options).map(|()| ExitCode::SUCCESS)
 }
 

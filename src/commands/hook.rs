@@ -23,7 +23,7 @@ const AFTER_TOOLS: [&str; 3] = ["PostToolBatch", "PostToolUse", "PostToolUseFail
 /// The other events whose context reaches the model. `Stop`'s would make it start another turn.
 const OTHER_EVENTS: [&str; 3] = ["UserPromptSubmit", "SessionStart", "PreToolUse"];
 /// A proxy replies within 5 s, unless it is frozen.
-const REPLY_PATIENCE: Duration = Duration::from_millis(5500);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(5500);
 /// Claude Code replaces longer context with a preview.
 const LONGEST_CONTEXT: usize = 9500;
 
@@ -109,7 +109,7 @@ fn settle(states: Vec<ProxyState>) -> Option<Vec<ProxyState>> {
         let Some(folder) = state.folder().filter(|_| state.proxy_pid.is_some()) else {
             return state;
         };
-        match tokio::time::timeout(REPLY_PATIENCE, control::call(&folder, &Request::Settle)).await {
+        match tokio::time::timeout(REPLY_TIMEOUT, control::call(&folder, &Request::Settle)).await {
             Ok(Ok(reply)) => reply.state,
             _ => state,
         }
@@ -178,14 +178,12 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
             "{server} {outcome}: {error}\nSaving a fix reloads it."
         ));
     }
-    // The age at the end changes every second, which is no news.
+    // An earlier release records only `waiting_on`.
     let work = status
-        .waiting_on
-        .as_deref()
-        .map(|work| match work.rsplit_once(", ") {
-            Some((work, age)) if age.ends_with(" s") => format!("{}: {work}", status.reloads),
-            _ => format!("{}: {work}", status.reloads),
-        });
+        .waiting_on_names
+        .as_ref()
+        .or(status.waiting_on.as_ref());
+    let work = work.map(|work| format!("{}: {work}", status.reloads));
     if let Some(waiting_on) = status
         .waiting_on
         .as_ref()

@@ -1,36 +1,54 @@
-//! Reads a pipe or a socket with one system call for each message.
+//! Reads one peer's bytes, and cuts them into lines.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::pin::Pin;
+use std::iter;
+use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::unix::pipe;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// Takes a short read to mean that there is no more, as tokio does for sockets. For pipes it reads
-/// again to be sure, for the sake of packet mode, which no line protocol uses.
-pub(super) struct StreamReader(pub(super) pipe::Receiver);
+use crate::wire::{Frame, Framer};
 
-impl AsyncRead for StreamReader {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
-        if buffer.remaining() > 0 {
-            // This is how readiness is cleared. That of a closed pipe stays.
-            let _ = self
-                .0
-                .try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
-        }
-        Poll::Ready(Ok(()))
-    }
+pub(super) struct LineReader<R> {
+    reader: R,
+    framer: Framer,
+    has_ended: bool,
 }
 
-impl AsFd for StreamReader {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+pub(super) enum Read {
+    Frames(Vec<Frame>),
+    /// The end of the stream, and a last line that had no newline.
+    End(Option<Vec<u8>>),
+}
+
+impl<R: AsyncRead + Unpin> LineReader<R> {
+    pub(super) fn new(reader: R, max_message: usize) -> Self {
+        Self {
+            reader,
+            framer: Framer::new(max_message),
+            has_ended: false,
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Reads once. The end is reported once, and then this is never ready again.
+    pub(super) fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<Read> {
+        if self.has_ended {
+            return Poll::Pending;
+        }
+        let read = ready!(pin!(self.reader.read_buf(self.framer.buffer())).poll(context));
+        self.has_ended = !matches!(read, Ok(1..));
+        Poll::Ready(if self.has_ended {
+            Read::End(self.framer.finish())
+        } else {
+            Read::Frames(iter::from_fn(|| self.framer.next_frame()).collect())
+        })
+    }
+
+    /// The stream, and the part of a line that has been read from it.
+    pub(super) fn into_rest(mut self) -> (R, Option<Vec<u8>>) {
+        (self.reader, self.framer.finish())
     }
 }

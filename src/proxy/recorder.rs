@@ -1,5 +1,6 @@
-//! The proxy's presence on disk: its folder, and `reload.json` as a projection of its state.
+//! The proxy's presence on disk: its folder, its control socket and `reload.json`.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,14 +8,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tempfile::TempDir;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::reload::Status;
+use crate::reload::{ControlId, Event, Status};
 use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
 use crate::watch::Coverage;
 
 /// How long the last writes may take when the proxy exits.
-const LAST_WRITES: Duration = Duration::from_millis(30);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(30);
 
 pub(super) struct Recorder {
     state: ProxyState,
@@ -23,13 +24,14 @@ pub(super) struct Recorder {
     folder: Option<(Folder, File)>,
     jobs_folder: PathBuf,
     _spare_jobs_folder: Option<TempDir>,
+    control_calls: mpsc::Receiver<control::Call>,
+    unanswered_calls: HashMap<ControlId, oneshot::Sender<control::Reply>>,
+    call_count: u64,
 }
 
 impl Recorder {
-    pub(super) fn start(
-        name: &str,
-        control_calls: mpsc::Sender<control::Call>,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn start(name: &str) -> anyhow::Result<Self> {
+        let (call_to, control_calls) = mpsc::channel(16);
         let warn = |error: &io::Error| {
             tracing::warn!("cannot keep state, so status, logs and the hook are blind: {error}")
         };
@@ -40,7 +42,7 @@ impl Recorder {
         let folder = locked.as_ref().map(|(folder, _)| folder);
         if let Some(folder) = folder {
             log::keep_in(folder);
-            if let Err(error) = control::listen(folder, control_calls) {
+            if let Err(error) = control::listen(folder, call_to) {
                 tracing::warn!(
                     "cannot open the control socket, so `mcp-reload restart` will not work: {error}"
                 );
@@ -64,11 +66,30 @@ impl Recorder {
             folder: locked,
             jobs_folder: jobs_folder.unwrap_or_default(),
             _spare_jobs_folder: spare,
+            control_calls,
+            unanswered_calls: HashMap::new(),
+            call_count: 0,
         })
     }
 
-    pub(super) fn state(&self) -> &ProxyState {
-        &self.state
+    /// Waits for a request on the control socket. Cancel-safe.
+    pub(super) async fn next_control_event(&mut self) -> Option<Event> {
+        let (request, reply_to) = self.control_calls.recv().await?;
+        self.call_count += 1;
+        let id = ControlId(self.call_count);
+        self.unanswered_calls.insert(id, reply_to);
+        Some(match request {
+            control::Request::Restart { force } => Event::Restart { id, force },
+            control::Request::Settle => Event::Settle(id),
+        })
+    }
+
+    pub(super) fn reply(&mut self, id: ControlId, outcome: Result<String, String>) {
+        if let Some(reply_to) = self.unanswered_calls.remove(&id) {
+            let (ok, Ok(message) | Err(message)) = (outcome.is_ok(), outcome);
+            let state = self.state.clone();
+            let _ = reply_to.send(control::Reply { ok, message, state });
+        }
     }
 
     pub(super) fn jobs_folder(&self) -> &Path {
@@ -97,8 +118,8 @@ impl Recorder {
     }
 
     pub(super) fn finish(self) {
-        self.writer.finish(LAST_WRITES);
-        log::flush(LAST_WRITES);
+        self.writer.finish(FLUSH_TIMEOUT);
+        log::flush(FLUSH_TIMEOUT);
         if let Some((folder, lock)) = self.folder {
             drop(lock);
             folder.remove();

@@ -1,34 +1,31 @@
-//! The task that sees one process through: its output, its exit, and the end of its whole tree.
+//! A child's process, and the task that sees it through: its stderr, its exit, and the end of its tree.
 
+use std::io;
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::process::ProcessTree;
+use crate::explain::Fault;
+use crate::process::{KillScope, ProcessTree};
 use crate::router::Generation;
 use crate::state::log;
 
 /// How long output is waited for after an exit. It ends at once unless a grandchild holds the pipe.
-const LAST_OUTPUT: Duration = Duration::from_millis(100);
+const OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 /// A process that has closed one of its pipes is most often exiting, and its status says more.
-const EXITING: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) type Reports = mpsc::Sender<(Generation, Report)>;
 
 pub(super) enum Report {
     Printed(Vec<u8>),
-    Exited { success: bool, how: String },
+    Exited(Fault),
     Gone,
-}
-
-pub(super) enum Order {
-    /// It can no longer serve, for this reason, whether or not it exits.
-    GiveUp(&'static str),
-    /// A later plan replaces an earlier one.
-    Stop(StopPlan),
 }
 
 #[derive(Clone, Copy)]
@@ -38,32 +35,93 @@ pub(super) struct StopPlan {
 }
 
 impl StopPlan {
-    pub(super) const fn in_millis(term_after: u64, kill_after: u64) -> Self {
+    /// The same plan, shortened to end within `limit`.
+    pub(super) fn within(self, limit: Duration) -> Self {
+        let kill_after = self.kill_after.min(limit);
         Self {
-            term_after: Duration::from_millis(term_after),
-            kill_after: Duration::from_millis(kill_after),
+            term_after: self.term_after.min(kill_after / 2),
+            kill_after,
         }
     }
 }
 
-pub(super) struct Supervisor {
-    pub(super) child: Generation,
-    pub(super) tree: ProcessTree,
-    pub(super) orders: mpsc::UnboundedReceiver<Order>,
-    pub(super) reports: Reports,
-    pub(super) printers: JoinSet<()>,
+/// The handle on a running supervisor.
+pub(super) struct Process {
+    pid: u32,
+    orders: mpsc::UnboundedSender<Order>,
+    has_given_up: bool,
+}
+
+enum Order {
+    GiveUp(Fault),
+    Stop(StopPlan),
+}
+
+impl Process {
+    /// Returns the stdin and stdout of a command whose stdin is piped. Any other output is printed.
+    pub(super) fn spawn(
+        child: Generation,
+        mut command: Command,
+        reports: Reports,
+    ) -> io::Result<(Self, Option<(ChildStdin, ChildStdout)>)> {
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = ProcessTree::spawn(command, KillScope::Group)?;
+        let (pid, (stdin, mut stdout, stderr)) = (tree.pid(), tree.take_stdio());
+        let pipes = stdin.and_then(|stdin| Some((stdin, stdout.take()?)));
+        let (order_to, orders) = mpsc::unbounded_channel();
+        let mut supervisor = Supervisor {
+            child,
+            tree,
+            orders,
+            reports,
+            printers: JoinSet::new(),
+        };
+        supervisor.print(stderr);
+        supervisor.print(stdout);
+        tokio::spawn(supervisor.run());
+        let process = Self {
+            pid,
+            orders: order_to,
+            has_given_up: false,
+        };
+        Ok((process, pipes))
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// The process can no longer serve. `fault` is reported unless it exits soon.
+    pub(super) fn give_up(&mut self, fault: Fault) {
+        if !std::mem::replace(&mut self.has_given_up, true) {
+            let _ = self.orders.send(Order::GiveUp(fault));
+        }
+    }
+
+    /// A later plan replaces an earlier one.
+    pub(super) fn stop(&self, plan: StopPlan) {
+        let _ = self.orders.send(Order::Stop(plan));
+    }
+}
+
+struct Supervisor {
+    child: Generation,
+    tree: ProcessTree,
+    orders: mpsc::UnboundedReceiver<Order>,
+    reports: Reports,
+    printers: JoinSet<()>,
 }
 
 impl Supervisor {
     /// Sends what comes from `pipe` to the log, and to the state machine for its error messages.
-    pub(super) fn print(&mut self, pipe: Option<impl AsyncRead + Unpin + Send + 'static>) {
+    fn print(&mut self, pipe: Option<impl AsyncRead + Unpin + Send + 'static>) {
         if let Some(pipe) = pipe {
             self.printers
                 .spawn(relay_to_log(pipe, Some((self.child, self.reports.clone()))));
         }
     }
 
-    pub(super) async fn run(mut self) {
+    async fn run(mut self) {
         let Some(mut plan) = self.await_stop().await else {
             return;
         };
@@ -82,19 +140,19 @@ impl Supervisor {
     }
 
     async fn await_stop(&mut self) -> Option<StopPlan> {
-        let mut lost = None;
-        let (success, how) = loop {
+        let mut given_up = None;
+        let fault = loop {
             tokio::select! {
-                exit = self.tree.exited() => break (exit.success(), exit.to_string()),
-                () = sleep(EXITING), if lost.is_some() => break (false, String::from(lost?)),
+                exit = self.tree.exited() => break Fault::Exited(exit),
+                () = sleep(EXIT_TIMEOUT), if given_up.is_some() => break given_up?,
                 order = self.orders.recv() => match order? {
-                    Order::GiveUp(reason) => lost = lost.or(Some(reason)),
+                    Order::GiveUp(fault) => given_up = Some(fault),
                     Order::Stop(plan) => return Some(plan),
                 },
             }
         };
         self.await_last_output().await;
-        self.report(Report::Exited { success, how }).await;
+        self.report(Report::Exited(fault)).await;
         loop {
             if let Order::Stop(plan) = self.orders.recv().await? {
                 return Some(plan);
@@ -103,7 +161,7 @@ impl Supervisor {
     }
 
     async fn await_last_output(&mut self) {
-        let _ = timeout(LAST_OUTPUT, async {
+        let _ = timeout(OUTPUT_TIMEOUT, async {
             while self.printers.join_next().await.is_some() {}
         })
         .await;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::de::IgnoredAny;
 
 use crate::router::Generation;
-use crate::wire::json;
+use crate::wire::{Frame, json};
 
 #[derive(Default)]
 pub(crate) struct Trace(Option<BufWriter<File>>);
@@ -34,6 +34,12 @@ impl Trace {
 
     pub(super) fn record(&mut self, direction: Direction, line: &[u8]) {
         self.write(|file| file.write_all(entry(direction, line).as_bytes()));
+    }
+
+    pub(super) fn record_frame(&mut self, direction: Direction, frame: &Frame) {
+        if let Frame::Line(line) = frame {
+            self.record(direction, line);
+        }
     }
 
     pub(super) fn flush(&mut self) {

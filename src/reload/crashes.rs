@@ -1,38 +1,54 @@
-//! How many crashes are answered with a restart.
+//! Whether a crash is answered with a restart.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub(super) const MOST_CRASHES: usize = 5;
+use crate::explain::Fault;
+
+const MOST_CRASHES: usize = 5;
 const WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct CrashBudget {
+pub(super) struct Crashes {
+    /// A crash that no start has followed yet.
+    pending: Option<Fault>,
     recent: VecDeque<Instant>,
     /// Restarts that hang fail too slowly to fill the window, and must end as well.
     failed_restarts: usize,
 }
 
-impl CrashBudget {
-    pub(super) fn on_crash(&mut self, now: Instant) {
+impl Crashes {
+    pub(super) fn on_crash(&mut self, now: Instant, fault: Fault) {
+        self.pending = Some(fault);
         self.failed_restarts = 0;
-        self.spend(now);
+        self.count(now);
     }
 
     pub(super) fn on_failed_restart(&mut self, now: Instant) {
         self.failed_restarts += 1;
-        self.spend(now);
+        self.count(now);
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.recent.len() > MOST_CRASHES || self.failed_restarts >= MOST_CRASHES
+    pub(super) fn take_pending(&mut self) -> Option<Fault> {
+        self.pending.take()
     }
 
-    pub(super) fn renew(&mut self) {
-        *self = Self::default();
+    pub(super) fn restart_wanted(&self) -> bool {
+        self.pending.is_some() && self.exceeded_limit().is_none()
     }
 
-    fn spend(&mut self, now: Instant) {
+    /// The limit, if there have been more crashes than that.
+    pub(super) fn exceeded_limit(&self) -> Option<usize> {
+        let is_over = self.recent.len() > MOST_CRASHES || self.failed_restarts >= MOST_CRASHES;
+        is_over.then_some(MOST_CRASHES)
+    }
+
+    pub(super) fn reset_count(&mut self) {
+        self.recent.clear();
+        self.failed_restarts = 0;
+    }
+
+    fn count(&mut self, now: Instant) {
         self.recent.retain(|crash| now - *crash < WINDOW);
         self.recent.push_back(now);
     }

@@ -1,9 +1,11 @@
 //! What the state machine is told, and what it asks for.
 
+use std::fmt;
 use std::time::Duration;
 
-use super::Status;
-use crate::router::{self, Generation, Output};
+use super::status::Status;
+use crate::explain::Fault;
+use crate::router::{self, Generation, Output, Stamp};
 use crate::wire::Frame;
 
 #[derive(Clone)]
@@ -18,11 +20,10 @@ pub(crate) struct Settings {
     pub(crate) hold: Duration,
 }
 
-#[derive(Debug)]
 pub(crate) enum Event {
     /// The time that [`super::ReloadProxy::deadline`] named has come.
     Tick,
-    /// `backlog` is what the serving child has been sent and has not read, in bytes.
+    /// `backlog` is what children have been sent and have not read, in bytes.
     FromClient {
         frame: Frame,
         backlog: usize,
@@ -38,11 +39,11 @@ pub(crate) enum Event {
     /// A server's stderr, or a build's output.
     Printed(Generation, Vec<u8>),
     /// Comes after all of the process's output.
-    Exited(Generation, Exit),
+    Exited(Generation, Termination),
     /// A process that was stopped is gone, with all of its tree.
     Gone(Generation),
     CodeChanged {
-        code_stamp: u64,
+        code_stamp: Stamp,
         files: Vec<String>,
     },
     /// Why a saved source is not part of what runs, if there is such a source.
@@ -53,46 +54,90 @@ pub(crate) enum Event {
     JobsListed(Vec<String>),
     /// `mcp-reload restart`.
     Restart {
-        ticket: Ticket,
+        id: ControlId,
         force: bool,
     },
     /// The hook wants a reply once the latest edit's outcome is known.
-    Settle(Ticket),
+    Settle(ControlId),
 }
 
-#[derive(Debug)]
-pub(crate) struct Exit {
-    pub(crate) success: bool,
-    /// As in `exit status 3`.
-    pub(crate) how: String,
-    /// The lines for it that were never written, not even in part.
+pub(crate) struct Termination {
+    pub(crate) fault: Fault,
+    /// The lines for the process that were never written, not even in part.
     pub(crate) unsent: Vec<String>,
 }
 
-#[derive(Debug)]
 pub(crate) enum Action {
     Route(Output),
+    /// A line of a child's stdout that is for the log, and not for the client.
+    Stray(String),
+    /// Each is to be followed by [`Event::Spawned`] or [`Event::Exited`].
     Build(Generation),
     Spawn(Generation),
     /// To be followed, in time, by [`Event::Gone`].
-    Stop(Generation, Manner),
+    Stop(Generation, StopMode),
     /// To be followed by [`Event::JobsListed`], before any other event.
     ListJobs {
         child_pid: u32,
     },
-    Log(String),
     Record(Status),
-    Reply(Ticket, Result<String, String>),
+    Reply(ControlId, Result<String, String>),
     Exit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Manner {
-    /// It has served, so it gets time to leave by itself.
-    Gently,
-    AtOnce,
+pub(crate) enum StopMode {
+    /// It has served, so it gets time to exit by itself.
+    Graceful,
+    Immediate,
 }
 
 /// Names one request on the control socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Ticket(pub(crate) u64);
+pub(crate) struct ControlId(pub(crate) u64);
+
+// Events and actions display for the debug log, and so without any text that a peer wrote.
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tick => write!(f, "tick"),
+            Self::FromClient { backlog, .. } => {
+                write!(f, "line from the client; backlog {backlog}")
+            }
+            Self::EndOfInput => write!(f, "end of input"),
+            Self::Interrupted => write!(f, "interrupted"),
+            Self::FromChild(child, _) => write!(f, "line from {child}"),
+            Self::Spawned { child, pid } => write!(f, "{child} has pid {pid}"),
+            Self::Printed(child, bytes) => write!(f, "{child} printed {} bytes", bytes.len()),
+            Self::Exited(child, end) => write!(f, "{child} ended: {}", end.fault),
+            Self::Gone(child) => write!(f, "{child} is gone"),
+            Self::CodeChanged { code_stamp, files } => write!(f, "{code_stamp:?} for {files:?}"),
+            Self::Unbuilt(why) => write!(f, "unbuilt: {why:?}"),
+            Self::Watching(what) => write!(f, "watching {what}"),
+            Self::JobsListed(jobs) => write!(f, "{} job files are running", jobs.len()),
+            Self::Restart { id, force } => write!(f, "restart for {id:?}; force: {force}"),
+            Self::Settle(id) => write!(f, "settle for {id:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Route(Output::ToClient(line)) => write!(f, "{} bytes to the client", line.len()),
+            Self::Route(Output::ToChild(child, line)) => {
+                write!(f, "{} bytes to {child}", line.len())
+            }
+            Self::Route(Output::Log(_)) => write!(f, "log an entry"),
+            Self::Stray(line) => write!(f, "log a stray line of {} bytes", line.len()),
+            Self::Build(child) => write!(f, "build as {child}"),
+            Self::Spawn(child) => write!(f, "spawn {child}"),
+            Self::Stop(child, mode) => write!(f, "stop {child}: {mode:?}"),
+            Self::ListJobs { child_pid } => write!(f, "list the job files of pid {child_pid}"),
+            Self::Record(status) => write!(f, "record the state {:?}", status.state),
+            Self::Reply(id, outcome) => write!(f, "reply to {id:?}; ok: {}", outcome.is_ok()),
+            Self::Exit => write!(f, "exit"),
+        }
+    }
+}

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::{Duration, Instant};
 
-/// A change during a start, or this soon after it, may be the start's own doing.
+/// A change during a start, or this soon after it, may have been made by that start.
 const WINDOW: Duration = Duration::from_secs(2);
-/// The same for a start that failed or was abandoned: the dead write nothing.
-const LAST_WRITES: Duration = Duration::from_millis(600);
+/// The same for a start that failed or was abandoned. A child that has exited cannot write.
+const STOPPED_WINDOW: Duration = Duration::from_millis(600);
 /// The starts in a row that must change one file, with no tool call between them.
 const STREAK: u32 = 3;
 /// The same for any files at all, which catches those that get a new name each time.
-const RESTLESS_STREAK: u32 = 10;
+const ANY_FILE_STREAK: u32 = 10;
 
 #[derive(Default)]
 pub(super) struct LoopGuard {
@@ -21,7 +21,7 @@ pub(super) struct LoopGuard {
     /// The files that have changed in the latest start's window.
     touched: BTreeSet<String>,
     streaks: BTreeMap<String, u32>,
-    restless_starts: u32,
+    any_file_streak: u32,
     looping: BTreeSet<String>,
 }
 
@@ -32,7 +32,7 @@ impl LoopGuard {
             self.streaks.retain(|file, _| self.touched.contains(file));
             self.looping.retain(|file| self.touched.contains(file));
             if self.touched.is_empty() {
-                self.restless_starts = 0;
+                self.any_file_streak = 0;
             }
         }
         self.touched.clear();
@@ -45,13 +45,13 @@ impl LoopGuard {
     }
 
     pub(super) fn on_start_stopped(&mut self, now: Instant) {
-        self.window_ends = Some(now + LAST_WRITES);
+        self.window_ends = Some(now + STOPPED_WINDOW);
     }
 
-    /// Edits with calls between them are someone at work.
+    /// Changes with tool calls between them are edits, and no loop.
     pub(super) fn on_tool_call(&mut self) {
         self.streaks.clear();
-        self.restless_starts = 0;
+        self.any_file_streak = 0;
     }
 
     /// Returns the files that are found to loop by this change.
@@ -60,7 +60,7 @@ impl LoopGuard {
             return Vec::new();
         }
         if self.touched.is_empty() {
-            self.restless_starts += 1;
+            self.any_file_streak += 1;
         }
         let is_found = |file: &&String| {
             if !self.touched.insert((*file).clone()) {
@@ -68,13 +68,13 @@ impl LoopGuard {
             }
             let streak = self.streaks.entry((*file).clone()).or_default();
             *streak += 1;
-            (*streak >= STREAK || self.restless_starts >= RESTLESS_STREAK)
+            (*streak >= STREAK || self.any_file_streak >= ANY_FILE_STREAK)
                 && self.looping.insert((*file).clone())
         };
         files.iter().filter(is_found).collect()
     }
 
-    /// Whether a change to `file` at this moment may be the latest start's own doing.
+    /// Whether a change to `file` at this moment may have been made by the latest start.
     pub(super) fn is_looping(&self, now: Instant, file: &str) -> bool {
         self.looping.contains(file) && self.is_in_window(now)
     }

@@ -1,36 +1,96 @@
-//! A child's tool definitions, and how they differ from another's.
+//! What a child offers: its capabilities, tool definitions and instructions.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::purpose::Kind;
+use crate::explain::ToolChanges;
 use crate::wire::json;
 
-/// The most that a description of changes may take of a model's context, in bytes.
-const CHANGES_LIMIT: usize = 6000;
-/// The most that one definition, or one list of names, may take of that.
-const ENTRY_LIMIT: usize = 2000;
 /// A server that pages for ever is not followed for ever.
 const MOST_PAGES: usize = 100;
 
 /// Tool definitions by name, as JSON text, which takes a fraction of the memory of parsed values.
-pub(super) type Tools = BTreeMap<String, Box<str>>;
+type Tools = BTreeMap<String, Box<str>>;
 
-/// What a model has to know of a server.
-#[derive(Clone, Default)]
-pub(super) struct Catalog {
+/// What a child's handshake and lists say that it has.
+#[derive(Default)]
+pub(super) struct Features {
+    /// `None` without a handshake.
+    capabilities: Option<Vec<Kind>>,
     /// `None` until a whole list has been seen.
-    pub(super) tools: Option<Arc<Tools>>,
-    pub(super) instructions: Option<String>,
+    tools: Option<Tools>,
+    instructions: Option<String>,
+}
+
+impl Features {
+    pub(super) fn nothing() -> Self {
+        Self::of_handshake("{}")
+    }
+
+    pub(super) fn of_handshake(answer: &str) -> Self {
+        let has = |kind: &Kind| json::has(answer, &["result", "capabilities", kind.name()]);
+        Self {
+            capabilities: Some(Kind::ALL.into_iter().filter(has).collect()),
+            tools: (!has(&Kind::Tools)).then(Tools::new),
+            instructions: json::get(answer, &["result", "instructions"]),
+        }
+    }
+
+    /// Takes in a handshake, keeping the tools that were listed after an earlier one.
+    pub(super) fn update(&mut self, answer: &str) {
+        let earlier = std::mem::replace(self, Self::of_handshake(answer));
+        self.tools = self.tools.take().or(earlier.tools);
+    }
+
+    pub(super) fn set_tools(&mut self, pages: Pages) {
+        self.tools = Some(pages.tools);
+    }
+
+    pub(super) fn lacks(&self, kind: Kind) -> bool {
+        let capabilities = self.capabilities.as_ref();
+        capabilities.is_some_and(|kinds| !kinds.contains(&kind))
+    }
+
+    pub(super) fn has_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tools| tools.contains_key(name))
+    }
+
+    /// The tool definitions as a JSON array.
+    pub(super) fn tools_json(&self) -> Option<String> {
+        let tools: Vec<&str> = self.tools.as_ref()?.values().map(AsRef::as_ref).collect();
+        Some(format!("[{}]", tools.join(",")))
+    }
+
+    pub(super) fn changes_since(&self, before: &Self) -> ToolChanges {
+        let mut changes = ToolChanges::default();
+        if before.instructions != self.instructions {
+            changes.instructions = Some(self.instructions.clone());
+        }
+        let (Some(old), Some(new)) = (&before.tools, &self.tools) else {
+            return changes;
+        };
+        let removed = old.keys().filter(|name| !new.contains_key(*name));
+        changes.removed = removed.cloned().collect();
+        for (name, tool) in new {
+            match old.get(name) {
+                None => changes.added.push((name.clone(), definition(tool))),
+                Some(before) if !same_json(before, tool) => {
+                    changes.changed.push((name.clone(), definition(tool)));
+                }
+                Some(_) => {}
+            }
+        }
+        changes
+    }
 }
 
 /// The pages of a `tools/list` so far.
 #[derive(Default)]
 pub(super) struct Pages {
-    pub(super) tools: Tools,
+    tools: Tools,
     count: usize,
 }
 
@@ -40,15 +100,18 @@ impl Pages {
         self.count += 1;
         let tools = json::find(answer, &["result", "tools"]).unwrap_or_default();
         let tools: Vec<&RawValue> = serde_json::from_str(tools).unwrap_or_default();
-        let named = tools
-            .iter()
-            .filter_map(|tool| Some((json::get::<String>(tool.get(), &["name"])?, tool.get())));
-        named
-            .map(|(name, tool)| {
+        let mut names = Vec::new();
+        for tool in tools.into_iter().map(RawValue::get) {
+            if let Some(name) = json::get::<String>(tool, &["name"]) {
                 self.tools.insert(name.clone(), tool.into());
-                name
-            })
-            .collect()
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    pub(super) fn has_tool(&self, name: &str) -> bool {
+        self.tools.contains_key(name)
     }
 
     pub(super) fn is_endless(&self) -> bool {
@@ -56,97 +119,9 @@ impl Pages {
     }
 }
 
-/// How one catalog differs from an earlier one.
-#[derive(Default)]
-pub(crate) struct Changes {
-    pub(super) added: Vec<(String, String)>,
-    changed: Vec<(String, String)>,
-    removed: Vec<String>,
-    instructions: Option<String>,
-}
-
-impl Changes {
-    pub(super) fn between(old: &Catalog, new: &Catalog) -> Self {
-        let mut changes = Self::default();
-        if old.instructions != new.instructions {
-            changes.instructions = Some(
-                new.instructions
-                    .clone()
-                    .unwrap_or_else(|| "(none)".to_owned()),
-            );
-        }
-        let (Some(old), Some(new)) = (&old.tools, &new.tools) else {
-            return changes;
-        };
-        changes.removed = old
-            .keys()
-            .filter(|name| !new.contains_key(*name))
-            .cloned()
-            .collect();
-        for (name, tool) in new.iter() {
-            match old.get(name) {
-                None => changes.added.push((name.clone(), definition(tool))),
-                Some(before) if !same_json(before, tool) => {
-                    changes.changed.push((name.clone(), definition(tool)))
-                }
-                Some(_) => {}
-            }
-        }
-        changes
-    }
-
-    pub(crate) fn adds_tools(&self) -> bool {
-        !self.added.is_empty()
-    }
-
-    /// The names alone, for the log: `added a, b; removed c`.
-    pub(crate) fn summary(&self) -> Option<String> {
-        let groups = [
-            ("added", names(self.added.iter().map(|(name, _)| name))),
-            ("changed", names(self.changed.iter().map(|(name, _)| name))),
-            ("removed", names(self.removed.iter())),
-        ];
-        let groups = groups.iter().filter(|(_, names)| !names.is_empty());
-        let parts: Vec<String> = groups
-            .map(|(verb, names)| format!("{verb} {names}"))
-            .collect();
-        (!parts.is_empty()).then(|| parts.join("; "))
-    }
-
-    /// The definitions, for a model. Changed tools go first: a client shows added ones by itself.
-    pub(crate) fn details(&self) -> Option<String> {
-        let mut text = String::new();
-        if !self.removed.is_empty() {
-            let _ = writeln!(text, "Removed tools: {}", names(self.removed.iter()));
-        }
-        if let Some(instructions) = &self.instructions {
-            let _ = writeln!(
-                text,
-                "The server's instructions are now: {}",
-                clipped(instructions)
-            );
-        }
-        let mut left_out = Vec::new();
-        for (verb, tools) in [("Changed", &self.changed), ("Added", &self.added)] {
-            for (name, definition) in tools {
-                let entry = clipped(&format!("{verb} tool {name}: {definition}"));
-                if text.len() + entry.len() > CHANGES_LIMIT {
-                    left_out.push(name);
-                } else {
-                    let _ = writeln!(text, "{entry}");
-                }
-            }
-        }
-        if !left_out.is_empty() {
-            let _ = writeln!(
-                text,
-                "{} more added or changed: {}",
-                left_out.len(),
-                names(left_out.into_iter())
-            );
-        }
-        text.pop().map(|_| text)
-    }
+/// An empty cursor is legal, but the servers that send one mean that there is no more.
+pub(super) fn next_cursor(answer: &str) -> Option<String> {
+    json::get(answer, &["result", "nextCursor"]).filter(|cursor: &String| !cursor.is_empty())
 }
 
 /// Key order is no change: some servers build their schemas from hash maps.
@@ -162,20 +137,4 @@ fn definition(tool: &str) -> String {
         }
     }
     shown
-}
-
-fn names<'a>(names: impl Iterator<Item = &'a String>) -> String {
-    clipped(&names.map(String::as_str).collect::<Vec<_>>().join(", "))
-}
-
-fn clipped(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(ENTRY_LIMIT)];
-    format!(
-        "{kept}{}",
-        if kept.len() < text.len() {
-            "… (cut)"
-        } else {
-            ""
-        }
-    )
 }

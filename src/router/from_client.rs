@@ -1,400 +1,260 @@
-//! The client's lines: taken in, held, and then passed on or refused.
+//! The client's lines as they come: held, answered at once, or refused.
 
 use std::time::Instant;
 
-use bytesize::ByteSize;
+use serde_json::json;
 
-use super::held::{ClientLine, HeldLine, OVERHEAD, QUEUE_LIMIT};
-use super::link::Pending;
-use super::own_tools::{self, Caller, OwnTool};
-use super::purpose::{Kind, List, Purpose};
-use super::{Generation, Router};
-use crate::wire::compose::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR};
+use super::held::{ClientLine, HeldLine, OVERHEAD, QUEUE_LIMIT, Stamp};
+use super::link::Link;
+use super::output::error;
+use super::own_tools::{self, OwnCall, OwnTool};
+use super::{ClientSide, stand_in, to_child};
+use crate::explain::{LogEntry, Peer, Refusal, Unpassable};
 use crate::wire::{
-    Flaw, Frame, Id, Message, Notification, Remains, Request, Response, Unreadable, json,
+    Frame, Id, Message, Notification, PartialEnvelope, Request, Response, compose, json,
 };
 
-const QUEUE_FULL: &str = "mcp-reload: the queue is full, as the server is not keeping up with its input; \
-                          wait for answers before sending more, or run `mcp-reload restart --force`";
-
-/// The circumstances in which a line comes.
-#[derive(Clone, Copy)]
-pub(crate) struct Arrival {
-    pub(crate) now: Instant,
-    pub(crate) code_stamp: u64,
-    /// The bytes that the serving child has been sent and has not read.
-    pub(crate) backlog: usize,
-}
-
 /// What a line from the client means for reloading.
-pub(crate) enum Signal {
-    /// A request that must be answered by the latest code.
-    Demand {
-        is_tool_call: bool,
-    },
-    /// A call to one of the proxy's tools is cancelled.
-    Withdrawn(Id),
+pub(crate) enum Demand {
+    /// A request is held for the latest code.
+    Request,
+    ToolCall,
     Reload {
-        caller: Caller,
+        call: OwnCall,
         force: bool,
     },
     Status {
-        caller: Caller,
-        tools: bool,
+        call: OwnCall,
+        with_tools: bool,
     },
+    /// A call to one of the proxy's tools is cancelled.
+    Cancel(Id),
 }
 
-impl Router {
-    pub(crate) fn on_client_frame(&mut self, frame: Frame, arrival: Arrival) -> Option<Signal> {
+/// The arrival of one line.
+pub(crate) struct FromClient<'a> {
+    pub(crate) client: &'a mut ClientSide,
+    /// The link that the client's requests have gone to, if there is one.
+    pub(crate) link: Option<&'a mut Link>,
+    pub(crate) now: Instant,
+    pub(crate) code_stamp: Stamp,
+    /// The bytes that have been sent to children and not read.
+    pub(crate) backlog: usize,
+}
+
+impl FromClient<'_> {
+    pub(crate) fn receive(mut self, frame: Frame) -> Option<Demand> {
         match frame {
-            Frame::Overlong(remains) => {
-                let cause = self.overlong_cause();
-                self.out
-                    .warn(format!("skipped a line from the client: {cause}"));
-                self.fail_client_line(remains, INVALID_REQUEST, &cause);
+            Frame::Overlong(envelope) => {
+                let why = Unpassable::LongerThan(self.client.settings.max_message);
+                self.skip(envelope, why);
             }
             Frame::Line(line) => match Message::parse(line) {
-                Ok(Message::Request(request)) => return self.on_client_request(request, arrival),
-                Ok(Message::Notification(notification)) => {
-                    return self.on_client_notification(notification, arrival);
+                Ok(message) => return self.on_message(message),
+                Err(unparsed) if unparsed.text.trim().is_empty() => {}
+                Err(unparsed) => {
+                    let envelope = PartialEnvelope::of(&unparsed.text);
+                    let why = Unpassable::Malformed(unparsed.error);
+                    if envelope.id.is_none() {
+                        self.client.out.client(error(None, &Refusal::BadLine(&why)));
+                    }
+                    self.skip(envelope, why);
                 }
-                Ok(Message::Response(response)) => self.on_client_response(response),
-                Ok(Message::Batch(line)) => self.hold_untracked(ClientLine::Batch(line), arrival),
-                Err(unreadable) => self.on_unreadable_from_client(&unreadable),
             },
         }
         None
     }
 
-    pub(crate) fn next_held(&self) -> Option<&HeldLine> {
-        self.held.front()
-    }
-
-    /// Answers the oldest held line without a child. Returns whether there was one.
-    pub(crate) fn refuse_next_held(&mut self, cause: &str) -> bool {
-        let Some(held) = self.held.pop_front() else {
-            return false;
-        };
-        match held.line {
-            ClientLine::Request(request) => {
-                // A client that has no list at all could not even ask the proxy what is wrong.
-                let needs_list =
-                    self.given_tools.is_empty() && List::named(&request.method).is_some();
-                let list = needs_list
-                    .then(|| self.answer_alone(&request, cause))
-                    .flatten();
-                self.out.client(
-                    list.unwrap_or_else(|| compose::restarted_mid_call(&request.id, cause)),
-                );
-            }
-            ClientLine::Notification(notification) => self.note_initialized(&notification),
-            ClientLine::Batch(_) => {}
-        }
-        true
-    }
-
-    /// Passes the oldest held line to `child`; `is_stale` says that it has a right to newer code.
-    pub(crate) fn release_next_held(&mut self, now: Instant, child: Generation, is_stale: bool) {
-        match self.held.pop_front().map(|held| held.line) {
-            Some(ClientLine::Request(request)) => self.forward(now, child, request, is_stale),
-            Some(ClientLine::Notification(notification)) => {
-                self.note_initialized(&notification);
-                self.out.child(child, notification.line);
-            }
-            Some(ClientLine::Batch(line)) => {
-                self.links
-                    .get(child)
-                    .into_iter()
-                    .for_each(|link| link.owes_batch = true);
-                self.out.child(child, line);
-            }
-            None => {}
-        }
-    }
-
-    pub(super) fn note_initialized(&mut self, notification: &Notification) {
-        self.session.initialized |= notification.method == "notifications/initialized";
-    }
-
-    pub(super) fn overlong_cause(&self) -> String {
-        let limit = ByteSize(self.settings.max_message as u64);
-        format!("it is longer than {limit}; raise mcp-reload's --max-message to pass it")
-    }
-
-    fn on_client_request(&mut self, request: Request, arrival: Arrival) -> Option<Signal> {
-        if self.is_in_use(&request.id) {
-            let refusal = "mcp-reload: a request with this id is still open; use a new id";
-            self.out
-                .client(compose::error(Some(&request.id), INVALID_REQUEST, refusal));
-            return None;
-        }
-        self.session.observe(&request);
-        // What needs no child comes first: it is the way out when a child has stopped reading.
-        match self.own_tool(&request) {
-            Some(OwnTool::Status) => {
-                let tools = own_tools::flag(&request, "tools");
-                return Some(Signal::Status {
-                    caller: self.caller(request),
-                    tools,
-                });
-            }
-            Some(OwnTool::Reload) => {
-                let force = own_tools::flag(&request, "force");
-                return Some(Signal::Reload {
-                    caller: self.caller(request),
-                    force,
-                });
-            }
-            _ if request.method == "ping" => self.on_ping(request, arrival),
-            _ if self.is_full(arrival) => self.out.client(compose::error(
-                Some(&request.id),
-                INTERNAL_ERROR,
-                QUEUE_FULL,
-            )),
-            _ if request.method == "subscriptions/listen" => self.on_listen(request),
-            Some(OwnTool::Call) => {
-                let inner = self.unwrap_call(request)?;
-                return self.hold_request(inner, arrival);
-            }
-            None => return self.hold_request(request, arrival),
+    fn on_message(&mut self, message: Message) -> Option<Demand> {
+        tracing::debug!("the client sent {}", message.outline());
+        match message {
+            Message::Request(request) => return self.on_request(request),
+            Message::Notification(notification) => return self.on_notification(notification),
+            Message::Response(response) => self.on_response(response),
+            Message::Batch(line) => self.hold_untracked(ClientLine::Batch(line)),
         }
         None
     }
 
-    fn hold_request(&mut self, request: Request, arrival: Arrival) -> Option<Signal> {
-        let demand = Signal::Demand {
-            is_tool_call: request.method == "tools/call",
+    fn on_request(&mut self, request: Request) -> Option<Demand> {
+        if self.is_in_use(&request.id) {
+            self.client.out.refuse(&request.id, &Refusal::IdInUse);
+            return None;
+        }
+        self.client.session.on_request(&request);
+        // What needs no child comes first: it is the way out when a child has stopped reading.
+        match self.own_tool(&request) {
+            Some(OwnTool::Status) => {
+                let with_tools = own_tools::flag(&request, "tools");
+                let call = self.accept_own_call(request);
+                return Some(Demand::Status { call, with_tools });
+            }
+            Some(OwnTool::Reload) => {
+                let force = own_tools::flag(&request, "force");
+                let call = self.accept_own_call(request);
+                return Some(Demand::Reload { call, force });
+            }
+            _ if request.method == "ping" => self.on_ping(request),
+            _ if self.is_full() => self.client.out.refuse(&request.id, &Refusal::QueueFull),
+            _ if request.method == "subscriptions/listen" => self.on_listen(request),
+            Some(OwnTool::Call) => {
+                match own_tools::unwrap_call(&request, &self.client.listed_tools) {
+                    Ok(inner) => return Some(self.hold_request(inner)),
+                    Err(mistake) => {
+                        let answer = compose::tool_result(&request.id, request.era(), Err(mistake));
+                        self.client.out.client(answer);
+                    }
+                }
+            }
+            None => return Some(self.hold_request(request)),
+        }
+        None
+    }
+
+    fn hold_request(&mut self, request: Request) -> Demand {
+        let demand = match request.method.as_str() {
+            "tools/call" => Demand::ToolCall,
+            _ => Demand::Request,
         };
-        self.hold(HeldLine {
-            line: ClientLine::Request(request),
-            since: arrival.now,
-            stamp: arrival.code_stamp,
-        });
-        Some(demand)
+        self.hold(ClientLine::Request(request));
+        demand
+    }
+
+    fn hold_untracked(&mut self, line: ClientLine) {
+        if self.is_full() {
+            self.client.out.log(LogEntry::DroppedNotification);
+        } else {
+            self.hold(line);
+        }
+    }
+
+    fn hold(&mut self, line: ClientLine) {
+        stand_in::answer_or_hold(self.client, HeldLine::new(line, self.now, self.code_stamp));
     }
 
     fn is_in_use(&self, id: &Id) -> bool {
-        self.held.contains(id)
-            || self.callers.contains(id)
-            || self.session.listens.contains_key(id)
-            || self.links.iter().any(|link| link.is_pending(id))
+        self.client.held.contains(id)
+            || self.client.own_calls.contains(id)
+            || self.client.session.has_listen(id)
+            || self.link.as_ref().is_some_and(|link| link.uses_id(id))
     }
 
-    fn is_full(&self, arrival: Arrival) -> bool {
-        let pending: usize = self
-            .links
-            .iter()
-            .map(|link| link.work.len() + link.asides.len())
-            .sum();
-        let open = pending + self.session.listens.len();
-        self.held.bytes() + arrival.backlog + open * OVERHEAD >= QUEUE_LIMIT
+    fn is_full(&self) -> bool {
+        let pending = self.link.as_ref().map_or(0, |link| link.pending_count());
+        let open = pending + self.client.session.listens().len();
+        self.client.held.bytes() + self.backlog + open * OVERHEAD >= QUEUE_LIMIT
     }
 
-    fn on_ping(&mut self, ping: Request, arrival: Arrival) {
-        match self
-            .links
-            .serving
-            .as_ref()
-            .filter(|_| !self.is_full(arrival))
-        {
-            Some(link) => self.forward(arrival.now, link.generation, ping, false),
-            None => self
-                .out
-                .client(compose::result(&ping.id, ping.era(), serde_json::json!({}))),
+    fn on_ping(&mut self, ping: Request) {
+        let is_full = self.is_full();
+        match &mut self.link {
+            Some(link) if link.is_open() && !is_full => {
+                to_child::forward(self.client, link, ping, None, self.now);
+            }
+            _ => {
+                let answer = compose::result(&ping.id, ping.era(), json!({}));
+                self.client.out.client(answer);
+            }
         }
     }
 
     fn on_listen(&mut self, listen: Request) {
-        for link in self.links.iter().filter(|link| link.is_in_session) {
-            self.out.child(link.generation, listen.line.clone());
-        }
-        self.session.open_listen(listen);
-        if self.links.serving.is_none() {
-            self.out.client_all(self.session.acknowledge_listens());
+        let client = &mut *self.client;
+        match &mut self.link {
+            Some(link) if link.is_open() => {
+                link.listens().insert(listen.id.clone());
+                client.out.child(link.generation(), listen.line.clone());
+                client.session.open_listen(listen);
+            }
+            _ => {
+                client.session.open_listen(listen);
+                client.out.client_all(client.session.acknowledge_listens());
+            }
         }
     }
 
+    /// The proxy's tool that `request` calls. A server's tool of the same name wins.
     fn own_tool(&self, request: &Request) -> Option<OwnTool> {
-        let name = request
-            .name
-            .as_deref()
-            .filter(|_| self.settings.own_tools && request.method == "tools/call")?;
+        if !self.client.settings.own_tools || request.method != "tools/call" {
+            return None;
+        }
+        let name = request.name.as_deref()?;
         let tool = OwnTool::ALL.into_iter().find(|tool| tool.name() == name)?;
-        let is_the_servers = match (&self.links.serving, &self.last_offer) {
-            (Some(link), _) => link.has_tool(name),
-            (None, offer) => offer
-                .iter()
-                .flat_map(|offer| &offer.catalog.tools)
-                .any(|tools| tools.contains_key(name)),
+        let is_the_servers = match &self.link {
+            Some(link) if link.is_open() => link.has_tool(name),
+            _ => self.client.last_features.iter().any(|it| it.has_tool(name)),
         };
         (!is_the_servers).then_some(tool)
     }
 
-    fn caller(&mut self, request: Request) -> Caller {
-        self.callers.insert(request.id.clone());
-        Caller {
+    fn accept_own_call(&mut self, request: Request) -> OwnCall {
+        self.client.own_calls.insert(request.id.clone());
+        OwnCall {
             era: request.era(),
             id: request.id,
         }
     }
 
-    fn unwrap_call(&mut self, call: Request) -> Option<Request> {
-        let refusal = match own_tools::unwrap_call(&call) {
-            Err(mistake) => mistake.to_owned(),
-            // Otherwise this would be a way round the client's permissions for that tool.
-            Ok(Request {
-                name: Some(name), ..
-            }) if self.given_tools.contains(&name) => format!(
-                "`{name}` has been in your tool list, so call it directly. \
-                 reload_call reaches only tools that were never listed to this client."
-            ),
-            Ok(inner) => return Some(inner),
-        };
-        self.out
-            .client(compose::tool_result(&call.id, call.era(), &refusal, true));
-        None
-    }
-
-    fn hold_untracked(&mut self, line: ClientLine, arrival: Arrival) {
-        if self.is_full(arrival) {
-            self.out
-                .warn("dropped a notification from the client: the queue is full".to_owned());
-        } else {
-            self.hold(HeldLine {
-                line,
-                since: arrival.now,
-                stamp: arrival.code_stamp,
-            });
-        }
-    }
-
-    fn forward(&mut self, now: Instant, child: Generation, request: Request, was_stale: bool) {
-        let Some(link) = self.links.get(child) else {
-            return;
-        };
-        let purpose = Purpose::of(&request);
-        if let Purpose::List { list, .. } = purpose
-            && link.offer.lacks(list.kind)
-        {
-            let items = if list.kind == Kind::Tools {
-                self.give_own_tools(None)
-            } else {
-                Vec::new()
-            };
-            return self.out.client(compose::uncached_result(
-                &request.id,
-                request.era(),
-                list.result(items),
-            ));
-        }
-        let label = match &request.name {
-            Some(name) => format!(
-                "{} {}",
-                request.method,
-                &name[..name.floor_char_boundary(128)]
-            ),
-            None => request.method[..request.method.floor_char_boundary(128)].to_owned(),
-        };
-        link.saw_probe |= request.method == "server/discover";
-        link.jobs.on_request(&label, &request);
-        link.expect(
-            request.id,
-            Pending {
-                label,
-                purpose,
-                since: now,
-                was_stale,
-            },
-        );
-        self.out.child(child, request.line);
-    }
-
-    fn on_client_notification(
-        &mut self,
-        notification: Notification,
-        arrival: Arrival,
-    ) -> Option<Signal> {
+    fn on_notification(&mut self, notification: Notification) -> Option<Demand> {
         let param = |key| Id::at(&notification.line, &["params", key]);
         match notification.method.as_str() {
             "notifications/cancelled" if let Some(id) = param("requestId") => {
-                if self.callers.remove(&id) {
-                    return Some(Signal::Withdrawn(id));
+                if self.client.own_calls.remove(&id) {
+                    return Some(Demand::Cancel(id));
                 }
                 self.cancel(&id, notification.line);
             }
-            "notifications/progress"
-                if let Some(child) = self.owner_of_progress(param("progressToken")) =>
-            {
-                self.out.child(child, notification.line);
+            "notifications/progress" => {
+                let token = param("progressToken");
+                let asker = token.and_then(|it| self.client.server_requests.owner_of_progress(&it));
+                let open = self.link.as_ref().filter(|link| link.is_open());
+                match asker.or(open.map(|link| link.generation())) {
+                    Some(child) => self.client.out.child(child, notification.line),
+                    None => self.hold_untracked(ClientLine::Notification(notification)),
+                }
             }
-            _ => self.hold_untracked(ClientLine::Notification(notification), arrival),
+            _ => self.hold_untracked(ClientLine::Notification(notification)),
         }
         None
     }
 
-    fn owner_of_progress(&self, token: Option<Id>) -> Option<Generation> {
-        let asker = token.and_then(|token| self.questions.owner_of_progress(&token));
-        asker.or(self.links.serving.as_ref().map(|link| link.generation))
-    }
-
     fn cancel(&mut self, id: &Id, line: String) {
-        if self.held.take(id).is_some() {
+        if self.client.held.take(id).is_some() {
             return;
         }
-        self.session.listens.remove(id);
-        for link in self.links.iter_mut() {
-            // The serving child also hears of ids that are not tracked, such as a batch's.
-            if link.take_pending(id).is_some() || link.is_in_session {
-                self.out.child(link.generation, line.clone());
+        self.client.session.close_listen(id);
+        let Some(link) = &mut self.link else { return };
+        let was_sent = link.take_pending(id).is_some() || link.listens().remove(id);
+        // An open link also hears of ids that are not tracked, such as a batch's.
+        if was_sent || link.is_open() {
+            self.client.out.child(link.generation(), line);
+        }
+    }
+
+    fn on_response(&mut self, mut response: Response) {
+        if let Some(request) = response
+            .id
+            .and_then(|id| self.client.server_requests.close(&id))
+        {
+            json::set(&mut response.line, &["id"], &request.id.to_string());
+            self.client.out.child(request.child, response.line);
+        }
+    }
+
+    /// Tells whoever waits on a line that cannot be passed on. The line may hold tool arguments, so
+    /// it stays out of the log.
+    fn skip(&mut self, envelope: PartialEnvelope, why: Unpassable) {
+        let out = &mut self.client.out;
+        match envelope.id {
+            Some(id) if envelope.is_request || !envelope.is_response => {
+                out.refuse(&id, &Refusal::BadRequest(Peer::Client, &why));
             }
+            Some(id) if let Some(request) = self.client.server_requests.close(&id) => {
+                let refusal = Refusal::BadAnswer(Peer::Client, &why);
+                out.child(request.child, error(Some(&request.id), &refusal));
+            }
+            _ => {}
         }
-    }
-
-    fn on_client_response(&mut self, mut response: Response) {
-        if let Some(question) = response.id.and_then(|id| self.questions.close(&id)) {
-            json::set(&mut response.line, &["id"], &question.id.to_string());
-            self.out.child(question.child, response.line);
-        }
-    }
-
-    fn on_unreadable_from_client(&mut self, Unreadable { text, flaw }: &Unreadable) {
-        let cause = &flaw.to_string();
-        if text.trim().is_empty() {
-            return;
-        }
-        // The line itself may hold tool arguments, which stay out of the log.
-        self.out
-            .warn(format!("skipped a line from the client: {cause}"));
-        let (remains, code) = (
-            Remains::of(text),
-            if matches!(flaw, Flaw::NotJsonRpc) {
-                INVALID_REQUEST
-            } else {
-                PARSE_ERROR
-            },
-        );
-        if remains.id.is_none() {
-            self.out.client(compose::error(
-                None,
-                code,
-                &format!("mcp-reload could not pass on a line: {cause}"),
-            ));
-        }
-        self.fail_client_line(remains, code, cause);
-    }
-
-    /// Tells whoever waits on a line that cannot be forwarded.
-    fn fail_client_line(&mut self, remains: Remains, code: i64, cause: &str) {
-        let Some(id) = remains.id else { return };
-        if remains.is_request || !remains.is_response {
-            let message = format!("mcp-reload could not pass on this request: {cause}");
-            self.out.client(compose::error(Some(&id), code, &message));
-        } else if let Some(question) = self.questions.close(&id) {
-            let message = format!("mcp-reload could not pass on the client's answer: {cause}");
-            self.out.child(
-                question.child,
-                compose::error(Some(&question.id), INTERNAL_ERROR, &message),
-            );
-        }
+        out.log(LogEntry::SkippedLine(Peer::Client, why));
     }
 }

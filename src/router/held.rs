@@ -16,11 +16,14 @@ pub(super) struct Held {
     bytes: usize,
 }
 
+/// The age of some code: when it was last changed, in milliseconds since the epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(pub(crate) u64);
+
 pub(crate) struct HeldLine {
-    pub(super) line: ClientLine,
-    pub(crate) since: Instant,
-    /// The code stamp when it came: it has a right to code at least this new.
-    pub(crate) stamp: u64,
+    line: ClientLine,
+    since: Instant,
+    stamp: Option<Stamp>,
 }
 
 pub(super) enum ClientLine {
@@ -70,16 +73,54 @@ impl Held {
 }
 
 impl HeldLine {
+    pub(super) fn new(line: ClientLine, now: Instant, code_stamp: Stamp) -> Self {
+        Self {
+            line,
+            since: now,
+            stamp: Some(code_stamp),
+        }
+    }
+
+    /// A request that a child was sent and did not run. Any code may answer it.
+    pub(super) fn again(request: Request, now: Instant) -> Self {
+        Self {
+            line: ClientLine::Request(request),
+            since: now,
+            stamp: None,
+        }
+    }
+
+    pub(crate) fn since(&self) -> Instant {
+        self.since
+    }
+
+    /// The code stamp when the line came: it has a right to code at least this new.
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        self.stamp
+    }
+
+    pub(super) fn line(&self) -> &ClientLine {
+        &self.line
+    }
+
+    pub(super) fn into_line(self) -> ClientLine {
+        self.line
+    }
+
+    pub(super) fn request(&self) -> Option<&Request> {
+        match &self.line {
+            ClientLine::Request(request) => Some(request),
+            ClientLine::Notification(_) | ClientLine::Batch(_) => None,
+        }
+    }
+
     pub(super) fn is_handshake(&self) -> bool {
-        matches!(&self.line, ClientLine::Request(request)
-            if request.method == "initialize" || request.method == "server/discover")
+        let method = self.request().map(|request| request.method.as_str());
+        matches!(method, Some("initialize" | "server/discover"))
     }
 
     fn id(&self) -> Option<Id> {
-        match &self.line {
-            ClientLine::Request(request) => Some(request.id.clone()),
-            ClientLine::Notification(_) | ClientLine::Batch(_) => None,
-        }
+        self.request().map(|request| request.id.clone())
     }
 
     fn cost(&self) -> usize {

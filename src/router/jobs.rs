@@ -5,22 +5,23 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::purpose::TaskVerb;
+use crate::explain::Job;
 use crate::wire::compose::INVALID_PARAMS;
 use crate::wire::{Outcome, Request, Response, json};
 
 /// How long a finished task waits to be collected.
-const UNCLAIMED: Duration = Duration::from_secs(60);
+const COLLECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a call that answered `input_required` waits for its retry.
-const AWAITING_RETRY: Duration = Duration::from_secs(120);
-/// How long a task may go unheard of before the proxy asks.
-const SILENCE: Duration = Duration::from_secs(2);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a task may go without a status before the proxy asks.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 const MOST_FAILED_POLLS: u8 = 3;
 
 #[derive(Default)]
 pub(super) struct Jobs {
     tasks: BTreeMap<String, Task>,
-    rounds: VecDeque<Round>,
+    inputs: VecDeque<PendingInput>,
 }
 
 struct Task {
@@ -29,19 +30,19 @@ struct Task {
     lifetime: Option<Duration>,
     finished: Option<Instant>,
     /// `None` while the proxy's own `tasks/get` is unanswered.
-    heard: Option<Instant>,
+    last_status: Option<Instant>,
     failed_polls: u8,
 }
 
-struct Round {
+struct PendingInput {
     label: String,
     request_state: Option<String>,
     expires: Instant,
 }
 
-/// Who is told of a task's status. Only the client can collect it.
+/// Who sees a task's status. Only the client can collect it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Audience {
+pub(super) enum SeenBy {
     Client,
     Proxy,
 }
@@ -53,10 +54,10 @@ impl Jobs {
             Outcome::Complete | Outcome::Error => {}
             Outcome::InputRequired => {
                 self.expire(now);
-                self.rounds.push_back(Round {
+                self.inputs.push_back(PendingInput {
                     label: label.to_owned(),
                     request_state: json::get(&answer.line, &["result", "requestState"]),
-                    expires: now + AWAITING_RETRY,
+                    expires: now + RETRY_TIMEOUT,
                 });
             }
             Outcome::Task => {
@@ -71,16 +72,16 @@ impl Jobs {
         }
     }
 
-    /// A retry takes over from its round: from here on it is a request in flight.
+    /// A retry takes over from its pending input: from here on it is a request in flight.
     pub(super) fn on_request(&mut self, label: &str, request: &Request) {
-        if self.rounds.is_empty() {
+        if self.inputs.is_empty() {
             return;
         }
         let state: Option<String> = json::get(&request.line, &["params", "requestState"]);
         let is_retry = state.is_some() || json::has(&request.line, &["params", "inputResponses"]);
-        let matches = |round: &Round| round.request_state == state && round.label == label;
-        if is_retry && let Some(at) = self.rounds.iter().position(matches) {
-            self.rounds.remove(at);
+        let matches = |input: &PendingInput| input.request_state == state && input.label == label;
+        if is_retry && let Some(at) = self.inputs.iter().position(matches) {
+            self.inputs.remove(at);
         }
     }
 
@@ -90,7 +91,7 @@ impl Jobs {
         verb: TaskVerb,
         id: &str,
         answer: &Response,
-        to: Audience,
+        seen_by: SeenBy,
     ) {
         let is_over = match (verb, answer.outcome) {
             (TaskVerb::Result, _) => true,
@@ -102,7 +103,7 @@ impl Jobs {
                     now,
                     id,
                     json::find(&answer.line, &["result"]).unwrap_or_default(),
-                    to,
+                    seen_by,
                 );
                 false
             }
@@ -113,11 +114,11 @@ impl Jobs {
     }
 
     /// Takes in `view`, a description of the task `id` in either revision.
-    pub(super) fn on_status(&mut self, now: Instant, id: &str, view: &str, to: Audience) {
+    pub(super) fn on_status(&mut self, now: Instant, id: &str, view: &str, seen_by: SeenBy) {
         let Some(task) = self.tasks.get_mut(id) else {
             return;
         };
-        (task.heard, task.failed_polls) = (Some(now), 0);
+        (task.last_status, task.failed_polls) = (Some(now), 0);
         if let Some(lifetime) = json::find(view, &["ttlMs"]).or(json::find(view, &["ttl"])) {
             task.lifetime = lifetime
                 .parse()
@@ -132,50 +133,48 @@ impl Jobs {
         // A modern task's outcome is part of its status.
         let has_outcome =
             is_finished && (json::has(view, &["result"]) || json::has(view, &["error"]));
-        if status == "cancelled" || has_outcome && to == Audience::Client {
+        let is_collected = has_outcome && seen_by == SeenBy::Client;
+        if status == "cancelled" || is_collected {
             self.tasks.remove(id);
         }
     }
 
-    /// The name of a job that is running, if any is.
-    pub(super) fn running(&mut self, now: Instant) -> Option<String> {
+    /// One of the jobs that are running, if any is.
+    pub(super) fn running(&mut self, now: Instant) -> Option<Job> {
         self.expire(now);
-        let task = self
-            .tasks
-            .first_key_value()
-            .map(|(id, task)| match task.finished {
-                None => format!("task {id} ({})", task.label),
-                Some(_) => format!("task {id} ({}), finished but not collected", task.label),
-            });
-        task.or_else(|| {
-            self.rounds
-                .front()
-                .map(|round| format!("{}, which awaits the client's input", round.label))
+        let Some((id, task)) = self.tasks.first_key_value() else {
+            let label = self.inputs.front()?.label.clone();
+            return Some(Job::PendingInput { label });
+        };
+        let (id, label) = (id.clone(), task.label.clone());
+        Some(match task.finished {
+            None => Job::Task { id, label },
+            Some(_) => Job::UncollectedTask { id, label },
         })
     }
 
     /// The unfinished tasks that the client has stopped asking about. Each is returned once,
-    /// until it is heard of again.
-    pub(super) fn take_neglected(&mut self, now: Instant) -> Vec<String> {
+    /// until its next status.
+    pub(super) fn take_unpolled(&mut self, now: Instant) -> Vec<String> {
         let unfinished = self
             .tasks
             .iter_mut()
             .filter(|(_, task)| task.finished.is_none());
         unfinished
             .filter_map(|(id, task)| {
-                task.heard
-                    .take_if(|heard| now - *heard >= SILENCE)
+                task.last_status
+                    .take_if(|last| now - *last >= POLL_INTERVAL)
                     .map(|_| id.clone())
             })
             .collect()
     }
 
-    /// Whether a refused `tasks/get` means that the task is gone, rather than that its store hiccuped.
+    /// Whether a refused `tasks/get` means that the task is gone, and not that its store failed once.
     fn is_lost(&mut self, now: Instant, id: &str, refusal: &Response) -> bool {
         let Some(task) = self.tasks.get_mut(id) else {
             return true;
         };
-        (task.heard, task.failed_polls) = (Some(now), task.failed_polls + 1);
+        (task.last_status, task.failed_polls) = (Some(now), task.failed_polls + 1);
         task.failed_polls >= MOST_FAILED_POLLS || refusal.error_code() == Some(INVALID_PARAMS)
     }
 
@@ -189,17 +188,17 @@ impl Jobs {
             created: now,
             lifetime: None,
             finished: None,
-            heard: Some(now),
+            last_status: Some(now),
             failed_polls: 0,
         };
         self.tasks.insert(id.clone(), task);
-        self.on_status(now, &id, view, Audience::Client);
+        self.on_status(now, &id, view, SeenBy::Client);
     }
 
     fn expire(&mut self, now: Instant) {
         while self
-            .rounds
-            .pop_front_if(|round| round.expires <= now)
+            .inputs
+            .pop_front_if(|input| input.expires <= now)
             .is_some()
         {}
         self.tasks.retain(|_, task| {
@@ -207,7 +206,7 @@ impl Jobs {
                 .is_none_or(|lifetime| now - task.created < lifetime)
                 && task
                     .finished
-                    .is_none_or(|finished| now - finished < UNCLAIMED)
+                    .is_none_or(|finished| now - finished < COLLECT_TIMEOUT)
         });
     }
 }

@@ -1,138 +1,97 @@
-//! The notes that the proxy appends to tool results, the only place where a model will see them.
+//! Adds the proxy's notes to tool results, the only place where a model will see them.
+
+use std::mem;
 
 use serde_json::json;
 
-use super::catalog::{Catalog, Changes};
+use super::catalog::Features;
+use super::held::Stamp;
+use crate::explain::{HowToReload, Note, Staleness, Swap, ToolChanges};
 use crate::wire::json;
 
-/// Why the serving child is older than the code on disk.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Staleness {
-    /// The newer code did not build or start; its first line is a summary.
-    Failed(String),
-    /// The reload waits on this.
-    Waiting(String),
-    /// The reload is about to start, or is under way.
-    Reloading,
-    /// What runs is made from the sources, and has not been made again; this says how to.
-    Unbuilt(String),
-    /// This file changes with every start, so it is not reloaded for unasked.
-    Looping(String),
+/// The code of the child that gave an answer, beside the code on disk.
+pub(crate) struct CodeAge {
+    pub(crate) stamp: Stamp,
+    pub(crate) staleness: Option<Staleness>,
 }
 
+/// An answer that can take notes.
+pub(super) struct Answer<'a> {
+    pub(super) line: &'a mut String,
+    /// Where the tool result is in the line.
+    pub(super) result: &'a [&'a str],
+    /// The code stamp when its request came.
+    pub(super) asked_at: Option<Stamp>,
+    pub(super) how_to_reload: HowToReload,
+}
+
+/// What the model has and has not been told.
 #[derive(Default)]
 pub(super) struct Notices {
-    pub(super) staleness: Option<Staleness>,
-    /// The failure that has been told in full.
-    told_failure: Option<String>,
-    untold_swap: Option<UntoldSwap>,
+    has_told_failure: bool,
+    /// The latest swap that no note has mentioned, with what the model knew before the first such.
+    untold_swap: Option<(Swap, Features)>,
     /// A file that has been found to loop.
-    pub(super) untold_loop: Option<String>,
-}
-
-/// One or more swaps that no answer has mentioned yet.
-struct UntoldSwap {
-    headline: String,
-    /// What the model knew before the first of them.
-    before: Catalog,
+    untold_loop: Option<String>,
 }
 
 impl Notices {
-    pub(super) fn on_swap(&mut self, headline: String, before: Catalog) {
-        let before = self
-            .untold_swap
-            .take()
-            .map_or(before, |earlier| earlier.before);
-        self.untold_swap = Some(UntoldSwap { headline, before });
+    pub(super) fn on_swap(&mut self, swap: Swap, before: Features) {
+        let earlier = self.untold_swap.take().map(|(_, earlier)| earlier);
+        self.untold_swap = Some((swap, earlier.unwrap_or(before)));
     }
 
-    /// A new attempt has failed, which is news even if it failed in the same words.
+    /// A new attempt has failed, which is told in full even if it failed in the same words.
     pub(super) fn on_failure(&mut self) {
-        self.told_failure = None;
+        self.has_told_failure = false;
     }
 
-    /// What has happened since the model last heard; after this, it has heard.
-    pub(super) fn take_swap(&mut self, now_serving: &Catalog) -> Option<String> {
-        let UntoldSwap { headline, before } = self.untold_swap.take()?;
-        Some(match Changes::between(&before, now_serving).details() {
-            Some(details) => format!("{headline}\n{details}"),
-            None => headline,
-        })
+    pub(super) fn on_loop_found(&mut self, file: String) {
+        self.untold_loop = Some(file);
     }
 
-    /// Appends what there is to tell to `answer`, whose tool result is at `result`.
-    pub(super) fn annotate(&mut self, answer: &mut String, result: &[&str], call: &Call<'_>) {
+    /// What has happened since the model was last told; after this, it counts as told.
+    pub(super) fn take_swap(&mut self, features: &Features) -> Option<(Swap, ToolChanges)> {
+        let (swap, before) = self.untold_swap.take()?;
+        Some((swap, features.changes_since(&before)))
+    }
+
+    pub(super) fn annotate(&mut self, answer: Answer<'_>, age: &CodeAge, features: &Features) {
+        let (swap, untold_loop) = (self.take_swap(features), self.untold_loop.take());
+        let looping = match &age.staleness {
+            Some(Staleness::Looping(file)) => Some(file),
+            _ => untold_loop.as_ref(),
+        };
         let notes = [
-            self.take_swap(call.catalog),
-            self.stale_note(call),
-            self.loop_note(),
+            swap.as_ref()
+                .map(|(swap, tools)| Note::Swapped(swap, tools)),
+            self.stale_note(&answer, age),
+            looping.map(|file| Note::Looping(file)),
         ];
-        if notes.iter().any(Option::is_some) {
-            let notes: Vec<String> = notes
-                .into_iter()
-                .flatten()
-                .map(|note| format!("[mcp-reload] {note}"))
-                .collect();
-            append(answer, result, &notes.join("\n"));
+        let notes = notes.iter().flatten();
+        let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
+        if !notes.is_empty() {
+            append(answer.line, answer.result, &notes.join("\n"));
         }
     }
 
-    fn stale_note(&mut self, call: &Call<'_>) -> Option<String> {
-        let lead = "This answer is from older code";
-        let reload = call.how_to_reload;
-        Some(match self.staleness.as_ref()? {
-            Staleness::Failed(failure) if self.told_failure.as_ref() == Some(failure) => {
-                let summary = failure
-                    .lines()
-                    .next()
-                    .unwrap_or_default()
-                    .trim_end_matches([':', '.']);
-                format!(
-                    "{lead}: {summary}. Save a fix, or use {reload} to try again and see the error."
-                )
+    fn stale_note<'a>(&mut self, answer: &Answer<'_>, age: &'a CodeAge) -> Option<Note<'a>> {
+        let reload = answer.how_to_reload;
+        let was_fresh_when_asked = answer.asked_at <= Some(age.stamp);
+        Some(match age.staleness.as_ref()? {
+            Staleness::Failed(failure) if mem::replace(&mut self.has_told_failure, true) => {
+                Note::StillFailed(failure, reload)
             }
-            Staleness::Failed(failure) => {
-                self.told_failure = Some(failure.clone());
-                format!(
-                    "{lead}: {failure}\nSaving a fix reloads the server; {reload} tries again as it is."
-                )
+            Staleness::Failed(failure) => Note::Failed(failure, reload),
+            Staleness::Waiting(_) | Staleness::Reloading if was_fresh_when_asked => {
+                Note::ChangedDuringCall(reload)
             }
-            Staleness::Waiting(_) | Staleness::Reloading if !call.was_stale => {
-                format!(
-                    "{lead}: the code changed while this call ran. A reload follows; {reload} asks for it now."
-                )
-            }
-            Staleness::Waiting(work) => {
-                format!(
-                    "{lead}: the reload waits on {work}. To end that and reload now, use {reload} with force."
-                )
-            }
-            Staleness::Reloading => {
-                format!("{lead}: the reload is still under way. Use {reload} to wait for it.")
-            }
-            Staleness::Unbuilt(why) => format!("{lead}: {why}; {reload} alone will not help."),
+            Staleness::Waiting(work) => Note::Waiting(work, reload),
+            Staleness::Reloading => Note::Reloading(reload),
+            Staleness::Unbuilt(why) => Note::Unbuilt(why, reload),
             Staleness::Looping(_) => return None,
         })
     }
-
-    fn loop_note(&mut self) -> Option<String> {
-        let file = match (self.untold_loop.take(), &self.staleness) {
-            (_, Some(Staleness::Looping(file))) => file.clone(),
-            (untold, _) => untold?,
-        };
-        Some(format!(
-            "{file} changed during several starts in a row, so it now reloads the server only when a request \
-             comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
-        ))
-    }
-}
-
-/// The call whose answer is being annotated.
-pub(super) struct Call<'a> {
-    /// The code had already changed when the call was forwarded.
-    pub(super) was_stale: bool,
-    pub(super) catalog: &'a Catalog,
-    pub(super) how_to_reload: &'static str,
 }
 
 fn append(answer: &mut String, result: &[&str], note: &str) {

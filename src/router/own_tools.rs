@@ -1,7 +1,10 @@
 //! The proxy's own tools: their definitions and arguments.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
+use crate::explain::NotUp;
 use crate::wire::{Era, Id, Message, Request, json};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -11,9 +14,9 @@ pub(super) enum OwnTool {
     Call,
 }
 
-/// A call to one of the proxy's tools, to be answered with [`super::Router::answer_caller`].
+/// A call to one of the proxy's tools.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Caller {
+pub(crate) struct OwnCall {
     pub(crate) id: Id,
     pub(super) era: Era,
 }
@@ -29,8 +32,8 @@ impl OwnTool {
         }
     }
 
-    /// `trouble` says why the server's own tools are missing, if they are.
-    pub(super) fn definition(self, trouble: Option<&str>) -> Value {
+    /// `not_up` says why the server's own tools are missing, if they are.
+    pub(super) fn definition(self, not_up: Option<&NotUp>) -> Value {
         let (description, schema, annotations) = match self {
             Self::Status => (
                 "Shows whether this server runs its latest code, why not, and its recent stderr. \
@@ -57,11 +60,11 @@ impl OwnTool {
                 json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true}),
             ),
         };
-        let description = match trouble.filter(|_| self == Self::Status) {
-            Some(trouble) => {
-                format!("{description}\nWhen this list was made, the server was not up: {trouble}")
+        let description = match not_up {
+            Some(why) if self == Self::Status => {
+                format!("{description}\nWhen this list was made, the server was not up: {why}")
             }
-            None => description.to_owned(),
+            _ => description.to_owned(),
         };
         json!({"name": self.name(), "description": description, "inputSchema": schema, "annotations": annotations})
     }
@@ -76,7 +79,7 @@ pub(super) fn flag(call: &Request, name: &str) -> bool {
 }
 
 /// The call that a `reload_call` stands for, under the same id.
-pub(super) fn unwrap_call(call: &Request) -> Result<Request, &'static str> {
+pub(super) fn unwrap_call(call: &Request, listed: &HashSet<String>) -> Result<Request, String> {
     let argument = |key| json::find(&call.line, &["params", "arguments", key]);
     let name = argument("name")
         .filter(|name| name.starts_with('"'))
@@ -88,7 +91,14 @@ pub(super) fn unwrap_call(call: &Request) -> Result<Request, &'static str> {
     json::set(&mut line, &["params", "name"], name);
     json::set(&mut line, &["params", "arguments"], arguments);
     match Message::from_text(line) {
-        Ok(Message::Request(inner)) if arguments.starts_with('{') => Ok(inner),
-        _ => Err("reload_call needs `arguments` to be an object."),
+        Ok(Message::Request(inner)) if arguments.starts_with('{') => match &inner.name {
+            // Otherwise this would be a way round the client's permissions for that tool.
+            Some(name) if listed.contains(name) => Err(format!(
+                "`{name}` has been in your tool list, so call it directly. \
+                 reload_call reaches only tools that were never listed to this client."
+            )),
+            _ => Ok(inner),
+        },
+        _ => Err("reload_call needs `arguments` to be an object.".to_owned()),
     }
 }

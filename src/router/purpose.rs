@@ -67,8 +67,16 @@ impl Purpose {
         known.unwrap_or(Self::Other)
     }
 
-    /// Whether a reload must wait for the answer.
-    pub(super) fn is_work(&self) -> bool {
+    /// Whether this is `server/discover`, by which clients find out whether a server is modern.
+    pub(super) fn is_probe(&self) -> bool {
+        matches!(self, Self::Handshake(request) if request.method != "initialize")
+    }
+
+    pub(super) fn is_cacheable(&self) -> bool {
+        matches!(self, Self::Handshake(_) | Self::List { .. } | Self::Read)
+    }
+
+    pub(super) fn blocks_reload(&self) -> bool {
         !matches!(self, Self::Ping | Self::Endless)
     }
 }

@@ -1,11 +1,12 @@
 //! What the client has told the server that a new child must be told again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use serde_json::json;
 
 use super::purpose::Kind;
-use crate::wire::{Era, Id, PROTOCOL_META, Request, SUBSCRIPTION_ID, compose, json};
+use crate::wire::{Era, Id, Notification, PROTOCOL_META, Request, SUBSCRIPTION_ID, compose, json};
 
 pub(super) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 const RESOURCE_UPDATED: &str = "notifications/resources/updated";
@@ -13,27 +14,40 @@ const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 #[derive(Default)]
 pub(super) struct Session {
     /// `None` until a handshake succeeds or a modern request comes.
-    pub(super) era: Option<Era>,
+    era: Option<Era>,
     /// The last `initialize` line that was accepted.
     initialize: String,
     /// The `_meta` of the last modern request.
     meta: String,
     /// Some child has answered `server/discover`, which a server need not implement.
-    pub(super) discover_works: bool,
-    pub(super) initialized: bool,
+    discover_works: bool,
+    initialized: bool,
     /// The `params` of the last `logging/setLevel` that succeeded.
-    pub(super) log_level: Option<String>,
-    pub(super) subscriptions: BTreeSet<String>,
-    pub(super) listens: BTreeMap<Id, Listen>,
+    log_level: Option<String>,
+    subscriptions: BTreeSet<String>,
+    listens: BTreeMap<Id, Listen>,
+    id_prefix: String,
+    own_requests: u64,
 }
 
 /// An open `subscriptions/listen`. No client listens again promptly, so it never ends.
-pub(super) struct Listen {
-    pub(super) line: String,
+struct Listen {
+    line: String,
     acknowledged: bool,
 }
 
 impl Session {
+    pub(super) fn new(id_prefix: String) -> Self {
+        Self {
+            id_prefix,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn era(&self) -> Option<Era> {
+        self.era
+    }
+
     /// Whether a child may be sent requests. Some exit on one that comes before `initialized`.
     pub(super) fn is_open(&self) -> bool {
         match self.era {
@@ -42,7 +56,7 @@ impl Session {
         }
     }
 
-    pub(super) fn observe(&mut self, request: &Request) {
+    pub(super) fn on_request(&mut self, request: &Request) {
         if let Some(meta) = request.modern_meta() {
             meta.clone_into(&mut self.meta);
             // The probe only asks whether the server is modern.
@@ -62,52 +76,74 @@ impl Session {
         }
     }
 
+    pub(super) fn on_replayed_handshake(&mut self) {
+        self.discover_works |= self.era == Some(Era::Modern);
+    }
+
+    /// Whether a child that refuses its handshake has failed.
+    pub(super) fn requires_handshake(&self) -> bool {
+        self.era != Some(Era::Modern) || self.discover_works
+    }
+
+    pub(super) fn on_notification(&mut self, notification: &Notification) {
+        self.initialized |= notification.method == "notifications/initialized";
+    }
+
+    pub(super) fn set_log_level(&mut self, params: String) {
+        self.log_level = Some(params);
+    }
+
+    pub(super) fn subscribe(&mut self, uri: String) {
+        self.subscriptions.insert(uri);
+    }
+
+    pub(super) fn unsubscribe(&mut self, uri: &str) {
+        self.subscriptions.remove(uri);
+    }
+
     /// The request that opens this session on a new child.
-    pub(super) fn greeting(&self, id: &Id) -> String {
+    pub(super) fn handshake(&mut self) -> (Id, String) {
         if self.era == Some(Era::Modern) {
-            return self.own_request(id, "server/discover", "{}".to_owned());
+            return self.own_request("server/discover", json!({}));
         }
-        let mut line = self.initialize.clone();
+        let (id, mut line) = (self.next_id(), self.initialize.clone());
         json::set(&mut line, &["id"], &id.to_string());
-        line
+        (id, line)
     }
 
     /// A request of the proxy's own, made in the client's name.
-    pub(super) fn own_request(&self, id: &Id, method: &str, mut params: String) -> String {
+    pub(super) fn own_request(&mut self, method: &str, params: impl Display) -> (Id, String) {
+        let (id, mut params) = (self.next_id(), params.to_string());
         if self.era == Some(Era::Modern) {
-            // The rest, such as a progress token, belonged to the client's request alone.
-            let meta = json::members(&self.meta).unwrap_or_default();
-            for (key, value) in meta
-                .iter()
-                .filter(|(key, _)| key.starts_with(PROTOCOL_META))
-            {
-                json::set(&mut params, &["_meta", key], value.get());
+            for (key, value) in json::members(&self.meta).unwrap_or_default() {
+                // The rest, such as a progress token, belonged to the client's request alone.
+                if key.starts_with(PROTOCOL_META) {
+                    json::set(&mut params, &["_meta", &key], value.get());
+                }
             }
         }
-        compose::request(id, method, params)
+        let line = compose::request(&id, method, params);
+        (id, line)
     }
 
-    /// The lines that bring a greeted child up to date.
-    pub(super) fn replay(&self, mut next_id: impl FnMut() -> Id) -> Vec<String> {
+    /// The lines that follow a new child's handshake, listens aside.
+    pub(super) fn replay(&mut self) -> Vec<String> {
+        let mut lines = Vec::new();
         if self.era == Some(Era::Modern) {
-            return self
-                .listens
-                .values()
-                .map(|listen| listen.line.clone())
-                .collect();
+            return lines;
         }
-        let mut lines = Vec::from_iter(
-            self.initialized
-                .then(|| compose::notification("notifications/initialized")),
-        );
-        lines.extend(
-            self.log_level
-                .iter()
-                .map(|params| compose::request(&next_id(), "logging/setLevel", params)),
-        );
-        let subscribe =
-            |uri| compose::request(&next_id(), "resources/subscribe", json!({ "uri": uri }));
-        lines.extend(self.subscriptions.iter().map(subscribe));
+        if self.initialized {
+            lines.push(compose::notification("notifications/initialized"));
+        }
+        if let Some(params) = self.log_level.clone() {
+            lines.push(self.own_request("logging/setLevel", params).1);
+        }
+        for uri in self.subscriptions.clone() {
+            lines.push(
+                self.own_request("resources/subscribe", json!({ "uri": uri }))
+                    .1,
+            );
+        }
         lines
     }
 
@@ -140,6 +176,19 @@ impl Session {
             );
         }
         lines
+    }
+
+    /// The open listens, with their lines.
+    pub(super) fn listens(&self) -> impl ExactSizeIterator<Item = (&Id, &str)> {
+        self.listens.iter().map(|(id, it)| (id, it.line.as_str()))
+    }
+
+    pub(super) fn has_listen(&self, id: &Id) -> bool {
+        self.listens.contains_key(id)
+    }
+
+    pub(super) fn close_listen(&mut self, id: &Id) {
+        self.listens.remove(id);
     }
 
     pub(super) fn open_listen(&mut self, request: Request) {
@@ -185,6 +234,11 @@ impl Session {
                 tagged(line, id)
             })
             .collect()
+    }
+
+    fn next_id(&mut self) -> Id {
+        self.own_requests += 1;
+        Id::string(&format!("{}:{}", self.id_prefix, self.own_requests))
     }
 }
 

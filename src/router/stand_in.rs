@@ -1,120 +1,97 @@
-//! The proxy as the server, until a first child is up: a client whose handshake fails does not
-//! come back.
+//! The proxy as the server, while no child is up. A client whose handshake fails does not come back.
 
 use std::mem;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::Router;
+use super::ClientSide;
+use super::catalog::Features;
 use super::held::{ClientLine, HeldLine};
-use super::link::{Offer, Own, Readiness};
-use super::purpose::{Kind, Purpose};
+use super::link::{Handshake, Link, OwnRequest};
+use super::purpose::{Kind, List, Purpose};
+use crate::explain::{NotUp, Refusal};
 use crate::wire::compose::{self, METHOD_NOT_FOUND};
 use crate::wire::{Era, Id, Request, json};
 
 const LEGACY_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const MODERN_VERSION: &str = "2026-07-28";
 
-impl Router {
-    /// From now on the proxy answers handshakes and lists itself, with `trouble` as the reason.
-    pub(crate) fn stand_in(&mut self, now: Instant, trouble: String) {
-        if self.standing_in.replace(trouble).is_some() {
-            return;
-        }
-        let unanswered = self
-            .links
-            .candidate
-            .as_mut()
-            .map(|link| link.work.take_all());
-        for (id, pending) in unanswered.into_iter().flatten() {
+/// From now on the proxy answers handshakes and lists itself, those that `link` owes included.
+pub(crate) fn begin(client: &mut ClientSide, link: Option<&mut Link>, why: NotUp, now: Instant) {
+    if client.standing_in.replace(why).is_some() {
+        return;
+    }
+    if let Some(link) = link {
+        for (id, pending) in link.take_all_pending() {
             let Purpose::Handshake(request) = pending.purpose else {
                 continue;
             };
-            if let Some(link) = &mut self.links.candidate {
-                // A second `initialize` may be refused, so the client's stays as the greeting.
-                if request.method == "initialize" {
-                    link.own.insert(id, Own::Greeting);
-                    link.readiness = Readiness::Greeted;
-                } else {
-                    link.readiness = Readiness::AwaitingClient;
-                }
+            // A second `initialize` may be refused, so the client's becomes the proxy's own.
+            if request.method == "initialize" {
+                link.expect_own(id, OwnRequest::Handshake);
+                link.set_handshake(Handshake::Sent);
+            } else if *link.handshake() == Handshake::Sent {
+                link.set_handshake(Handshake::NotSent);
             }
-            self.hold(HeldLine {
-                line: ClientLine::Request(*request),
-                since: now,
-                stamp: 0,
-            });
-        }
-        let mut held = mem::take(&mut self.held);
-        while let Some(line) = held.pop_front() {
-            self.hold(line);
+            answer_or_hold(client, HeldLine::again(*request, now));
         }
     }
-
-    pub(crate) fn stand_down(&mut self) {
-        self.standing_in = None;
+    let mut held = mem::take(&mut client.held);
+    while let Some(line) = held.pop_front() {
+        answer_or_hold(client, line);
     }
+}
 
-    /// Queues a line for a child, unless the proxy deals with it as a stand-in.
-    pub(super) fn hold(&mut self, held: HeldLine) {
-        if let Some(trouble) = self.standing_in.clone() {
-            match &held.line {
-                ClientLine::Request(request) => {
-                    if let Some(answer) = self.answer_alone(request, &trouble) {
-                        return self.out.client(answer);
-                    }
-                }
-                ClientLine::Notification(notification)
-                    if notification.method == "notifications/initialized" =>
-                {
-                    return self.note_initialized(notification);
-                }
-                ClientLine::Notification(_) | ClientLine::Batch(_) => {}
+pub(crate) fn end(client: &mut ClientSide) {
+    client.standing_in = None;
+}
+
+/// Answers the oldest held line without a child. Returns whether there was one.
+pub(crate) fn refuse_next_held(client: &mut ClientSide, why: &NotUp) -> bool {
+    let Some(held) = client.held.pop_front() else {
+        return false;
+    };
+    match held.into_line() {
+        ClientLine::Request(request) => {
+            // A client that has no list at all could not even ask the proxy what is wrong.
+            let needs_list =
+                client.listed_tools.is_empty() && List::named(&request.method).is_some();
+            if !(needs_list && answer(client, &request, why)) {
+                let refusal = Refusal::RestartedMidCall(why);
+                client.out.refuse(&request.id, &refusal);
             }
         }
-        self.held.push_back(held);
+        ClientLine::Notification(notification) => client.session.on_notification(&notification),
+        ClientLine::Batch(_) => {}
     }
+    true
+}
 
-    pub(super) fn answer_alone(&mut self, request: &Request, trouble: &str) -> Option<String> {
-        let (id, era) = (&request.id, request.era());
-        let answer = match Purpose::of(request) {
-            Purpose::Handshake(request) if request.method == "initialize" => {
-                let asked: String =
-                    json::get(&request.line, &["params", "protocolVersion"]).unwrap_or_default();
-                let version = LEGACY_VERSIONS
-                    .into_iter()
-                    .find(|known| *known == asked)
-                    .unwrap_or(LEGACY_VERSIONS[0]);
-                self.session.accept_handshake(*request);
-                let server = json!({"name": self.settings.name, "version": "unknown"});
-                let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": server});
-                compose::result(id, era, result)
-            }
-            Purpose::Handshake(_) if self.session.era == Some(Era::Modern) => {
-                let result =
-                    json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities()});
-                compose::uncached_result(id, era, result)
-            }
-            // Every server can serve the legacy era later; a modern answer would strand some.
-            Purpose::Handshake(_) => return Some(no_discover(id)),
-            Purpose::List { list, .. } => {
-                let items = if list.kind == Kind::Tools {
-                    self.give_own_tools(Some(trouble))
-                } else {
-                    Vec::new()
-                };
-                compose::uncached_result(id, era, list.result(items))
-            }
-            Purpose::SetLevel { params } => {
-                self.session.log_level = Some(params);
-                compose::result(id, era, json!({}))
-            }
-            _ => return None,
-        };
-        self.last_offer = Some(Offer::nothing());
-        Some(answer)
+/// Refuses the probes at the head of the queue, so that the client goes on to `initialize`.
+pub(crate) fn refuse_held_probes(client: &mut ClientSide) {
+    while let Some(request) = client.held.front().and_then(HeldLine::request)
+        && request.method == "server/discover"
+    {
+        client.out.client(no_discover(&request.id));
+        client.held.pop_front();
     }
+}
+
+/// Queues a line for a child, unless the proxy is standing in and can deal with it.
+pub(super) fn answer_or_hold(client: &mut ClientSide, held: HeldLine) {
+    if let Some(why) = client.standing_in.clone() {
+        match held.line() {
+            ClientLine::Request(request) if answer(client, request, &why) => return,
+            ClientLine::Notification(notification)
+                if notification.method == "notifications/initialized" =>
+            {
+                return client.session.on_notification(notification);
+            }
+            _ => {}
+        }
+    }
+    client.held.push_back(held);
 }
 
 pub(super) fn no_discover(id: &Id) -> String {
@@ -123,6 +100,50 @@ pub(super) fn no_discover(id: &Id) -> String {
         METHOD_NOT_FOUND,
         "Method not found: server/discover",
     )
+}
+
+/// Answers `request` if that takes no child. Returns whether it did.
+fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
+    let (id, era) = (&request.id, request.era());
+    let answer = match Purpose::of(request) {
+        Purpose::Handshake(request) if request.method == "initialize" => {
+            let asked: String =
+                json::get(&request.line, &["params", "protocolVersion"]).unwrap_or_default();
+            let version = LEGACY_VERSIONS
+                .into_iter()
+                .find(|known| *known == asked)
+                .unwrap_or(LEGACY_VERSIONS[0]);
+            client.session.accept_handshake(*request);
+            let server = json!({"name": client.settings.name, "version": "unknown"});
+            let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": server});
+            compose::result(id, era, result)
+        }
+        Purpose::Handshake(_) if client.era() == Some(Era::Modern) => {
+            let result =
+                json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities()});
+            compose::uncached_result(id, era, result)
+        }
+        // Every server can serve the legacy era later; a modern answer would strand some.
+        Purpose::Handshake(_) => {
+            client.out.client(no_discover(id));
+            return true;
+        }
+        Purpose::List { list, .. } => {
+            let items = match list.kind {
+                Kind::Tools => client.list_own_tools(None, Some(why)),
+                Kind::Prompts | Kind::Resources => Vec::new(),
+            };
+            compose::uncached_result(id, era, list.result(items))
+        }
+        Purpose::SetLevel { params } => {
+            client.session.set_log_level(params);
+            compose::result(id, era, json!({}))
+        }
+        _ => return false,
+    };
+    client.last_features = Some(Features::nothing());
+    client.out.client(answer);
+    true
 }
 
 /// Clients read capabilities once, so whatever the child may turn out to have is claimed now.

@@ -9,7 +9,7 @@ use super::record::ProxyState;
 use crate::process::start_time;
 
 /// A folder this young may belong to a proxy that has yet to take its lock.
-const SETTING_UP: Duration = Duration::from_secs(60);
+const SET_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The folder that holds all state, made private to this user. `XDG_STATE_HOME` is not consulted:
 /// clients strip it, and the proxy and the commands must agree.
@@ -132,7 +132,7 @@ impl Folder {
             .and_then(|folder| folder.modified())
             .ok()
             .and_then(|time| time.elapsed().ok());
-        self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SETTING_UP)
+        self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SET_UP_TIMEOUT)
     }
 }
 

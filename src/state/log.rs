@@ -1,29 +1,33 @@
-//! stderr and the live log. Each has its own thread and a bounded queue, so that a reader who
-//! never reads, or a full disk, costs log lines and nothing else.
+//! stderr, the live log and the debug log. Each has its own thread and a bounded queue, so that a
+//! reader who never reads, or a full disk, costs log lines and nothing else.
 
+use std::env::{self, consts};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
-use std::{mem, thread};
+use std::{mem, process, thread};
 
-use tracing::Level;
+use tracing::{Level, Metadata};
+use tracing_subscriber::fmt::MakeWriter;
 
-use super::Folder;
+use super::{Folder, state_root};
 
 const QUEUE_LIMIT: usize = 512 * 1024;
 /// The live log is two files of this size at most.
 const HALF_LOG: u64 = 1024 * 1024;
+const HALF_DEBUG_LOG: u64 = 8 * HALF_LOG;
 /// A sink that takes longer than this over one write is not waited for.
-const STALL: Duration = Duration::from_millis(100);
+const STALL_TIMEOUT: Duration = Duration::from_millis(100);
 
 static STDERR: Sink = Sink::new();
 static LIVE_LOG: Sink = Sink::new();
+static DEBUG_LOG: Sink = Sink::new();
 
 /// Sends `tracing` events, up to `level`, to stderr.
 pub(crate) fn start(level: Level) {
-    STDERR.start("stderr", PatientStderr);
+    STDERR.start("stderr", BlockingStderr);
     let format = tracing_subscriber::fmt()
         .without_time()
         .with_level(false)
@@ -31,23 +35,32 @@ pub(crate) fn start(level: Level) {
     let _ = format
         .with_max_level(level)
         .log_internal_errors(false)
-        .with_writer(|| Entry)
+        .with_writer(Entry::Plain)
         .try_init();
 }
 
-/// From now on, everything goes to the live log in `folder` as well.
+/// The same for the proxy, whose debug events go to a file if `MCP_RELOAD_DEBUG` is set.
+pub(crate) fn start_for_proxy() {
+    if env::var_os("MCP_RELOAD_DEBUG").is_none_or(|value| value.is_empty() || value == "0") {
+        return start(Level::INFO);
+    }
+    start(Level::DEBUG);
+    match state_root() {
+        Ok(root) => {
+            let files =
+                ["old.log", "log"].map(|end| root.join(format!("debug-{}.{end}", process::id())));
+            tracing::info!("the debug log is {}", files[1].display());
+            DEBUG_LOG.start("debug", RotatingFile::new(files, HALF_DEBUG_LOG));
+            let version = env!("CARGO_PKG_VERSION");
+            tracing::debug!("version {version} on {} {}", consts::OS, consts::ARCH);
+        }
+        Err(error) => tracing::warn!("cannot write the debug log: {error}"),
+    }
+}
+
+/// From now on, everything on stderr goes to the live log in `folder` as well.
 pub(crate) fn keep_in(folder: &Folder) {
-    let [older, path] = folder.logs();
-    LIVE_LOG.start(
-        "log",
-        LiveLog {
-            older,
-            path,
-            file: None,
-            size: 0,
-            has_warned: false,
-        },
-    );
+    LIVE_LOG.start("log", RotatingFile::new(folder.logs(), HALF_LOG));
 }
 
 /// Passes on what a child has printed, as it is.
@@ -62,21 +75,47 @@ pub(crate) fn is_congested() -> bool {
 }
 
 /// Waits for what is queued to be written, before the process exits.
-pub(crate) fn flush(patience: Duration) {
-    let deadline = Instant::now() + patience;
+pub(crate) fn flush(timeout: Duration) {
+    let deadline = Instant::now() + timeout;
     LIVE_LOG.flush(deadline);
     STDERR.flush(deadline);
+    DEBUG_LOG.flush(deadline);
 }
 
 /// Takes one formatted event in each write.
-struct Entry;
+#[derive(Clone, Copy)]
+enum Entry {
+    Plain,
+    Debug,
+}
+
+impl MakeWriter<'_> for Entry {
+    type Writer = Self;
+
+    fn make_writer(&self) -> Self {
+        *self
+    }
+
+    fn make_writer_for(&self, event: &Metadata<'_>) -> Self {
+        match *event.level() {
+            Level::DEBUG => Self::Debug,
+            _ => Self::Plain,
+        }
+    }
+}
 
 impl Write for Entry {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let entry = format!("mcp-reload: {}\n", String::from_utf8_lossy(bytes).trim());
         let time = humantime::format_rfc3339_millis(SystemTime::now());
-        STDERR.push(entry.as_bytes(), true);
-        LIVE_LOG.push(format!("{time} {entry}").as_bytes(), true);
+        let with_time = format!("{time} {entry}");
+        match self {
+            Self::Debug => DEBUG_LOG.push(with_time.as_bytes(), true),
+            Self::Plain => {
+                STDERR.push(entry.as_bytes(), true);
+                LIVE_LOG.push(with_time.as_bytes(), true);
+            }
+        }
         Ok(bytes.len())
     }
 
@@ -172,15 +211,15 @@ impl Sink {
         queue.bytes.len() >= QUEUE_LIMIT / 2
             && queue
                 .writing_since
-                .is_none_or(|since| since.elapsed() < STALL)
+                .is_none_or(|since| since.elapsed() < STALL_TIMEOUT)
     }
 
     fn flush(&self, deadline: Instant) {
         let is_busy = |queue: &mut Queue| !queue.bytes.is_empty() || queue.writing_since.is_some();
-        let patience = deadline.saturating_duration_since(Instant::now());
+        let timeout = deadline.saturating_duration_since(Instant::now());
         drop(
             self.changed
-                .wait_timeout_while(self.lock(), patience, is_busy),
+                .wait_timeout_while(self.lock(), timeout, is_busy),
         );
     }
 
@@ -190,9 +229,9 @@ impl Sink {
 }
 
 /// stderr may share its non-blocking mode with stdout.
-struct PatientStderr;
+struct BlockingStderr;
 
-impl Write for PatientStderr {
+impl Write for BlockingStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match io::stderr().write(bytes) {
@@ -209,17 +248,29 @@ impl Write for PatientStderr {
     }
 }
 
-struct LiveLog {
+struct RotatingFile {
     older: PathBuf,
     path: PathBuf,
     file: Option<File>,
     size: u64,
+    limit: u64,
     has_warned: bool,
 }
 
-impl LiveLog {
+impl RotatingFile {
+    fn new([older, path]: [PathBuf; 2], limit: u64) -> Self {
+        Self {
+            older,
+            path,
+            file: None,
+            size: 0,
+            limit,
+            has_warned: false,
+        }
+    }
+
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.size > 0 && self.size + bytes.len() as u64 > HALF_LOG {
+        if self.size > 0 && self.size + bytes.len() as u64 > self.limit {
             (self.file, self.size) = (None, 0);
             fs::rename(&self.path, &self.older)?;
         }
@@ -232,7 +283,7 @@ impl LiveLog {
     }
 }
 
-impl Write for LiveLog {
+impl Write for RotatingFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Err(error) = self.append(bytes)
             && !mem::replace(&mut self.has_warned, true)

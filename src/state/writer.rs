@@ -51,9 +51,9 @@ impl StateWriter {
     }
 
     /// Waits for the last write, but not on a disk that hangs.
-    pub(crate) fn finish(self, patience: Duration) {
+    pub(crate) fn finish(self, timeout: Duration) {
         drop(self.states);
-        let _ = self.ended.recv_timeout(patience);
+        let _ = self.ended.recv_timeout(timeout);
     }
 }
 

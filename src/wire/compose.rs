@@ -26,6 +26,13 @@ pub(crate) fn notification(method: &str) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"method\":{}}}\n", quote(method))
 }
 
+pub(crate) fn cancelled(id: &Id, reason: &str) -> String {
+    let mut line = notification("notifications/cancelled");
+    super::json::set(&mut line, &["params", "requestId"], &id.to_string());
+    super::json::set(&mut line, &["params", "reason"], &quote(reason));
+    line
+}
+
 /// `result` is an object. Modern clients reject one that has no `resultType`.
 pub(crate) fn result(id: &Id, era: Era, mut result: Value) -> String {
     if era == Era::Modern {
@@ -43,7 +50,8 @@ pub(crate) fn uncached_result(id: &Id, era: Era, mut body: Value) -> String {
     result(id, era, body)
 }
 
-pub(crate) fn tool_result(id: &Id, era: Era, text: &str, is_error: bool) -> String {
+pub(crate) fn tool_result(id: &Id, era: Era, outcome: Result<String, String>) -> String {
+    let (is_error, Ok(text) | Err(text)) = (outcome.is_err(), outcome);
     result(
         id,
         era,
@@ -60,14 +68,5 @@ pub(crate) fn error(id: Option<&Id>, code: i64, message: &str) -> String {
     format!(
         "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{{\"code\":{code},\"message\":{}}}}}\n",
         quote(message)
-    )
-}
-
-/// The answer to a request whose server went away, or that has no server to go to.
-pub(crate) fn restarted_mid_call(id: &Id, cause: &str) -> String {
-    error(
-        Some(id),
-        INTERNAL_ERROR,
-        &format!("logMcpRestarted: {cause}"),
     )
 }

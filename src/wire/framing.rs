@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::salvage::{EDGE, trailing_object};
-use super::{Message, Remains};
+use super::{Message, PartialEnvelope};
 
 /// The room offered to each read: a pipe's default capacity.
 const READ_SIZE: usize = 64 * 1024;
@@ -15,7 +15,7 @@ pub(crate) enum Frame {
     Line(Vec<u8>),
     /// A line over the limit. It is reported as soon as it passes the limit, and again at its
     /// end if its id was not to be found at its start; only one of the two has the id.
-    Overlong(Remains),
+    Overlong(PartialEnvelope),
 }
 
 /// Read into [`Self::buffer`], then call [`Self::next_frame`] until it returns `None`.
@@ -62,19 +62,6 @@ impl Framer {
             }
         }
         &mut self.buffer
-    }
-
-    /// Whether the current line is long enough that it will leave with the buffer.
-    pub(crate) fn is_in_long_line(&self) -> bool {
-        self.skipping.is_none() && self.searched - self.start > LONG_LINE
-    }
-
-    /// Goes on in `spare`, if that has more room.
-    pub(crate) fn move_into(&mut self, mut spare: Vec<u8>) {
-        if spare.capacity() > self.buffer.capacity() {
-            spare.clone_from(&self.buffer);
-            self.buffer = spare;
-        }
     }
 
     pub(crate) fn next_frame(&mut self) -> Option<Frame> {
@@ -133,13 +120,13 @@ impl Framer {
         let head = String::from_utf8_lossy(head)
             .trim_end_matches(|c: char| c.is_ascii_digit())
             .to_owned();
-        let remains = Remains::of_ends(&head, "");
-        if remains.is_whole() {
+        let envelope = PartialEnvelope::of_ends(&head, "");
+        if envelope.is_whole() {
             self.skipping = Some(Skipping::Reported);
-            return Frame::Overlong(remains);
+            return Frame::Overlong(envelope);
         }
         self.skipping = Some(Skipping::InSearchOfId { head });
-        Frame::Overlong(Remains::default())
+        Frame::Overlong(PartialEnvelope::default())
     }
 
     fn discard_before(&mut self, at: usize) {
@@ -163,7 +150,7 @@ impl Skipping {
         {
             return Some(Frame::Line(answer.line.into_bytes()));
         }
-        let remains = Remains::of_ends(&head, tail);
-        remains.id.is_some().then_some(Frame::Overlong(remains))
+        let envelope = PartialEnvelope::of_ends(&head, tail);
+        envelope.id.is_some().then_some(Frame::Overlong(envelope))
     }
 }

@@ -9,7 +9,6 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::abridge::{CUT, abridge};
 use super::{Id, json};
 
 /// A JSON-RPC line. Each kind keeps its `line`, newline included, which is what gets forwarded.
@@ -67,20 +66,20 @@ pub(crate) enum Era {
 
 /// A line that is not JSON-RPC.
 #[derive(Debug)]
-pub(crate) struct Unreadable {
+pub(crate) struct Unparsed {
     /// The line, with U+FFFD for any bytes that are not UTF-8.
     pub(crate) text: String,
-    pub(crate) flaw: Flaw,
+    pub(crate) error: ParseError,
 }
 
 #[derive(Debug)]
-pub(crate) enum Flaw {
+pub(crate) enum ParseError {
     NotUtf8(Utf8Error),
     NotJson(serde_json::Error),
     NotJsonRpc,
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotUtf8(error) => write!(f, "it is not UTF-8 at byte {}", error.valid_up_to()),
@@ -91,58 +90,51 @@ impl fmt::Display for Flaw {
 }
 
 impl Message {
-    pub(crate) fn parse(line: Vec<u8>) -> Result<Self, Unreadable> {
+    pub(crate) fn parse(line: Vec<u8>) -> Result<Self, Unparsed> {
         match String::from_utf8(line) {
             Ok(line) => Self::from_text(line),
-            Err(error) => Err(Unreadable {
-                flaw: Flaw::NotUtf8(error.utf8_error()),
+            Err(error) => Err(Unparsed {
+                error: ParseError::NotUtf8(error.utf8_error()),
                 text: String::from_utf8_lossy(error.as_bytes()).into_owned(),
             }),
         }
     }
 
-    pub(crate) fn from_text(line: String) -> Result<Self, Unreadable> {
+    pub(crate) fn from_text(line: String) -> Result<Self, Unparsed> {
         let read = if line.trim_start().starts_with('[') {
             serde_json::from_str::<Vec<Object<Envelope>>>(&line).map(|batch| {
                 let is_message = |item: &Object<Envelope>| item.0.is_json_rpc();
                 (!batch.is_empty() && batch.iter().all(is_message))
                     .then(|| Self::Batch(String::new()))
             })
-        } else if let Some(message) = Self::skim(&line) {
-            Ok(Some(message))
         } else {
             serde_json::from_str::<Object<Envelope>>(&line)
-                .map(|envelope| envelope.0.message(|part| Some(json::span(&line, part))))
+                .map(|envelope| envelope.0.message(&line))
         };
-        let flaw = match read {
+        let error = match read {
             Ok(Some(mut message)) => {
                 *message.line_mut() = line;
                 return Ok(message);
             }
-            Ok(None) => Flaw::NotJsonRpc,
-            Err(error) => Flaw::NotJson(error),
+            Ok(None) => ParseError::NotJsonRpc,
+            Err(error) => ParseError::NotJson(error),
         };
-        Err(Unreadable { text: line, flaw })
+        Err(Unparsed { text: line, error })
     }
 
-    /// Reads a line that is mostly long strings, unless it is flawed or routing needs one of them.
-    fn skim(line: &str) -> Option<Self> {
-        let abridged = abridge(line)?;
-        let Object::<Envelope>(envelope) = serde_json::from_str(&abridged).ok()?;
-        let Params { name, meta } = envelope.params.0;
-        let needed = [envelope.id, name, meta].into_iter().flatten();
-        let method = envelope.method.as_deref();
-        if needed
-            .map(RawValue::get)
-            .chain(method)
-            .any(|text| text.contains(CUT))
-        {
-            return None;
+    /// The kind, method, id and size, with nothing of the body: for the debug log.
+    pub(crate) fn outline(&self) -> String {
+        match self {
+            Self::Request(it) => {
+                format!("request {} {:?}, {} bytes", it.id, it.method, it.line.len())
+            }
+            Self::Notification(it) => format!("{:?}, {} bytes", it.method, it.line.len()),
+            Self::Response(it) => {
+                let id = it.id.as_ref().map_or("null".to_owned(), Id::to_string);
+                format!("answer {id} ({:?}), {} bytes", it.outcome, it.line.len())
+            }
+            Self::Batch(line) => format!("a batch, {} bytes", line.len()),
         }
-        envelope.message(|part| {
-            let start = memchr::memmem::find(line.as_bytes(), part.as_bytes())?;
-            Some(start..start + part.len())
-        })
     }
 
     fn line_mut(&mut self) -> &mut String {
@@ -172,6 +164,10 @@ impl Request {
 }
 
 impl Response {
+    pub(crate) fn is_error(&self) -> bool {
+        self.outcome == Outcome::Error
+    }
+
     pub(crate) fn error_code(&self) -> Option<i64> {
         json::get(&self.line, &["error", "code"])
     }
@@ -221,8 +217,8 @@ impl Envelope<'_> {
             .is_some_and(|version| version.get() == r#""2.0""#)
     }
 
-    /// The message that this is the envelope of, still without its line. `locate` finds text in that.
-    fn message(self, locate: impl FnOnce(&str) -> Option<Range<usize>>) -> Option<Message> {
+    /// The message that this is the envelope of, with its `line` still to be moved in from `text`.
+    fn message(self, text: &str) -> Option<Message> {
         if !self.is_json_rpc() {
             return None;
         }
@@ -258,7 +254,10 @@ impl Envelope<'_> {
             id: id?,
             method,
             name: name.and_then(|name| serde_json::from_str(name.get()).ok()),
-            modern_meta: meta.map(RawValue::get).filter(is_modern).and_then(locate),
+            modern_meta: meta
+                .map(RawValue::get)
+                .filter(is_modern)
+                .map(|meta| json::span(text, meta)),
             line,
         }))
     }

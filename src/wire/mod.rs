@@ -3,7 +3,6 @@
 //! A line is never parsed and written out again, since that reorders keys and rounds numbers.
 //! It is forwarded as it came, or with one value spliced in.
 
-mod abridge;
 pub(crate) mod compose;
 mod framing;
 mod id;
@@ -17,9 +16,9 @@ mod tests;
 pub(crate) use framing::{Frame, Framer};
 pub(crate) use id::Id;
 pub(crate) use message::{
-    Era, Flaw, Message, Notification, Outcome, Request, Response, Unreadable,
+    Era, Message, Notification, Outcome, ParseError, Request, Response, Unparsed,
 };
-pub(crate) use salvage::{Remains, glued_messages};
+pub(crate) use salvage::{PartialEnvelope, glued_messages};
 
 /// The prefix of the `_meta` keys that belong to the protocol itself.
 pub(crate) const PROTOCOL_META: &str = "io.modelcontextprotocol/";

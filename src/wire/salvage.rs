@@ -13,7 +13,7 @@ pub(super) const EDGE: usize = 4096;
 
 /// The top-level members that could be read at the two ends of a line.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Remains {
+pub(crate) struct PartialEnvelope {
     pub(crate) id: Option<Id>,
     pub(crate) is_request: bool,
     pub(crate) is_response: bool,
@@ -21,7 +21,7 @@ pub(crate) struct Remains {
     pub(crate) is_json_rpc: bool,
 }
 
-impl Remains {
+impl PartialEnvelope {
     pub(crate) fn of(line: &str) -> Self {
         // A stray print may have run into the line's start.
         let line = trailing_object(line)
@@ -34,21 +34,21 @@ impl Remains {
     }
 
     pub(super) fn of_ends(head: &str, tail: &str) -> Self {
-        let mut remains = Self::default();
+        let mut envelope = Self::default();
         let head = head.trim_start_matches('\u{feff}');
         // The error is expected: the members before it have been noted.
-        let _ = serde_json::Deserializer::from_str(head).deserialize_map(&mut remains);
+        let _ = serde_json::Deserializer::from_str(head).deserialize_map(&mut envelope);
         // What follows a comma is an object's end only if that comma is at the top level.
         for (comma, _) in tail.rmatch_indices(',') {
-            if remains.is_whole() {
+            if envelope.is_whole() {
                 break;
             }
             let end = format!("{{{}", &tail[comma + 1..]);
             if serde_json::from_str::<IgnoredAny>(&end).is_ok() {
-                let _ = serde_json::Deserializer::from_str(&end).deserialize_map(&mut remains);
+                let _ = serde_json::Deserializer::from_str(&end).deserialize_map(&mut envelope);
             }
         }
-        remains
+        envelope
     }
 
     /// Whether enough is known to fail the request that the line belongs to.
@@ -57,7 +57,7 @@ impl Remains {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Remains {
+impl<'de> Visitor<'de> for &mut PartialEnvelope {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

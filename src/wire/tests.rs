@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn parse(line: &str) -> Result<Message, Unreadable> {
+fn parse(line: &str) -> Result<Message, Unparsed> {
     Message::parse(line.into())
 }
 
@@ -85,19 +85,6 @@ fn routing_sees_long_strings_whole() {
 }
 
 #[test]
-fn a_long_line_goes_on_in_a_spare_buffer() {
-    let line = [vec![b'x'; 50_000], vec![b'\n']].concat();
-    let mut framer = Framer::new(1 << 20);
-    framer.buffer().extend([b"a\n", &line[..40_000]].concat());
-    assert_eq!(framer.next_frame(), Some(Frame::Line("a\n".into())));
-    assert!(framer.next_frame().is_none() && framer.is_in_long_line());
-    framer.move_into(vec![b'\n'; 1 << 20]);
-    framer.buffer().extend(&line[40_000..]);
-    assert_eq!(framer.next_frame(), Some(Frame::Line(line)));
-    assert_eq!(framer.next_frame(), None);
-}
-
-#[test]
 fn params_and_results_need_not_be_objects() {
     assert_eq!(
         request(r#"{"jsonrpc":"2.0","id":1,"method":"m","params":["a",{}]}"#).name,
@@ -133,8 +120,8 @@ fn json_that_is_not_json_rpc_is_refused() {
         assert!(
             matches!(
                 parse(line),
-                Err(Unreadable {
-                    flaw: Flaw::NotJsonRpc,
+                Err(Unparsed {
+                    error: ParseError::NotJsonRpc,
                     ..
                 })
             ),
@@ -157,7 +144,7 @@ fn a_splice_changes_no_other_byte() {
 
 #[test]
 fn only_a_top_level_id_is_salvaged() {
-    let id = |line| Remains::of(line).id;
+    let id = |line| PartialEnvelope::of(line).id;
     assert_eq!(
         id(r#"{"jsonrpc":"2.0","id":4,"result":{"x":NaN}}"#),
         Some(Id::Integer(4))
@@ -191,7 +178,7 @@ fn an_endless_line_is_reported_at_once_and_not_kept() {
     }
     assert!(matches!(
         frames[..],
-        [Frame::Overlong(Remains {
+        [Frame::Overlong(PartialEnvelope {
             id: Some(Id::Integer(3)),
             ..
         })]
@@ -241,7 +228,7 @@ proptest! {
         prop_assume!(answer.len() > limit + 1);
         let found = frames(limit, &answer.as_bytes().chunks(size).collect::<Vec<_>>());
         let ids: Vec<&Id> = found.iter().flat_map(|frame| match frame {
-            Frame::Overlong(remains) => &remains.id,
+            Frame::Overlong(envelope) => &envelope.id,
             Frame::Line(_) => panic!("an overlong line was passed"),
         }).collect();
         prop_assert_eq!(ids, [&Id::Integer(57)]);
@@ -266,7 +253,7 @@ proptest! {
                 prop_assert_eq!(passed.into_bytes(), line);
             }
             Ok(other) => prop_assert!(false, "an answer became {:?}", other),
-            Err(Unreadable { text, .. }) => drop((Remains::of(&text), glued_messages(&text))),
+            Err(Unparsed { text, .. }) => drop((PartialEnvelope::of(&text), glued_messages(&text))),
         }
     }
 

@@ -1,14 +1,40 @@
 //! What can stand between the client and the server.
 
-use std::sync::LazyLock;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::{env, fmt};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::server::SCRIPT;
 
-/// `MCP_RELOAD_BIN` names another build to measure, such as a released one.
-pub static PROXY: LazyLock<String> = LazyLock::new(|| {
-    env::var("MCP_RELOAD_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_mcp-reload").to_owned())
-});
+static PROXY: OnceLock<String> = OnceLock::new();
+
+/// The binary that is measured.
+pub fn proxy() -> &'static str {
+    PROXY.get().map_or("mcp-reload", String::as_str)
+}
+
+/// Makes the release build, unless `MCP_RELOAD_BIN` names another. The binary that Cargo builds for
+/// a benchmark will not do: it has the features that only tests need.
+pub fn build_proxy() -> Result<()> {
+    if let Ok(path) = env::var("MCP_RELOAD_BIN") {
+        PROXY.get_or_init(|| path);
+        return Ok(());
+    }
+    let build = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--locked", "--message-format=json"])
+        .args(["--target-dir", env!("CARGO_TARGET_TMPDIR")])
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(build.status.success(), "the release build failed");
+    let mut messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<Value>();
+    let path = messages.find_map(|message| Some(message.ok()?["executable"].as_str()?.to_owned()));
+    let path = path.context("the release build made no binary")?;
+    PROXY.get_or_init(|| path);
+    Ok(())
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
@@ -32,7 +58,7 @@ impl Contender {
         let front: &[&str] = match self {
             Self::Direct => &[],
             Self::Relay => &["sh", "-c", r#"cat | "$@" | cat"#, "sh"],
-            Self::Proxy => &[&PROXY, "--"],
+            Self::Proxy => &[proxy(), "--"],
             Self::Mcpmon => &["mcpmon", "--watch", ".", "--ext", "js", "--"],
         };
         [front, &["node", SCRIPT]].concat()

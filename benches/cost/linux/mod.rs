@@ -53,6 +53,7 @@ fn measure(args: &[String]) -> Result<()> {
         names.join(", ")
     );
 
+    contender::build_proxy()?;
     let (projects, mut report) = (Projects::new()?, Report::default());
     for (_, section) in SECTIONS.into_iter().filter(|(name, _)| is_wanted(name)) {
         section(&projects, &mut report)?;

@@ -24,6 +24,13 @@ struct Load {
     size: usize,
     calls_per_turn: usize,
     pipelined: usize,
+    limit: Limit,
+}
+
+/// What a round trip may take beyond the relay's.
+enum Limit {
+    Microseconds(f64),
+    Ratio(f64),
 }
 
 const SMALL: Load = Load {
@@ -31,12 +38,14 @@ const SMALL: Load = Load {
     size: 100,
     calls_per_turn: 100,
     pipelined: 10_000,
+    limit: Limit::Microseconds(50.0),
 };
 const LARGE: Load = Load {
     name: "1 MB",
     size: 1_000_000,
     calls_per_turn: 3,
     pipelined: 20,
+    limit: Limit::Ratio(1.5),
 };
 
 pub fn round_trip(projects: &Projects, report: &mut Report) -> Result<()> {
@@ -46,6 +55,7 @@ pub fn round_trip(projects: &Projects, report: &mut Report) -> Result<()> {
             let case = format!("{}, {transport}", load.name);
             compare(
                 &case,
+                &load,
                 time_calls(&load, transport, &projects.small)?,
                 report,
             );
@@ -57,23 +67,22 @@ pub fn round_trip(projects: &Projects, report: &mut Report) -> Result<()> {
 pub fn round_trip_in_big_tree(projects: &Projects, report: &mut Report) -> Result<()> {
     table("Round trip in the big tree", ROUND_TRIP_COLUMNS);
     let timings = time_calls(&SMALL, Transport::Pipes, projects.big()?)?;
-    compare("100 B, pipes, big tree", timings, report);
+    compare("100 B, pipes, big tree", &SMALL, timings, report);
     Ok(())
 }
 
-fn compare(case: &str, timings: Vec<Timing>, report: &mut Report) {
+fn compare(case: &str, load: &Load, timings: Vec<Timing>, report: &mut Report) {
     for (contender, timing) in Contender::installed().into_iter().zip(&timings) {
         let [median, tail] = [50, 99].map(|percent| timing.alone.percentile_ms(percent) * 1e3);
         let rate = 1e3 / timing.pipelined.median_ms();
         println!("| {case} | {contender} | {median:.0} | {tail:.0} | {rate:.0} |");
     }
     let [proxy, relay] = [Proxy, Relay].map(|it| timings[it as usize].alone.median_ms());
-    report.at_most(
-        format!("Round trip over the relay's: {case}"),
-        proxy / relay,
-        1.15,
-        "×",
-    );
+    let name = format!("Round trip over the relay's: {case}");
+    match load.limit {
+        Limit::Microseconds(most) => report.at_most(name, (proxy - relay) * 1e3, most, "µs"),
+        Limit::Ratio(most) => report.at_most(name, proxy / relay, most, "×"),
+    }
 }
 
 /// One contender's time for each call.

@@ -9,30 +9,30 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain};
 
-use super::inbox::{Filled, Inbox};
-use super::outbox::Outbox;
+use super::reader::{LineReader, Read};
+use super::writer::LineWriter;
 use crate::router::QUEUE_LIMIT;
 use crate::wire::Frame;
 
-/// With this much unwritten, the serving child's output is left unread until the client catches up.
-const BEHIND: usize = 1 << 20;
+/// With this much unwritten, children's output is left unread until the client catches up.
+const MOST_UNWRITTEN: usize = 1 << 20;
 
 type Reader = Box<dyn AsyncRead + Unpin + Send>;
 type Writer = Box<dyn AsyncWrite + Unpin + Send>;
 
 pub(super) struct Client {
-    inbox: Inbox<Chain<Cursor<Vec<u8>>, Reader>>,
-    outbox: Outbox<Writer>,
+    stdin: LineReader<Chain<Cursor<Vec<u8>>, Reader>>,
+    stdout: LineWriter<Writer>,
+    was_behind: bool,
     #[cfg(unix)]
     _modes: unix::SavedModes,
 }
 
 pub(super) enum Received {
-    /// There may be new frames.
-    Bytes,
+    Frames(Vec<Frame>),
     /// The end of input, and a last line that had no newline.
     End(Option<Vec<u8>>),
-    /// A client that was behind has read everything.
+    /// A client that was behind has caught up.
     CaughtUp,
     Broken,
 }
@@ -47,58 +47,56 @@ impl Client {
         let reader = reader.unwrap_or_else(|| Box::new(tokio::io::stdin()));
         let writer = writer.unwrap_or_else(|| Box::new(tokio::io::stdout()));
         Ok(Self {
-            inbox: Inbox::new(Cursor::new(early_input).chain(reader), max_message),
-            outbox: Outbox::new(writer),
+            stdin: LineReader::new(Cursor::new(early_input).chain(reader), max_message),
+            stdout: LineWriter::new(writer),
+            was_behind: false,
             #[cfg(unix)]
             _modes,
         })
     }
 
     pub(super) fn send(&mut self, line: String) {
-        self.outbox.push(line);
+        self.stdout.push(line);
+        self.was_behind |= self.is_behind();
     }
 
     /// Writes what can be written now. [`Self::receive`] goes on with the rest, and reports a failure.
     pub(super) fn flush(&mut self, context: &mut Context<'_>) {
-        let _ = self.outbox.poll_flush(context);
+        let _ = self.stdout.poll_flush(context);
     }
 
     pub(super) fn is_behind(&self) -> bool {
-        self.backlog() >= BEHIND
+        self.backlog() >= MOST_UNWRITTEN
     }
 
     pub(super) fn backlog(&self) -> usize {
-        self.outbox.backlog()
+        self.stdout.backlog()
     }
 
     /// Cancel-safe.
     pub(super) async fn receive(&mut self) -> Received {
-        let was_behind = self.is_behind();
         poll_fn(|context| {
-            if let Poll::Ready(Err(_)) = self.outbox.poll_flush(context) {
+            if let Poll::Ready(Err(_)) = self.stdout.poll_flush(context) {
                 return Poll::Ready(Received::Broken);
             }
-            if was_behind && !self.is_behind() {
+            if self.was_behind && !self.is_behind() {
+                self.was_behind = false;
                 return Poll::Ready(Received::CaughtUp);
             }
             // Even refusals would pile up without end for a client that only writes.
-            if self.outbox.backlog_behind_first() >= QUEUE_LIMIT {
+            if self.stdout.backlog_behind_first() >= QUEUE_LIMIT {
                 return Poll::Pending;
             }
-            self.inbox.poll_fill(context).map(|filled| match filled {
-                Filled::Bytes => Received::Bytes,
-                Filled::End => Received::End(self.inbox.framer.finish()),
+            self.stdin.poll_read(context).map(|read| match read {
+                Read::Frames(frames) => Received::Frames(frames),
+                Read::End(last_line) => Received::End(last_line),
             })
         })
         .await
     }
 
-    pub(super) fn next_frame(&mut self) -> Option<Frame> {
-        self.inbox.framer.next_frame()
-    }
-
     /// Waits until everything is written, or cannot be.
     pub(super) async fn drain(&mut self) {
-        let _ = poll_fn(|context| self.outbox.poll_flush(context)).await;
+        let _ = poll_fn(|context| self.stdout.poll_flush(context)).await;
     }
 }

@@ -3,17 +3,12 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
-use rustix::io::Errno;
 use rustix::stdio;
-use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 
 use super::{Reader, Writer};
-use crate::proxy::reader::StreamReader;
 
 /// Non-blocking mode is shared with whoever else has these files, so it is put back at the end.
 pub(super) struct SavedModes([(BorrowedFd<'static>, OFlags); 2]);
@@ -40,17 +35,15 @@ pub(super) fn stdin() -> io::Result<Option<Reader>> {
     let Some(fd) = non_blocking(stdio::stdin())? else {
         return Ok(None);
     };
-    // It only calls `read`, which serves sockets too, and is woken for nothing else.
-    Ok(Some(Box::new(StreamReader(
-        pipe::Receiver::from_owned_fd_unchecked(fd)?,
-    ))))
+    // It only calls `read`, which serves sockets too.
+    Ok(Some(Box::new(pipe::Receiver::from_owned_fd_unchecked(fd)?)))
 }
 
 pub(super) fn stdout() -> io::Result<Option<Writer>> {
     let Some(fd) = non_blocking(stdio::stdout())? else {
         return Ok(None);
     };
-    Ok(Some(Box::new(EagerWriter { fd, blocked: None })))
+    Ok(Some(Box::new(pipe::Sender::from_owned_fd_unchecked(fd)?)))
 }
 
 fn non_blocking(fd: BorrowedFd<'_>) -> io::Result<Option<OwnedFd>> {
@@ -62,41 +55,4 @@ fn non_blocking(fd: BorrowedFd<'_>) -> io::Result<Option<OwnedFd>> {
     }
     fcntl_setfl(fd, fcntl_getfl(fd)? | OFlags::NONBLOCK)?;
     fd.try_clone_to_owned().map(Some)
-}
-
-/// Is known to the reactor only while it is full. Otherwise a socket would wake the loop each
-/// time that the client reads.
-struct EagerWriter {
-    fd: OwnedFd,
-    blocked: Option<pipe::Sender>,
-}
-
-impl AsyncWrite for EagerWriter {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        loop {
-            if let Some(blocked) = &mut self.blocked {
-                return Pin::new(blocked).poll_write(context, bytes);
-            }
-            match rustix::io::write(&self.fd, bytes) {
-                Err(Errno::AGAIN) => {
-                    self.blocked =
-                        Some(pipe::Sender::from_owned_fd_unchecked(self.fd.try_clone()?)?)
-                }
-                written => return Poll::Ready(Ok(written?)),
-            }
-        }
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.blocked = None;
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flush(context)
-    }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::server::{Code, Flaw, Time};
+use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
-use crate::reload::{Settings, State};
+use crate::reload::{Event, Settings, State};
 use crate::wire::Era;
 
 fn serving(era: Era) -> World {
@@ -25,9 +25,9 @@ fn building() -> Settings {
     }
 }
 
-fn flawed(flaw: Flaw) -> Code {
+fn with_bug(bug: Bug) -> Code {
     Code {
-        flaw: Some(flaw),
+        bug: Some(bug),
         ..Code::default()
     }
 }
@@ -82,7 +82,7 @@ fn a_waiting_request_cuts_the_quiet_period_short() {
 #[test]
 fn a_start_gets_thirty_seconds_and_its_stamp_is_not_tried_again() {
     let mut world = serving(Era::Legacy);
-    world.edit(flawed(Flaw::Hangs));
+    world.edit(with_bug(Bug::Hangs));
     assert_eq!(
         world.time_until(|world| world.status.last_error.is_some()),
         30_050
@@ -184,6 +184,19 @@ fn a_call_that_awaits_input_holds_the_reload_for_two_minutes() {
 }
 
 #[test]
+fn steady_output_on_stderr_postpones_no_reload() {
+    let mut world = serving(Era::Legacy);
+    world.answer_to("job", 2000);
+    world.edit(Code::default());
+    let old = *world.processes.keys().next().unwrap();
+    for _ in 0..26 {
+        world.feed(Event::Printed(old, b"still here\n".into()));
+        world.pass(100);
+    }
+    assert_eq!(world.status.reloads, 1);
+}
+
+#[test]
 fn crashes_that_are_spread_out_never_stop_the_restarts() {
     let mut world = serving(Era::Legacy);
     for _ in 0..20 {
@@ -197,7 +210,7 @@ fn crashes_that_are_spread_out_never_stop_the_restarts() {
 #[test]
 fn restarts_that_hang_come_to_an_end_too() {
     let mut world = serving(Era::Legacy);
-    world.edit(flawed(Flaw::Hangs));
+    world.edit(with_bug(Bug::Hangs));
     world.pass(60_000);
     world.answer_to("crash", 0);
     world.pass(3_600_000);
@@ -207,7 +220,7 @@ fn restarts_that_hang_come_to_an_end_too() {
 #[test]
 fn after_a_crash_the_last_good_build_runs_and_still_says_why_it_is_old() {
     let mut world = serving_with(building(), Era::Legacy);
-    world.edit(flawed(Flaw::FailsToBuild));
+    world.edit(with_bug(Bug::FailsToBuild));
     world.answer_to("crash", 0);
     let answer = world.answer_to("work", 0);
     assert!(
@@ -318,10 +331,10 @@ fn files_with_ever_new_names_cannot_keep_the_server_reloading() {
 #[test]
 fn the_hook_waits_five_seconds_at_most() {
     let mut world = serving(Era::Legacy);
-    world.edit(flawed(Flaw::Hangs));
-    let ticket = world.control(None);
+    world.edit(with_bug(Bug::Hangs));
+    let id = world.control(None);
     assert_eq!(
-        world.time_until(|world| world.tickets[ticket].1.is_some()),
+        world.time_until(|world| world.control_calls[id].1.is_some()),
         5000
     );
 }
@@ -330,10 +343,10 @@ fn the_hook_waits_five_seconds_at_most() {
 fn a_forced_reload_that_fails_leaves_the_work_running() {
     let mut world = serving(Era::Legacy);
     let call = world.call("work", 5000);
-    world.edit(flawed(Flaw::Exits));
-    let ticket = world.control(Some(true));
+    world.edit(with_bug(Bug::Exits));
+    let id = world.control(Some(true));
     assert!(world.await_answer(call).contains("done"));
-    assert!(matches!(&world.tickets[ticket].1, Some(Err(cause)) if cause.contains("Traceback")));
+    assert!(matches!(&world.control_calls[id].1, Some(Err(cause)) if cause.contains("Traceback")));
 }
 
 #[test]
@@ -348,7 +361,7 @@ fn a_client_that_connects_late_meets_the_server_itself() {
 fn a_fix_after_several_broken_saves_is_not_taken_for_a_loop() {
     let mut world = serving(Era::Legacy);
     for _ in 0..4 {
-        world.edit(flawed(Flaw::Exits));
+        world.edit(with_bug(Bug::Exits));
         world.pass(1000);
     }
     world.edit(Code::default());

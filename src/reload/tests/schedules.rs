@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::server::{Code, Flaw, Time};
+use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
 use crate::reload::{Event, Settings};
 use crate::wire::Era;
@@ -198,7 +198,10 @@ impl Schedule {
         }
         self.world.oracle.assert_nothing_is_lost();
         assert!(
-            self.world.tickets.iter().all(|(_, reply)| reply.is_some()),
+            self.world
+                .control_calls
+                .iter()
+                .all(|(_, reply)| reply.is_some()),
             "a command got no reply"
         );
         assert_eq!(self.world.status.waiting_on, None);
@@ -210,7 +213,7 @@ impl Schedule {
             .log
             .iter()
             .any(|entry| entry.contains("--ignore") || entry.contains("restarts have stopped"));
-        if world.disk.flaw.is_none() && !self.was_sabotaged && !was_put_off {
+        if world.disk.bug.is_none() && !self.was_sabotaged && !was_put_off {
             let serving = world.serving().map(|server| server.code.version);
             assert_eq!(
                 serving,
@@ -239,9 +242,9 @@ impl Schedule {
 }
 
 fn random_code(rng: &mut Rng, habits: Code) -> Code {
-    let flaws = [Flaw::FailsToBuild, Flaw::Exits, Flaw::Hangs, Flaw::Refuses];
+    let bugs = [Bug::FailsToBuild, Bug::Exits, Bug::Hangs, Bug::Refuses];
     Code {
-        flaw: (rng.u8(..4) == 0).then(|| pick(rng, &flaws)),
+        bug: (rng.u8(..4) == 0).then(|| pick(rng, &bugs)),
         build_time: pick(rng, &[1, 40, 300, 2000, 60_000]),
         start_time: pick(rng, &[0, 10, 10, 100, 100, 1500, 4000, 25_000]),
         ..habits

@@ -13,7 +13,7 @@ pub(super) type Time = u64;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Code {
     pub(super) version: u64,
-    pub(super) flaw: Option<Flaw>,
+    pub(super) bug: Option<Bug>,
     pub(super) build_time: Time,
     pub(super) start_time: Time,
     pub(super) holds_port: bool,
@@ -22,7 +22,7 @@ pub(super) struct Code {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flaw {
+pub(super) enum Bug {
     FailsToBuild,
     Exits,
     Hangs,
@@ -122,7 +122,7 @@ impl Server {
     }
 
     fn handshake(&mut self, id: &Value, era: Era) -> Effect {
-        if self.code.flaw == Some(Flaw::Refuses) {
+        if self.code.bug == Some(Bug::Refuses) {
             return refusal(id, -32603);
         }
         if self.era.is_some_and(|locked| locked != era) {

@@ -6,9 +6,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::oracle::Oracle;
-use super::server::{Code, Effect, Flaw, Server, Time};
-use crate::reload::{Action, Event, Exit, Manner, ReloadProxy, Settings, Status, Ticket};
-use crate::router::{self, Generation, Output};
+use super::server::{Bug, Code, Effect, Server, Time};
+use crate::explain::Fault;
+use crate::process::Exit;
+use crate::reload::{
+    Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
+};
+use crate::router::{self, Generation, Output, Stamp};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -30,7 +34,7 @@ pub(super) struct World {
     pub(super) status: Status,
     pub(super) log: Vec<String>,
     /// Whether each request on the control socket is forced, and its reply.
-    pub(super) tickets: Vec<(bool, Option<Result<String, String>>)>,
+    pub(super) control_calls: Vec<(bool, Option<Result<String, String>>)>,
     pub(super) has_exited: bool,
     is_traced: bool,
 }
@@ -79,7 +83,7 @@ impl World {
         let epoch = Instant::now();
         let mut world = Self {
             builds: settings.build.is_some(),
-            proxy: ReloadProxy::new(epoch, settings, 1),
+            proxy: ReloadProxy::new(epoch, settings, Stamp(1)),
             epoch,
             now: 0,
             agenda: BTreeMap::new(),
@@ -94,7 +98,7 @@ impl World {
             oracle: Oracle::default(),
             status: Status::default(),
             log: Vec::new(),
-            tickets: Vec::new(),
+            control_calls: Vec::new(),
             has_exited: false,
             is_traced: std::env::var_os("SIM_TRACE").is_some(),
         };
@@ -172,17 +176,14 @@ impl World {
         });
     }
 
-    /// `mcp-reload restart`, or with no `force`, the hook. Returns the index in `tickets`.
+    /// `mcp-reload restart`, or with no `force`, the hook. Returns the index in `control_calls`.
     pub(super) fn control(&mut self, force: Option<bool>) -> usize {
         self.report_changes();
-        let ticket = Ticket(self.tickets.len() as u64);
-        self.tickets.push((force == Some(true), None));
+        let id = ControlId(self.control_calls.len() as u64);
+        self.control_calls.push((force == Some(true), None));
         self.oracle.forcing += usize::from(force == Some(true));
-        self.feed(force.map_or(Event::Settle(ticket), |force| Event::Restart {
-            ticket,
-            force,
-        }));
-        self.tickets.len() - 1
+        self.feed(force.map_or(Event::Settle(id), |force| Event::Restart { id, force }));
+        self.control_calls.len() - 1
     }
 
     /// Saves `code` as the next version. The watcher tells of it after `delay`, or before any input.
@@ -194,7 +195,7 @@ impl World {
         self.touch(file, delay);
     }
 
-    pub(super) fn exit(&mut self, child: Generation, success: bool, last_words: &str) {
+    pub(super) fn exit(&mut self, child: Generation, success: bool, stderr: &str) {
         let Some(process) = self
             .processes
             .get_mut(&child)
@@ -214,12 +215,11 @@ impl World {
                 _ => None,
             });
         let unsent = unread.collect();
-        self.feed(Event::Printed(child, last_words.into()));
+        self.feed(Event::Printed(child, stderr.into()));
         self.feed(Event::Exited(
             child,
-            Exit {
-                success,
-                how: "exit status 1".to_owned(),
+            Termination {
+                fault: Fault::Exited(Exit::Code((!success).into())),
                 unsent,
             },
         ));
@@ -281,13 +281,18 @@ impl World {
                     | Event::FromChild(_, Frame::Line(line)) => {
                         eprint!("{:>9} {}", self.now, String::from_utf8_lossy(line));
                     }
-                    event => eprintln!("{:>9} {event:?}", self.now),
+                    event => eprintln!("{:>9} {event}", self.now),
                 }
             }
             self.proxy.handle(now, event);
             while let Some(action) = self.proxy.poll_action() {
                 if self.is_traced {
-                    eprintln!("{:>9}   -> {action:?}", self.now);
+                    match &action {
+                        Action::Route(Output::ToClient(line) | Output::ToChild(_, line)) => {
+                            eprint!("{:>9}   -> {action}: {line}", self.now);
+                        }
+                        action => eprintln!("{:>9}   -> {action}", self.now),
+                    }
                 }
                 next = next.or(self.carry_out(action));
             }
@@ -313,7 +318,7 @@ impl World {
             self.stamp += 1;
             let files = std::mem::take(&mut self.unreported);
             self.feed(Event::CodeChanged {
-                code_stamp: self.stamp,
+                code_stamp: Stamp(self.stamp),
                 files,
             });
         }
@@ -335,9 +340,8 @@ impl World {
                 let wait = self.processes[&child].reads_from.saturating_sub(self.now);
                 self.plan(wait, Happening::Read(child, line.parse().unwrap()));
             }
-            Action::Route(Output::Stray(_, text) | Output::Warning(text)) | Action::Log(text) => {
-                self.log.push(text)
-            }
+            Action::Route(Output::Log(entry)) => self.log.push(entry.to_string()),
+            Action::Stray(line) => self.log.push(line),
             Action::Build(child) => {
                 assert!(
                     self.processes
@@ -356,7 +360,7 @@ impl World {
                 self.starts += 1;
                 self.start(child, Some(Server::new(code)), code, code.start_time);
             }
-            Action::Stop(child, manner) => self.stop(child, manner),
+            Action::Stop(child, mode) => self.stop(child, mode),
             Action::ListJobs { child_pid } => {
                 let server = self.processes[&Generation(child_pid.into())]
                     .server
@@ -367,8 +371,8 @@ impl World {
                 )));
             }
             Action::Record(status) => self.status = status,
-            Action::Reply(Ticket(ticket), outcome) => {
-                let (is_forced, reply) = &mut self.tickets[ticket as usize];
+            Action::Reply(ControlId(id), outcome) => {
+                let (is_forced, reply) = &mut self.control_calls[id as usize];
                 self.oracle.forcing -= usize::from(*is_forced);
                 assert_eq!(reply.replace(outcome), None, "a command got two replies");
             }
@@ -398,7 +402,7 @@ impl World {
         self.plan(takes, Happening::Boot(child));
     }
 
-    fn stop(&mut self, child: Generation, manner: Manner) {
+    fn stop(&mut self, child: Generation, mode: StopMode) {
         let process = self.processes.get_mut(&child).unwrap();
         assert!(
             !std::mem::replace(&mut process.is_stopped, true),
@@ -409,7 +413,7 @@ impl World {
                 .on_stop(self.now, child, self.now < server.job_until);
         }
         // Some linger, and go on writing, until they are killed.
-        let lingers = manner == Manner::Gently && child.0.is_multiple_of(3);
+        let lingers = mode == StopMode::Graceful && child.0.is_multiple_of(3);
         self.plan(if lingers { 5000 } else { 3 }, Happening::Gone(child));
     }
 
@@ -444,7 +448,7 @@ impl World {
             return;
         }
         if process.server.is_none() {
-            let success = code.flaw != Some(Flaw::FailsToBuild);
+            let success = code.bug != Some(Bug::FailsToBuild);
             self.built = Some(code).filter(|_| success).or(self.built);
             return self.exit(child, success, "build output");
         }
@@ -452,7 +456,7 @@ impl World {
         if code.writes_own_file {
             self.touch("generated.js", 0);
         }
-        if matches!(code.flaw, Some(Flaw::Exits | Flaw::FailsToBuild)) {
+        if matches!(code.bug, Some(Bug::Exits | Bug::FailsToBuild)) {
             self.exit(child, false, "Traceback: broken");
         } else if code.holds_port && is_port_taken {
             self.exit(child, false, "Address already in use");
@@ -465,7 +469,7 @@ impl World {
             .get_mut(&child)
             .and_then(|process| process.server.as_mut())
             .unwrap();
-        if server.code.flaw == Some(Flaw::Hangs) {
+        if server.code.bug == Some(Bug::Hangs) {
             return;
         }
         for effect in server.receive(self.now, message) {

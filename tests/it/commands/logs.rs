@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use serde_json::json;
 
 use crate::support::process::Running;
-use crate::support::{Era, Project, until};
+use crate::support::{Client, Era, Project, assert_mentions, until};
 
 #[test]
 fn it_prints_only_the_named_proxys_log() {
@@ -49,4 +49,39 @@ fn follow_keeps_printing_even_after_the_log_has_reached_its_cap() {
 #[test]
 fn with_no_proxy_it_is_an_error() {
     Project::new().run(&["logs"]).refusal();
+}
+
+#[test]
+fn the_debug_log_tells_every_step_and_no_content() {
+    let project = Project::new();
+    let mut proxy = project.proxy(&[]);
+    proxy
+        .arg("--token=SECRET")
+        .env("MCP_RELOAD_DEBUG", "1")
+        .env("KEY", "SECRET");
+    let mut client = Client::connect(proxy, Era::Legacy);
+    let path = project
+        .state_root()
+        .join(format!("debug-{}.log", client.pid()));
+    client.call("echo", json!({"text": "SECRET"}));
+    project.break_code("v1", "SECRET");
+    project.save_with("v2", json!({"refuse": "SECRET"}));
+    project.until_state_says("lastError", "refused");
+    project.save("v3");
+    client.until_version("v3");
+    drop(client);
+
+    let log = std::fs::read_to_string(&path).unwrap();
+    let steps = [
+        "tools/call",
+        "server.js",
+        "Handshaking",
+        "attempt failed",
+        "attempt succeeded",
+        "end of input",
+    ];
+    assert_mentions(&log, &steps);
+    assert!(!log.contains("SECRET"), "{log}");
+    assert_mentions(&project.stderr(), &[path.to_str().unwrap()]);
+    assert!(!project.stderr().contains("Handshaking"));
 }

@@ -1,7 +1,5 @@
 //! The end of what a process has printed.
 
-use super::busy::{self, Complaints};
-
 /// Enough for a traceback or a few compiler errors, and well under what a client shows of an error.
 const EXCERPT: usize = 4000;
 
@@ -31,18 +29,6 @@ impl Tail {
             .map(|(_, rest)| rest)
             .filter(|rest| rest.len() > EXCERPT / 2);
         format!("…\n{}", whole_lines.unwrap_or(end))
-    }
-
-    /// `summary`, and then the last lines if there are any.
-    pub(super) fn explain(&self, summary: &str) -> String {
-        match self.excerpt() {
-            excerpt if excerpt.is_empty() => summary.to_owned(),
-            excerpt => format!("{summary}:\n{excerpt}"),
-        }
-    }
-
-    pub(super) fn complaints(&self) -> Complaints {
-        busy::complaints(&self.excerpt())
     }
 }
 

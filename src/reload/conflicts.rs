@@ -4,26 +4,77 @@
 //! not print, and the source code that a traceback quotes does not count.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::child::Server;
+
+pub(super) struct Conflicts {
+    always_stops_first: bool,
+    /// The last crash was over a port or lock that an older server may still have held.
+    caused_crash: bool,
+    /// What the last good start printed, and so is no sign of a conflict.
+    usual: ConflictLines,
+}
+
+impl Conflicts {
+    pub(super) fn new(stop_first: bool) -> Self {
+        Self {
+            always_stops_first: stop_first,
+            caused_crash: false,
+            usual: ConflictLines::new(),
+        }
+    }
+
+    pub(super) fn stops_first(&self) -> bool {
+        self.always_stops_first || self.caused_crash
+    }
+
+    /// Whether `server` found a port or lock taken that another of the proxy's children may hold.
+    pub(super) fn has_met_one(&self, server: &Server) -> bool {
+        server.overlapped_at().is_some() && !lines_of(server).is_subset(&self.usual)
+    }
+
+    /// Some servers answer their handshake before they bind. Much later, it is another matter.
+    pub(super) fn on_crash(&mut self, server: &Server, now: Instant, start_timeout: Duration) {
+        let is_young = server
+            .overlapped_at()
+            .is_some_and(|at| now - at < start_timeout);
+        self.caused_crash = is_young && self.has_met_one(server);
+    }
+
+    /// Returns whether stopping first has just been found to help, and is kept to from now on.
+    pub(super) fn on_server_up(&mut self, server: &Server, stopped_first: bool) -> bool {
+        let lines = lines_of(server);
+        let is_learnt = stopped_first && !self.always_stops_first && lines.is_subset(&self.usual);
+        self.always_stops_first |= is_learnt;
+        (self.usual, self.caused_crash) = (lines, false);
+        is_learnt
+    }
+}
+
+fn lines_of(server: &Server) -> ConflictLines {
+    conflict_lines(&server.child().output().excerpt())
+}
 
 /// The lines that speak of a busy port or lock, without their numbers, which differ between starts.
-pub(super) type Complaints = BTreeSet<String>;
+type ConflictLines = BTreeSet<String>;
 
-pub(super) fn complaints(output: &str) -> Complaints {
+fn conflict_lines(output: &str) -> ConflictLines {
     let output = output.to_lowercase();
     let mut lines = output.lines().peekable();
     let mut in_python_frame = false;
-    let mut complaints = Complaints::new();
+    let mut conflict_lines = ConflictLines::new();
     while let Some(line) = lines.next() {
         in_python_frame =
             line.trim_start().starts_with("file \"") || in_python_frame && line.starts_with(' ');
         let is_source = in_python_frame
             || has_line_number(line)
             || lines.peek().is_some_and(|next| is_underline(next));
-        if !is_source && is_complaint(line) {
-            complaints.insert(line.replace(|c: char| c.is_ascii_digit(), ""));
+        if !is_source && is_conflict(line) {
+            conflict_lines.insert(line.replace(|c: char| c.is_ascii_digit(), ""));
         }
     }
-    complaints
+    conflict_lines
 }
 
 /// As in `12 | let x = 1;`.
@@ -38,7 +89,7 @@ fn is_underline(line: &str) -> bool {
     line.contains('^') && line.chars().all(|c| matches!(c, '^' | '~' | ' ' | '\t'))
 }
 
-fn is_complaint(line: &str) -> bool {
+fn is_conflict(line: &str) -> bool {
     const BUSY: [&str; 15] = [
         "addrinuse",
         "address already in use",
@@ -98,7 +149,7 @@ mod tests {
             "  File \"s.py\", line 3\n    bind(a)\n    ^^^^^^^\nOSError: Address already in use",
             "Error: it failed\n    at listen (net.js:1) {\n  code: 'EADDRINUSE',\n}",
         ] {
-            assert!(!complaints(line).is_empty(), "{line}");
+            assert!(!conflict_lines(line).is_empty(), "{line}");
         }
     }
 
@@ -115,7 +166,7 @@ mod tests {
             "ERROR: The symbol \"port\" has already been declared",
             "if (e.code === 'EADDRINUSE' {\n  ^\nSyntaxError: Unexpected token '{'",
         ] {
-            assert!(complaints(line).is_empty(), "{line}");
+            assert!(conflict_lines(line).is_empty(), "{line}");
         }
     }
 }

@@ -1,19 +1,17 @@
-//! The lines that are on their way to one peer.
+//! Writes lines to one peer, and queues those that it has not taken yet.
 
 use std::collections::VecDeque;
-use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{io, mem};
 
 use tokio::io::AsyncWrite;
-
-use super::memory;
 
 /// Short lines are joined up to this size, so that a burst takes few writes.
 const CHUNK: usize = 32 * 1024;
 
-pub(super) struct Outbox<W> {
-    pub(super) writer: W,
+pub(super) struct LineWriter<W> {
+    writer: W,
     /// Each chunk is whole lines.
     chunks: VecDeque<String>,
     /// How much of the first chunk has been written.
@@ -23,7 +21,7 @@ pub(super) struct Outbox<W> {
     is_broken: bool,
 }
 
-impl<W: AsyncWrite + Unpin> Outbox<W> {
+impl<W: AsyncWrite + Unpin> LineWriter<W> {
     pub(super) fn new(writer: W) -> Self {
         Self {
             writer,
@@ -76,15 +74,13 @@ impl<W: AsyncWrite + Unpin> Outbox<W> {
     }
 
     /// The lines of which no byte has been written.
-    pub(super) fn into_unsent(self) -> Vec<String> {
+    pub(super) fn take_unsent(&mut self) -> Vec<String> {
+        let (chunks, written) = (mem::take(&mut self.chunks), mem::take(&mut self.written));
+        self.backlog = 0;
         let mut unsent = Vec::new();
         let mut offset = 0;
-        for line in self
-            .chunks
-            .iter()
-            .flat_map(|chunk| chunk.split_inclusive('\n'))
-        {
-            if offset >= self.written {
+        for line in chunks.iter().flat_map(|chunk| chunk.split_inclusive('\n')) {
+            if offset >= written {
                 unsent.push(line.to_owned());
             }
             offset += line.len();
@@ -103,8 +99,11 @@ impl<W: AsyncWrite + Unpin> Outbox<W> {
             self.needs_flush = true;
             self.backlog -= count;
             self.written += count;
-            if let Some(done) = self.chunks.pop_front_if(|it| it.len() == self.written) {
-                memory::recycle(done);
+            if self
+                .chunks
+                .pop_front_if(|it| it.len() == self.written)
+                .is_some()
+            {
                 self.written = 0;
             }
         }

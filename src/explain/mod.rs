@@ -1,0 +1,18 @@
+//! Everything that the proxy says about a server, to people and to models.
+//!
+//! The state machine keeps typed values, and they become sentences only here. No sentence is ever
+//! parsed back.
+
+mod failure;
+mod log;
+mod notes;
+mod replies;
+mod tools;
+mod work;
+
+pub(crate) use failure::{Failure, Fault, Stage};
+pub(crate) use log::LogEntry;
+pub(crate) use notes::{Files, HowToReload, Note, Staleness, Swap};
+pub(crate) use replies::{NotUp, Peer, Refusal, ReloadReply, Unpassable};
+pub(crate) use tools::ToolChanges;
+pub(crate) use work::{Call, Job, WaitingOn};

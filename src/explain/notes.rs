@@ -1,0 +1,120 @@
+//! The notes that go with a server's answers.
+
+use std::fmt;
+
+use super::{Failure, Fault, ToolChanges, WaitingOn};
+
+/// The files that a reload is for. It displays as ` (a.py, b.py)`, or as nothing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Files(pub(crate) Vec<String>);
+
+impl fmt::Display for Files {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 3;
+        match self.0.len() {
+            0 => Ok(()),
+            1..=SHOWN => write!(f, " ({})", self.0.join(", ")),
+            _ => write!(f, " ({} and more)", self.0[..SHOWN].join(", ")),
+        }
+    }
+}
+
+/// Why a new child took over.
+#[derive(Clone, Debug)]
+pub(crate) enum Swap {
+    Started(Files),
+    Reloaded(Files),
+    RestartedAfter(Fault),
+}
+
+/// Why a child is older than the code on disk.
+#[derive(Clone, Debug)]
+pub(crate) enum Staleness {
+    /// The newer code did not build or start.
+    Failed(Failure),
+    Waiting(WaitingOn),
+    /// The reload is about to start, or is under way.
+    Reloading,
+    /// What runs is made from the sources, and has not been made again; this says how to.
+    Unbuilt(String),
+    /// This file changes with every start, so only a request reloads for it.
+    Looping(String),
+}
+
+/// How the reader of a note can ask for a reload.
+#[derive(Clone, Copy)]
+pub(crate) enum HowToReload {
+    Tool,
+    Command,
+}
+
+impl fmt::Display for HowToReload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tool => "reload_server",
+            Self::Command => "`mcp-reload restart`",
+        })
+    }
+}
+
+pub(crate) enum Note<'a> {
+    Swapped(&'a Swap, &'a ToolChanges),
+    Failed(&'a Failure, HowToReload),
+    /// The same failure as in an earlier note.
+    StillFailed(&'a Failure, HowToReload),
+    ChangedDuringCall(HowToReload),
+    Waiting(&'a WaitingOn, HowToReload),
+    Reloading(HowToReload),
+    Unbuilt(&'a str, HowToReload),
+    Looping(&'a str),
+}
+
+impl fmt::Display for Note<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const OLDER: &str = "This answer is from older code";
+        match self {
+            Self::Swapped(swap, changes) => {
+                match swap {
+                    Swap::Started(_) => f.write_str("The server is up now.")?,
+                    Swap::Reloaded(files) => {
+                        write!(f, "The server was reloaded{files}; its memory was reset.")?;
+                    }
+                    Swap::RestartedAfter(fault) => write!(
+                        f,
+                        "The server crashed ({fault}) and was restarted; its memory was reset."
+                    )?,
+                }
+                changes.details().map_or(Ok(()), |it| write!(f, "\n{it}"))
+            }
+            Self::Failed(failure, reload) => write!(
+                f,
+                "{OLDER}: {failure}\nSaving a fix reloads the server; {reload} tries again as it is."
+            ),
+            Self::StillFailed(failure, reload) => write!(
+                f,
+                "{OLDER}: {}. Save a fix, or use {reload} to try again and see the error.",
+                failure.summary()
+            ),
+            Self::ChangedDuringCall(reload) => write!(
+                f,
+                "{OLDER}: the code changed while this call ran. A reload follows; {reload} asks for it now."
+            ),
+            Self::Waiting(work, reload) => write!(
+                f,
+                "{OLDER}: the reload waits on {work}. To end that and reload now, use {reload} with force."
+            ),
+            Self::Reloading(reload) => write!(
+                f,
+                "{OLDER}: the reload is still under way. Use {reload} to wait for it."
+            ),
+            Self::Unbuilt(why, reload) => {
+                write!(f, "{OLDER}: {why}; {reload} alone will not help.")
+            }
+            Self::Looping(file) => write!(
+                f,
+                "{file} changed during several starts in a row, so it now reloads the server only when a request \
+                 comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
+            ),
+        }
+    }
+}

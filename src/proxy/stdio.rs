@@ -1,0 +1,88 @@
+//! The stdio transport: a server's stdin and stdout.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::timeout;
+
+use super::reader::{LineReader, Read};
+use super::supervisor::relay_to_log;
+use super::writer::LineWriter;
+use crate::explain::Fault;
+use crate::state::log;
+use crate::wire::{Frame, Message};
+
+/// How long the last lines for a child that is being stopped get to be written.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct StdioTransport {
+    stdin: LineWriter<ChildStdin>,
+    stdout: LineReader<ChildStdout>,
+}
+
+impl StdioTransport {
+    pub(super) fn new(stdin: ChildStdin, stdout: ChildStdout, max_message: usize) -> Self {
+        Self {
+            stdin: LineWriter::new(stdin),
+            stdout: LineReader::new(stdout, max_message),
+        }
+    }
+
+    pub(super) fn send(&mut self, line: String) {
+        self.stdin.push(line);
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.stdin.backlog()
+    }
+
+    /// Writes what can be written now.
+    pub(super) fn flush(&mut self, context: &mut Context<'_>) {
+        let _ = self.stdin.poll_flush(context);
+    }
+
+    /// Why the child can no longer serve, even if it goes on running.
+    pub(super) fn fault(&self) -> Option<Fault> {
+        if self.stdout.has_ended() {
+            Some(Fault::ClosedStdout)
+        } else {
+            self.stdin.is_broken().then_some(Fault::ClosedStdin)
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.stdout.has_ended()
+    }
+
+    pub(super) fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Vec<Frame>> {
+        Poll::Ready(match ready!(self.stdout.poll_read(context)) {
+            Read::Frames(frames) => frames,
+            Read::End(None) => Vec::new(),
+            Read::End(Some(line)) if Message::parse(line.clone()).is_ok() => {
+                vec![Frame::Line(line)]
+            }
+            // Half an answer is a symptom of the exit, which its request is about to be told of.
+            Read::End(Some(half)) => {
+                log::relay(&half);
+                Vec::new()
+            }
+        })
+    }
+
+    /// The lines of which no byte has been written.
+    pub(super) fn take_unsent(&mut self) -> Vec<String> {
+        self.stdin.take_unsent()
+    }
+
+    /// Closes stdin, and sends the rest of stdout to the log.
+    pub(super) fn close(self) {
+        let (mut stdin, (stdout, half_line)) = (self.stdin, self.stdout.into_rest());
+        // What is queued may be the cancellation of the last call.
+        let flushed = poll_fn(move |context| stdin.poll_flush(context));
+        tokio::spawn(timeout(CLOSE_TIMEOUT, flushed));
+        half_line.inspect(|half| log::relay(half));
+        tokio::spawn(relay_to_log(stdout, None));
+    }
+}

@@ -1,0 +1,29 @@
+//! What every step of the state machine works with.
+
+use std::collections::VecDeque;
+
+use super::event::{Action, Settings};
+use super::timers::Timers;
+use crate::explain::LogEntry;
+use crate::router::{ClientSide, Output};
+
+pub(super) struct Context {
+    pub(super) settings: Settings,
+    pub(super) client: ClientSide,
+    pub(super) timers: Timers,
+    pub(super) actions: VecDeque<Action>,
+}
+
+impl Context {
+    /// Queues an action behind the lines that the router has decided on so far.
+    pub(super) fn act(&mut self, action: Action) {
+        while let Some(output) = self.client.poll_output() {
+            self.actions.push_back(Action::Route(output));
+        }
+        self.actions.push_back(action);
+    }
+
+    pub(super) fn log(&mut self, entry: LogEntry) {
+        self.act(Action::Route(Output::Log(Box::new(entry))));
+    }
+}

@@ -1,0 +1,394 @@
+//! The state machine's face: events in, actions out, and what becomes of those who wait meanwhile.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::child::Server;
+use super::context::Context;
+use super::event::{Action, Event, Settings};
+use super::reloader::{Conditions, Progress, Reloader};
+use super::status::Status;
+use super::timers::{Timer, Timers};
+use super::view::{View, Watched};
+use super::waiters::{Awaited, DueReply, ReplyTo, Waiters};
+use super::work::{AwaitingJobFiles, Work};
+use crate::explain::{Failure, NotUp, ReloadReply, Swap, ToolChanges};
+use crate::router::from_child::FromChild;
+use crate::router::from_client::{Demand, FromClient};
+use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
+use crate::wire::Frame;
+
+/// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
+const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long accepted requests get to be answered after the end of input.
+const END_OF_INPUT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Give [`Self::handle`] one event, carry out everything that [`Self::poll_action`] returns, in
+/// order, and send [`Event::Tick`] when [`Self::deadline`] passes.
+///
+/// An event routes a line or records a fact. `advance` then takes every step that the facts allow.
+pub(crate) struct ReloadProxy {
+    cx: Context,
+    reloader: Reloader,
+    work: Work,
+    waiters: Waiters,
+    watched: Watched,
+    recorded: Option<Status>,
+    has_exited: bool,
+}
+
+impl ReloadProxy {
+    /// The first child is asked for on the first event, which may be a [`Event::Tick`].
+    pub(crate) fn new(now: Instant, settings: Settings, code_stamp: Stamp) -> Self {
+        Self {
+            reloader: Reloader::new(code_stamp, settings.stop_first),
+            cx: Context {
+                client: ClientSide::new(settings.router.clone()),
+                settings,
+                timers: Timers::new(now),
+                actions: VecDeque::new(),
+            },
+            work: Work::default(),
+            waiters: Waiters::default(),
+            watched: Watched::default(),
+            recorded: None,
+            has_exited: false,
+        }
+    }
+
+    pub(crate) fn handle(&mut self, now: Instant, event: Event) {
+        if self.has_exited {
+            return;
+        }
+        tracing::debug!("event: {event}");
+        self.cx.timers.advance_to(now);
+        // A flood on stderr is no reason to read the job files again.
+        if !matches!(event, Event::Printed(..)) {
+            self.work.outdate_job_files();
+        }
+        self.record_fact(now, event);
+        self.advance();
+    }
+
+    pub(crate) fn poll_action(&mut self) -> Option<Action> {
+        let queued = self.cx.actions.pop_front();
+        let action = queued.or_else(|| self.cx.client.poll_output().map(Action::Route))?;
+        tracing::debug!("action: {action}");
+        Some(action)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.cx.timers.next_deadline()
+    }
+
+    pub(crate) fn serving(&self) -> Option<Generation> {
+        Some(self.reloader.serving()?.child().generation())
+    }
+
+    fn view(&self) -> View<'_> {
+        View {
+            reloader: &self.reloader,
+            waiters: &self.waiters,
+            work: &self.work,
+            watched: &self.watched,
+        }
+    }
+
+    fn record_fact(&mut self, now: Instant, event: Event) {
+        let (cx, reloader) = (&mut self.cx, &mut self.reloader);
+        match event {
+            Event::Tick => {}
+            Event::FromClient { frame, backlog } => self.on_client_line(frame, backlog),
+            Event::EndOfInput => cx
+                .timers
+                .start_if_stopped(Timer::Exit, END_OF_INPUT_TIMEOUT),
+            Event::Interrupted => cx.timers.set(Timer::Exit, Some(now)),
+            Event::FromChild(child, frame) => self.on_child_line(child, frame),
+            Event::Spawned { child, pid } => {
+                if let Some(child) = reloader.child_mut(child) {
+                    child.on_spawned(pid);
+                }
+            }
+            Event::Printed(child, bytes) => reloader.on_printed(cx, child, &bytes),
+            Event::Exited(child, termination) => {
+                if let Some(child) = reloader.child_mut(child) {
+                    child.on_exit(termination);
+                }
+            }
+            Event::Gone(child) => reloader.on_gone(child),
+            Event::CodeChanged { code_stamp, files } => {
+                reloader.on_code_changed(cx, code_stamp, files)
+            }
+            Event::Unbuilt(why) => self.watched.unbuilt = why,
+            Event::Watching(description) => self.watched.description = description,
+            Event::JobsListed(names) => self.work.on_job_files(names),
+            Event::Restart { id, force } => self.on_reload_asked(ReplyTo::Control(id), force),
+            Event::Settle(id) => {
+                reloader.want_latest();
+                self.waiters.await_settled(id, now);
+            }
+        }
+    }
+
+    fn on_client_line(&mut self, frame: Frame, backlog: usize) {
+        let now = self.cx.timers.now();
+        let line = FromClient {
+            client: &mut self.cx.client,
+            code_stamp: self.reloader.stamps().code_stamp(),
+            link: self.reloader.servers_mut().next().map(Server::link_mut),
+            now,
+            backlog,
+        };
+        match line.receive(frame) {
+            None => {}
+            Some(Demand::Request) => self.reloader.want_latest(),
+            Some(Demand::ToolCall) => {
+                self.reloader.want_latest();
+                self.reloader.on_tool_call();
+            }
+            Some(Demand::Reload { call, force }) => {
+                self.on_reload_asked(ReplyTo::Tool(call), force)
+            }
+            Some(Demand::Status { call, with_tools }) => {
+                if with_tools && let Some(server) = self.reloader.serving_mut() {
+                    lifecycle::list_tools(&mut self.cx.client, server.link_mut());
+                }
+                self.waiters.await_status(call, with_tools, now);
+            }
+            Some(Demand::Cancel(id)) => self.waiters.cancel(&id),
+        }
+    }
+
+    fn on_child_line(&mut self, child: Generation, frame: Frame) {
+        let is_sender = |server: &Server| server.child().generation() == child;
+        let is_serving = self.serving() == Some(child);
+        let sender = self.reloader.servers().find(|it| is_sender(it));
+        let age = sender.map(|server| self.view().code_age(server));
+        let (Some(age), Some(server)) = (age, self.reloader.servers_mut().find(|it| is_sender(it)))
+        else {
+            return;
+        };
+        let line = FromChild {
+            client: &mut self.cx.client,
+            link: server.link_mut(),
+            now: self.cx.timers.now(),
+            age,
+        };
+        if let Some(stray) = line.receive(frame) {
+            // Some servers say on stdout why they cannot start.
+            if !is_serving {
+                server.child_mut().on_printed(stray.as_bytes());
+            }
+            self.cx.act(Action::Stray(stray));
+        }
+    }
+
+    fn on_reload_asked(&mut self, reply_to: ReplyTo, force: bool) {
+        if !self.cx.client.has_connected() {
+            return reply_to.send(&mut self.cx, Err(ReloadReply::NoClient.to_string()));
+        }
+        self.reloader.on_reload_asked();
+        let code_stamp = self.reloader.stamps().code_stamp();
+        self.waiters.await_reload(reply_to, code_stamp, force);
+    }
+
+    fn advance(&mut self) {
+        self.reloader.clear_up(&mut self.cx);
+        loop {
+            if let Err(AwaitingJobFiles) = self.look_for_work() {
+                return;
+            }
+            self.update_stand_in();
+            if !(self.move_next_held() || self.step_reload() || self.refuse_blocked_reloads()) {
+                break;
+            }
+        }
+        let status = self.view().status();
+        if self.recorded.as_ref() != Some(&status) {
+            self.recorded = Some(status.clone());
+            self.cx.act(Action::Record(status));
+        }
+        self.answer_waiters();
+        let held_until = self.held_until();
+        self.cx.timers.set(Timer::Hold, held_until);
+        self.exit_if_done();
+    }
+
+    fn look_for_work(&mut self) -> Result<(), AwaitingJobFiles> {
+        let needs_idle_server = self.view().needs_idle_server();
+        match self.reloader.serving_mut() {
+            Some(server) if needs_idle_server => self.work.look(&mut self.cx, server)?,
+            _ => self.work.stop_looking(&mut self.cx),
+        }
+        Ok(())
+    }
+
+    /// Until a first child is up, the proxy stands in for one that has failed or is slow.
+    fn update_stand_in(&mut self) {
+        if self.cx.client.has_been_served() {
+            return self.cx.timers.stop(Timer::FirstStart);
+        }
+        let why = if self.view().reload_pending() {
+            // A gateway may start its servers long before it connects to them.
+            if self.owes_answers() {
+                self.cx
+                    .timers
+                    .start_if_stopped(Timer::FirstStart, FIRST_START_TIMEOUT);
+            }
+            let is_slow =
+                self.cx.timers.has_expired(Timer::FirstStart) && !self.view().is_replaying();
+            is_slow.then(|| NotUp::StillStarting(self.cx.settings.command.clone()))
+        } else {
+            self.cx.timers.stop(Timer::FirstStart);
+            self.reloader
+                .history()
+                .last_error()
+                .cloned()
+                .map(NotUp::Failed)
+        };
+        let link = self.reloader.servers_mut().next().map(Server::link_mut);
+        match why {
+            Some(why) => stand_in::begin(&mut self.cx.client, link, why, self.cx.timers.now()),
+            None => stand_in::end(&mut self.cx.client),
+        }
+    }
+
+    /// Passes on or refuses the oldest held line, if it is not to wait. Returns whether it did.
+    fn move_next_held(&mut self) -> bool {
+        let (view, now) = (self.view(), self.cx.timers.now());
+        let (Some(held), false) = (self.cx.client.next_held(), view.is_replaying()) else {
+            return false;
+        };
+        let is_overdue = self.held_until().is_some_and(|until| until <= now);
+        let may_pass =
+            is_overdue || view.has_had_its_reload(held) || self.work.waiting_long_on().is_some();
+        let is_down = !view.reload_pending() && !self.reloader.restart_wanted();
+        if let Some(server) = self.reloader.serving_mut() {
+            if may_pass {
+                to_child::release_next_held(&mut self.cx.client, server.link_mut(), now);
+            }
+            return may_pass;
+        }
+        // A client's handshake has a limit of its own, after which the proxy answers it.
+        let is_connecting =
+            !self.cx.client.has_connected() && !self.cx.timers.has_expired(Timer::FirstStart);
+        let last_error = || self.reloader.history().last_error().cloned();
+        let why = if is_down {
+            NotUp::Down(last_error())
+        } else if is_overdue && !is_connecting {
+            NotUp::HeldFor(self.cx.settings.hold, last_error())
+        } else {
+            return false;
+        };
+        stand_in::refuse_next_held(&mut self.cx.client, &why)
+    }
+
+    fn held_until(&self) -> Option<Instant> {
+        Some(self.cx.client.next_held()?.since() + self.cx.settings.hold)
+    }
+
+    /// Returns whether the reload has moved on.
+    fn step_reload(&mut self) -> bool {
+        let conditions = Conditions {
+            is_asked: self.waiters.want_reload(),
+            is_awaited: self.cx.client.next_held().is_some() || !self.waiters.is_empty(),
+            is_old_server_busy: self.work.waiting_on().is_some(),
+            is_ending: self.is_ending() && !self.owes_answers(),
+        };
+        match self.reloader.step(&mut self.cx, conditions) {
+            None => return false,
+            Some(Progress::Moved) => {}
+            Some(Progress::Swapped(stamp, swap, changes)) => {
+                self.reply_to_swap(stamp, &swap, &changes)
+            }
+            Some(Progress::Failed(stamp, failure)) => self.reply_to_failure(stamp, &failure),
+        }
+        true
+    }
+
+    fn reply_to_swap(&mut self, stamp: Stamp, swap: &Swap, changes: &ToolChanges) {
+        for reply_to in self.waiters.take_reloads(stamp) {
+            // A model is also told of the earlier swaps that no note has mentioned.
+            let untold = match (&reply_to, self.reloader.serving()) {
+                (ReplyTo::Tool(_), Some(server)) => self.cx.client.take_untold_swap(server.link()),
+                _ => None,
+            };
+            let text = ReloadReply::Done {
+                swap,
+                changes: untold.as_ref().unwrap_or(changes),
+                unbuilt: self.watched.unbuilt.as_deref(),
+            }
+            .to_string();
+            if matches!(reply_to, ReplyTo::Tool(_)) && !changes.added.is_empty() {
+                self.waiters
+                    .reply_after_relist(reply_to, text, self.cx.timers.now());
+            } else {
+                reply_to.send(&mut self.cx, Ok(text));
+            }
+        }
+    }
+
+    fn reply_to_failure(&mut self, stamp: Stamp, failure: &Failure) {
+        let reply = ReloadReply::Failed {
+            failure,
+            keeps_serving: self.reloader.serving().is_some(),
+        };
+        for reply_to in self.waiters.take_reloads(stamp) {
+            reply_to.send(&mut self.cx, Err(reply.to_string()));
+        }
+    }
+
+    /// Tells those who asked for a reload what it waits on, if that lasts. Returns whether any had.
+    fn refuse_blocked_reloads(&mut self) -> bool {
+        let (Some(work), true) = (self.work.waiting_long_on(), self.waiters.want_reload()) else {
+            return false;
+        };
+        for reply_to in self
+            .waiters
+            .take_reloads(self.reloader.stamps().code_stamp())
+        {
+            let reply = ReloadReply::Waiting {
+                work,
+                follows: self.view().reload_pending(),
+                asked_by: reply_to.asked_by(),
+            };
+            reply_to.send(&mut self.cx, Err(reply.to_string()));
+        }
+        true
+    }
+
+    fn answer_waiters(&mut self) {
+        let is_stuck = self.work.waiting_long_on().is_some() || !self.cx.client.has_connected();
+        let awaited = Awaited {
+            is_settled: is_stuck || !self.view().reload_pending(),
+            has_tools: !self.reloader.servers().any(|it| it.link().is_listing()),
+        };
+        for (reply_to, reply) in self.waiters.take_due(self.cx.timers.now(), &awaited) {
+            let text = match reply {
+                DueReply::Status { with_tools } => self.view().report(with_tools),
+                DueReply::Text(text) => text,
+            };
+            reply_to.send(&mut self.cx, Ok(text));
+        }
+        self.waiters.set_timer(&mut self.cx);
+    }
+
+    fn owes_answers(&self) -> bool {
+        self.cx.client.awaits_answers()
+            || self.reloader.servers().any(|it| it.link().owes_answers())
+    }
+
+    fn is_ending(&self) -> bool {
+        self.cx.timers.is_running(Timer::Exit) || self.cx.timers.has_expired(Timer::Exit)
+    }
+
+    fn exit_if_done(&mut self) {
+        let is_done = self.is_ending() && !self.owes_answers();
+        if is_done || self.cx.timers.has_expired(Timer::Exit) {
+            self.reloader.close(&mut self.cx);
+            lifecycle::refuse_all(&mut self.cx.client, &NotUp::ClientGone);
+            self.has_exited = true;
+            self.cx.act(Action::Exit);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Which code is on disk, which is wanted, and which has been tried.
+
+use std::collections::BTreeSet;
+
+use crate::explain::Files;
+use crate::router::Stamp;
+
+/// How many changed files are remembered, to name in the log.
+const MOST_FILES: usize = 100;
+
+pub(super) struct Stamps {
+    /// The code on disk.
+    code_stamp: Stamp,
+    /// The newest code to reload for. It trails `code_stamp` only for files that loop.
+    wanted: Stamp,
+    /// The newest code that is due to a file that does not loop.
+    edited: Stamp,
+    /// The newest code that has been served or has failed.
+    tried: Option<Stamp>,
+    /// The code of the last build that succeeded.
+    built: Option<Stamp>,
+    /// The files changed since the last attempt began.
+    changed_files: BTreeSet<String>,
+    /// The files changed before that, since the serving child's stamp.
+    attempted_files: BTreeSet<String>,
+}
+
+impl Stamps {
+    pub(super) fn new(code_stamp: Stamp) -> Self {
+        Self {
+            code_stamp,
+            wanted: code_stamp,
+            edited: code_stamp,
+            tried: None,
+            built: None,
+            changed_files: BTreeSet::new(),
+            attempted_files: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn code_stamp(&self) -> Stamp {
+        self.code_stamp
+    }
+
+    pub(super) fn tried(&self) -> Option<Stamp> {
+        self.tried
+    }
+
+    /// The code that a start without a build runs.
+    pub(super) fn runnable(&self) -> Stamp {
+        self.built.unwrap_or(self.code_stamp)
+    }
+
+    pub(super) fn wants_untried_code(&self) -> bool {
+        Some(self.wanted) > self.tried
+    }
+
+    pub(super) fn has_untried_edit(&self) -> bool {
+        Some(self.edited) > self.tried
+    }
+
+    /// The files that the latest attempt is for.
+    pub(super) fn attempted_files(&self) -> Files {
+        Files(self.attempted_files.iter().cloned().collect())
+    }
+
+    pub(super) fn on_change(&mut self, code_stamp: Stamp, files: Vec<String>) {
+        self.code_stamp = code_stamp;
+        let room = MOST_FILES.saturating_sub(self.changed_files.len());
+        self.changed_files.extend(files.into_iter().take(room));
+    }
+
+    /// The latest change is an edit, and not a file that loops.
+    pub(super) fn on_edit(&mut self) {
+        self.edited = self.code_stamp;
+        self.want_latest();
+    }
+
+    pub(super) fn want_latest(&mut self) {
+        self.wanted = self.code_stamp;
+    }
+
+    pub(super) fn on_attempt(&mut self) {
+        self.attempted_files.append(&mut self.changed_files);
+    }
+
+    pub(super) fn on_built(&mut self, stamp: Stamp) {
+        self.built = Some(stamp);
+    }
+
+    pub(super) fn on_tried(&mut self, stamp: Stamp) {
+        self.tried = self.tried.max(Some(stamp));
+    }
+
+    pub(super) fn on_attempted_files_served(&mut self) {
+        self.attempted_files.clear();
+    }
+}

@@ -1,0 +1,140 @@
+//! What follows from the state: whether a reload is pending, how stale a child is, and the status.
+
+use serde_json::json;
+
+use super::attempt::Attempt;
+use super::child::Server;
+use super::reloader::Reloader;
+use super::status::{State, Status};
+use super::waiters::Waiters;
+use super::work::Work;
+use crate::explain::{Staleness, WaitingOn};
+use crate::router::{CodeAge, HeldLine};
+use crate::wire::json;
+
+/// What the watcher has last said, besides the stamp.
+#[derive(Default)]
+pub(super) struct Watched {
+    pub(super) description: String,
+    /// Why a saved source is not part of what runs.
+    pub(super) unbuilt: Option<String>,
+}
+
+/// The state, to read and not to change.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub(super) reloader: &'a Reloader,
+    pub(super) waiters: &'a Waiters,
+    pub(super) work: &'a Work,
+    pub(super) watched: &'a Watched,
+}
+
+impl View<'_> {
+    pub(super) fn reload_wanted(self) -> bool {
+        self.reloader.stamps().wants_untried_code() || self.waiters.want_reload()
+    }
+
+    /// Whether a reload is wanted or under way.
+    pub(super) fn reload_pending(self) -> bool {
+        self.reloader.attempt().is_some() || self.reload_wanted()
+    }
+
+    /// Whether the next step waits for the serving child's work. A build or a start does not.
+    pub(super) fn needs_idle_server(self) -> bool {
+        let attempt = self.reloader.attempt();
+        attempt.map_or(self.reload_wanted(), Attempt::needs_idle_server)
+            && !self.waiters.force_reload()
+    }
+
+    pub(super) fn is_replaying(self) -> bool {
+        self.reloader.attempt().is_some_and(Attempt::is_replaying)
+    }
+
+    /// Whether `held` has no reload left to wait for. Edits made after it came do not count.
+    pub(super) fn has_had_its_reload(self, held: &HeldLine) -> bool {
+        let stamps = self.reloader.stamps();
+        let is_tried = held.stamp() <= stamps.tried() || !stamps.wants_untried_code();
+        is_tried && self.reloader.attempt().is_none() && !self.waiters.want_reload()
+    }
+
+    pub(super) fn code_age(self, server: &Server) -> CodeAge {
+        CodeAge {
+            stamp: server.stamp(),
+            staleness: self.staleness(server),
+        }
+    }
+
+    pub(super) fn status(self) -> Status {
+        let (reloader, history) = (self.reloader, self.reloader.history());
+        // Until a client connects, the first child is only starting.
+        let shown = match reloader.stamps().tried() {
+            Some(_) => reloader.serving(),
+            None => reloader.servers().next(),
+        };
+        Status {
+            state: self.state(),
+            child_pid: shown.and_then(|server| server.child().pid()),
+            child_stamp: shown.map(|server| server.stamp().0),
+            reloads: history.reloads(),
+            waiting_on: self.work.waiting_on().map(WaitingOn::to_string),
+            waiting_on_names: self.work.waiting_on().map(WaitingOn::names),
+            last_error: history.last_error().map(ToString::to_string),
+            errors: history.errors(),
+            unbuilt: self.watched.unbuilt.clone(),
+            tool_changes: history.tool_changes().cloned(),
+        }
+    }
+
+    /// The answer of `reload_status`.
+    pub(super) fn report(self, with_tools: bool) -> String {
+        let (status, serving) = (self.status(), self.reloader.serving());
+        let mut report = json!({
+            "state": status.state,
+            "runsLatestCode": serving.is_some_and(|server| self.staleness(server).is_none()),
+            "childPid": status.child_pid,
+            "reloads": status.reloads,
+            "waitingOn": status.waiting_on,
+            "lastError": status.last_error,
+            "unbuilt": status.unbuilt,
+            "watching": self.watched.description,
+            "recentStderr": self.reloader.history().recent_stderr(),
+        })
+        .to_string();
+        if with_tools {
+            let tools = serving.and_then(|server| server.link().tools_json());
+            json::set(&mut report, &["tools"], tools.as_deref().unwrap_or("null"));
+        }
+        report
+    }
+
+    fn state(self) -> State {
+        match self.reloader.serving() {
+            _ if self.work.waiting_on().is_some() => State::Waiting,
+            _ if self.reloader.attempt().is_some_and(Attempt::is_building) => State::Building,
+            _ if self.reload_pending() => State::Starting,
+            None => State::Down,
+            Some(server) if self.staleness(server).is_some() => State::Stale,
+            Some(_) => State::Serving,
+        }
+    }
+
+    fn staleness(self, server: &Server) -> Option<Staleness> {
+        let reloader = self.reloader;
+        if server.stamp() >= reloader.stamps().code_stamp() {
+            return self.watched.unbuilt.clone().map(Staleness::Unbuilt);
+        }
+        let causes = (
+            self.work.waiting_long_on(),
+            reloader.history().failure(),
+            reloader.looping_file(),
+        );
+        Some(match causes {
+            (Some(work), _, _) => Staleness::Waiting(work.clone()),
+            (_, Some(failure), _) if reloader.attempt().is_none() => {
+                Staleness::Failed(failure.clone())
+            }
+            (_, _, Some(file)) if !self.reload_pending() => Staleness::Looping(file.clone()),
+            _ => Staleness::Reloading,
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! A link from its handshake to its end: the replay, the opening, and what is owed when it closes.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::held::HeldLine;
+use super::link::{Handshake, Link, OwnRequest};
+use super::purpose::{Kind, Purpose};
+use super::{ClientSide, stand_in, to_child};
+use crate::explain::{Job, NotUp, Refusal, Swap, ToolChanges};
+use crate::wire::{Era, Message, compose};
+
+/// A request this young may have been forwarded between a child's exit and the report of it.
+const JUST_SENT: Duration = Duration::from_millis(150);
+
+/// When the client is told that the lists may have changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Announce {
+    Always,
+    IfToolsChanged,
+}
+
+/// Sends a new child its handshake, if there is one to send yet.
+pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    match (link.handshake(), client.era()) {
+        (Handshake::Refused(_), _) => {}
+        (_, None) => pass_clients_handshakes(client, link, now),
+        (Handshake::NotSent, Some(_)) => {
+            let (id, line) = client.session.handshake();
+            link.expect_own(id, OwnRequest::Handshake);
+            link.set_handshake(Handshake::Sent);
+            client.out.child(link.generation(), line);
+        }
+        (Handshake::Sent | Handshake::Answered, Some(_)) => {}
+    }
+}
+
+/// Before there is a session to replay, the client's own handshakes go to the child.
+fn pass_clients_handshakes(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    while !client.has_been_served && client.held.front().is_some_and(HeldLine::is_handshake) {
+        to_child::release_next_held(client, link, now);
+    }
+    link.set_handshake(if link.oldest_in_flight().is_some() {
+        Handshake::Sent
+    } else if client.has_been_served || client.held.front().is_some() {
+        // This client does without a handshake, so there is nothing to wait for.
+        Handshake::Answered
+    } else {
+        Handshake::NotSent
+    });
+}
+
+/// Tells a child that has answered its handshake the rest of the session.
+pub(crate) fn replay_session(client: &mut ClientSide, link: &mut Link) {
+    // The answers match nothing that is pending, so a refused setting blocks no swap.
+    for line in client.session.replay() {
+        client.out.child(link.generation(), line);
+    }
+    to_child::sync_listens(client, link);
+    // The first child's tools need no comparing.
+    if client.has_been_served || client.last_features.is_some() {
+        list_tools(client, link);
+    }
+}
+
+/// Has a child list its tools, unless they are known.
+pub(crate) fn list_tools(client: &mut ClientSide, link: &mut Link) {
+    if client.session.is_open() && link.begin_listing() {
+        client.ask(link, OwnRequest::Tools, "tools/list", json!({}));
+    }
+}
+
+/// A task or a pending input that would be lost with the child. The child is asked about any task
+/// that the client has stopped polling.
+pub(crate) fn running_job(client: &mut ClientSide, link: &mut Link, now: Instant) -> Option<Job> {
+    let running = link.jobs().running(now);
+    for task_id in link.jobs().take_unpolled(now) {
+        let params = json!({ "taskId": task_id });
+        client.ask(
+            link,
+            OwnRequest::TaskStatus { task_id },
+            "tasks/get",
+            params,
+        );
+    }
+    running
+}
+
+/// Opens `link` to the client, once the link before it has been closed.
+pub(crate) fn open(
+    client: &mut ClientSide,
+    link: &mut Link,
+    swap: Swap,
+    announce: Announce,
+) -> ToolChanges {
+    link.open();
+    client.has_been_served = true;
+    to_child::sync_listens(client, link);
+    let Some(before) = client.last_features.take() else {
+        return ToolChanges::default();
+    };
+    let changes = link.features().changes_since(&before);
+    let is_announced = announce == Announce::Always || changes.summary().is_some();
+    if is_announced && client.era().is_some() {
+        let either_has = |kind: &Kind| {
+            *kind == Kind::Tools || !before.lacks(*kind) || !link.features().lacks(*kind)
+        };
+        let kinds: Vec<Kind> = Kind::ALL.into_iter().filter(either_has).collect();
+        client.out.client_all(client.session.announcements(&kinds));
+    }
+    client.notices.on_swap(swap, before);
+    changes
+}
+
+/// Holds again the requests among `unsent`, which came after the child had exited. They have not
+/// run, so the next child may run them.
+pub(crate) fn take_back(
+    client: &mut ClientSide,
+    link: &mut Link,
+    unsent: Vec<String>,
+    now: Instant,
+) {
+    for line in unsent.into_iter().rev() {
+        if let Ok(Message::Request(request)) = Message::from_text(line)
+            && let Some(pending) = link.pending(&request.id)
+            && pending.purpose.blocks_reload()
+            && now - pending.since < JUST_SENT
+        {
+            link.take_pending(&request.id);
+            client.held.push_front(HeldLine::again(request, now));
+        }
+    }
+}
+
+/// Ends a link that was open. The requests that it leaves unanswered fail.
+pub(crate) fn close(client: &mut ClientSide, mut link: Link, why: &NotUp) {
+    let era = client.era().unwrap_or(Era::Legacy);
+    for (id, pending) in link.take_all_pending() {
+        match pending.purpose {
+            Purpose::Ping => client.out.client(compose::result(&id, era, json!({}))),
+            purpose if purpose.is_probe() && era == Era::Legacy => {
+                client.out.client(stand_in::no_discover(&id));
+            }
+            _ => client.out.refuse(&id, &Refusal::RestartedMidCall(why)),
+        }
+    }
+    client.out.client_all(client.session.acknowledge_listens());
+    let cancellations = client.server_requests.withdraw(link.generation());
+    client.out.client_all(cancellations);
+    client.last_features = Some(link.into_features());
+}
+
+/// Ends a link that was never opened. The client's handshakes, all that it can owe, are held again.
+pub(crate) fn discard(client: &mut ClientSide, mut link: Link, now: Instant) {
+    for (_, pending) in link.take_all_pending().into_iter().rev() {
+        if let Purpose::Handshake(request) = pending.purpose {
+            client.held.push_front(HeldLine::again(*request, now));
+        }
+    }
+    let cancellations = client.server_requests.withdraw(link.generation());
+    client.out.client_all(cancellations);
+}
+
+/// Fails every request that is with no child: the proxy is about to exit.
+pub(crate) fn refuse_all(client: &mut ClientSide, why: &NotUp) {
+    while stand_in::refuse_next_held(client, why) {}
+    for id in client.own_calls.drain() {
+        client.out.refuse(&id, &Refusal::RestartedMidCall(why));
+    }
+}
