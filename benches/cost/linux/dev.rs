@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::contender::PROXY;
+use super::contender::proxy;
 use super::project::{Project, Projects};
 use super::report::{Report, Samples, table};
 use super::session::{Session, Transport};
@@ -27,7 +27,7 @@ pub fn ready_to_reply(_: &Projects, report: &mut Report) -> Result<()> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
         .local_addr()?
         .port();
-    let mut session = Session::open(&[&PROXY], &project, Transport::Pipes)?;
+    let mut session = Session::open(&[proxy()], &project, Transport::Pipes)?;
     for (check, ready) in [
         ("pattern", json!({"pattern": "listening"})),
         ("port", json!({"port": port})),
