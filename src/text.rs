@@ -8,3 +8,29 @@ pub(crate) fn shorten(text: &str, bytes: usize) -> String {
         text.to_owned()
     }
 }
+
+/// `text` without escape sequences or control characters, apart from tabs and line ends.
+pub(crate) fn plain(text: &str) -> String {
+    let mut plain = String::new();
+    // Line by line, so that an escape sequence that never ends hides only the rest of its line.
+    for line in text.replace("\r\n", "\n").split_inclusive(['\n', '\r']) {
+        let words =
+            anstream::adapter::strip_str(line.trim_end_matches(['\n', '\r'])).flat_map(str::chars);
+        plain.extend(words.filter(|c| *c == '\t' || !c.is_control()));
+        if line.ends_with(['\n', '\r']) {
+            plain.push('\n');
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_control_character_is_left_and_no_later_line_is_lost() {
+        let text = "\x1b[31mred\x1b[0m\x07\tcell\r\n\x1b]0;cut short\nnext\u{9b}2J\x7f\rlast";
+        assert_eq!(plain(text), "red\tcell\n\nnext2J\nlast");
+    }
+}

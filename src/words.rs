@@ -1,6 +1,6 @@
 //! A set of words, written as one string to keep tables short.
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Words(pub(crate) &'static str);
 
 impl Words {

@@ -17,7 +17,7 @@ Examples:
   mcp-reload status                     See what each proxy is doing";
 
 /// Edit an MCP server and call the new code, without reconnecting the client.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(
     name = "mcp-reload",
     bin_name = "mcp-reload",
@@ -35,7 +35,7 @@ pub(super) struct Args {
     pub(super) serve: Serve,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub(super) struct Serve {
     /// The MCP server to run; without one, the built-in dev-process server
     #[arg(last = true, value_name = "COMMAND")]
@@ -83,9 +83,9 @@ pub(super) struct Serve {
     #[arg(long, help_heading = "Reloading")]
     pub(super) stop_first: bool,
 
-    /// How long a new server has to answer its handshake
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = positive_duration, help_heading = "Limits")]
-    pub(super) start_timeout: Duration,
+    /// How long a new server has to answer its handshake [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration, help_heading = "Limits")]
+    pub(super) start_timeout: Option<Duration>,
     /// How long an old server has to exit before it is killed
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, help_heading = "Limits")]
     pub(super) stop_timeout: Duration,
@@ -108,7 +108,7 @@ pub(super) struct Serve {
     pub(super) http: Option<String>,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Subcommand)]
 pub(super) enum Command {
     /// Show every live proxy
     Status {

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anstream::adapter::strip_str;
 use clap::CommandFactory;
 use clap::builder::styling::AnsiColor;
 use clap::error::{ContextKind, ErrorKind};
 
 use super::args::Args;
 use crate::hint::Hinted;
+use crate::text::plain;
 
 /// The status for a command line that cannot be run as it stands.
 const MISUSE: u8 = 2;
@@ -85,9 +85,9 @@ pub(super) fn print(error: &anyhow::Error) {
     let _ = writeln!(
         stderr,
         "{red}error:{red:#} {}",
-        strip_str(&format!("{error:#}"))
+        plain(&format!("{error:#}"))
     );
     if let Some(Hinted { hint, .. }) = error.downcast_ref() {
-        let _ = writeln!(stderr, "{cyan}hint:{cyan:#} {}", strip_str(hint));
+        let _ = writeln!(stderr, "{cyan}hint:{cyan:#} {}", plain(hint));
     }
 }

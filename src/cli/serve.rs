@@ -13,12 +13,14 @@ use tracing::Level;
 use super::args::Serve;
 use super::report;
 use crate::hint::Hinted;
+use crate::own_watcher::OwnWatcher;
 use crate::proxy::{self, Commands, Trace};
+use crate::secret::{CommandName, Redactor, Secret};
 use crate::state::{Folder, ProxyState, log, reload_state_file, state_root, write_atomically};
-use crate::text::shorten;
 use crate::watch::{Scope, WatchOptions};
 use crate::{devserver, process, reload, router};
 
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 const IN_A_TERMINAL: &str = "\
 mcp-reload: this expects an MCP client on stdin and stdout, not a terminal. Give it to one:
   claude mcp add NAME -- mcp-reload -- COMMAND
@@ -51,9 +53,9 @@ pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
 }
 
 fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
-    let Commands { program, build, .. } = &options.commands;
+    let program = &options.commands.program;
     // The proxy stays up for a client, to explain this and to start the command once it exists.
-    let is_missing = build.is_none() && !process::program_exists(program);
+    let is_missing = options.settings.build.is_none() && !process::program_exists(program);
     if is_missing {
         report::print(&not_found(program).into());
     }
@@ -97,34 +99,39 @@ fn proxy_options(args: Serve) -> anyhow::Result<proxy::Options> {
             )
         }
     };
+    let words = args.command.iter().skip(1);
     let settings = reload::Settings {
         router: router::Settings {
             name,
-            id_prefix: format!("mcp-reload:{}", std::process::id()),
+            id_prefix: format!("mcp-reload-{}", std::process::id()),
             own_tools: !args.no_tools,
             notices: !args.no_notices,
             max_message: args.max_message,
+            is_built_in: args.command.is_empty(),
+            redactor: Redactor::new(
+                words
+                    .map(OsString::as_os_str)
+                    .chain(args.build.iter().map(OsStr::new)),
+                env::vars_os(),
+            ),
         },
-        command: one_line(
-            iter::once(&program)
-                .chain(&arguments)
-                .map(OsString::as_os_str),
-        ),
-        build: args
-            .build
-            .as_ref()
-            .map(|build| one_line([OsStr::new(build)])),
+        command: CommandName::of(&iter::once(&program).chain(&arguments).collect::<Vec<_>>()),
+        build: args.build.as_deref().map(CommandName::of_line),
+        own_watcher: OwnWatcher::of(&args.command, scope.project_root()),
         stop_first: args.stop_first,
-        start_timeout: args.start_timeout,
+        start_timeout: args.start_timeout.unwrap_or(START_TIMEOUT),
+        first_start_timeout: args
+            .start_timeout
+            .unwrap_or(args.build_timeout.max(START_TIMEOUT)),
         build_timeout: args.build_timeout,
         hold: args.hold,
     };
     let project_root = scope.project_root().to_owned();
     let commands = Commands {
         program,
-        arguments,
+        arguments: Secret::new(arguments),
         cwd: env::current_dir()?,
-        build: args.build,
+        build: Secret::new(args.build.unwrap_or_default()),
         project_root,
         stop_timeout: args.stop_timeout,
     };
@@ -183,16 +190,9 @@ fn open_trace(path: &Path) -> Result<Trace, Hinted> {
     })
 }
 
-/// A command as it is shown in messages.
-fn one_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
-    const LONGEST: usize = 300;
-    let words: Vec<_> = words.into_iter().map(OsStr::to_string_lossy).collect();
-    shorten(&words.join(" ").replace(char::is_control, " "), LONGEST)
-}
-
 fn not_found(program: &OsStr) -> Hinted {
-    let name = one_line([program]);
-    let hint = if name.contains(' ') && !Path::new(program).exists() {
+    let name = CommandName::of(&[program]);
+    let hint = if program.to_string_lossy().contains(' ') && !Path::new(program).exists() {
         "give the command and its arguments as separate words, with no quotes around the whole"
     } else if Path::new(program).is_file() {
         "make it executable and give its path, or put its interpreter in front, as in `mcp-reload -- node server.js`"
@@ -244,7 +244,7 @@ fn run_directly(
     process::run_directly(command).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => not_found(program).into(),
         _ => Hinted::new(
-            format!("cannot run {}: {error}", one_line([program])),
+            format!("cannot run {}: {error}", CommandName::of(&[program])),
             "check that it is executable",
         )
         .into(),

@@ -26,13 +26,45 @@ const OTHER_EVENTS: [&str; 3] = ["UserPromptSubmit", "SessionStart", "PreToolUse
 const REPLY_TIMEOUT: Duration = Duration::from_millis(5500);
 /// Claude Code replaces longer context with a preview.
 const LONGEST_CONTEXT: usize = 9500;
+const MOST_SUBAGENTS: usize = 32;
 
 #[derive(Deserialize)]
 struct HookEvent {
     hook_event_name: String,
+    /// Set when a subagent runs the hook, whose context the main agent does not see.
+    agent_id: Option<String>,
 }
 
-/// What has been said of one proxy.
+/// What has been said of one proxy: to the main agent, and to the latest subagents.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Memory {
+    #[serde(flatten)]
+    main: Told,
+    subagents: Vec<(String, Told)>,
+}
+
+impl Memory {
+    fn of(&mut self, agent_id: Option<&str>) -> &mut Told {
+        let Some(agent_id) = agent_id else {
+            return &mut self.main;
+        };
+        let at = self
+            .subagents
+            .iter()
+            .position(|(id, _)| id == agent_id)
+            .unwrap_or_else(|| {
+                // What the main agent has heard happened before this one began.
+                self.subagents
+                    .insert(0, (agent_id.to_owned(), self.main.clone()));
+                self.subagents.truncate(MOST_SUBAGENTS);
+                0
+            });
+        &mut self.subagents[at].1
+    }
+}
+
+/// What one agent has been told.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Told {
@@ -50,8 +82,9 @@ pub(crate) fn run() -> ExitCode {
         );
     } else if let Ok(HookEvent {
         hook_event_name: event,
+        agent_id,
     }) = serde_json::from_reader(io::stdin().lock())
-        && let Some(context) = context_for(&event)
+        && let Some(context) = context_for(&event, agent_id.as_deref())
     {
         let output =
             json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}});
@@ -60,7 +93,7 @@ pub(crate) fn run() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn context_for(event: &str) -> Option<String> {
+fn context_for(event: &str, agent_id: Option<&str>) -> Option<String> {
     let states = if AFTER_TOOLS.contains(&event) {
         settle(own_clients(read_live_states()))?
     } else if OTHER_EVENTS.contains(&event) {
@@ -70,7 +103,7 @@ fn context_for(event: &str) -> Option<String> {
     };
     let lines: Vec<String> = states
         .iter()
-        .filter_map(|state| news(state, event == "SessionStart"))
+        .filter_map(|state| news(state, agent_id, event == "SessionStart"))
         .collect();
     let share = LONGEST_CONTEXT.checked_div(lines.len())?;
     Some(
@@ -122,16 +155,17 @@ fn settle(states: Vec<ProxyState>) -> Option<Vec<ProxyState>> {
 }
 
 /// What the model has not yet heard of this server. In a new context, it has heard nothing.
-fn news(state: &ProxyState, is_new_context: bool) -> Option<String> {
-    let memory = state.folder().map(|folder| folder.hook_memory());
-    let remembered = memory
+fn news(state: &ProxyState, agent_id: Option<&str>, is_new_context: bool) -> Option<String> {
+    let path = state.folder().map(|folder| folder.hook_memory());
+    let remembered = path
         .as_ref()
         .and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok());
-    let before: Told = remembered.unwrap_or_default();
-    let mut told = before.clone();
+    let before: Memory = remembered.unwrap_or_default();
+    let mut memory = before.clone();
+    let told = memory.of(agent_id);
     if is_new_context {
         // It is shown the current tools anyway.
-        told = Told {
+        *told = Told {
             tool_changes: state
                 .status
                 .tool_changes
@@ -140,9 +174,11 @@ fn news(state: &ProxyState, is_new_context: bool) -> Option<String> {
             ..Told::default()
         };
     }
-    let line = stale_server_line(state, &mut told);
-    if let Some(path) = memory.filter(|_| told != before) {
-        let _ = write_atomically(&path, &told);
+    let line = stale_server_line(state, told);
+    if let Some(path) = path
+        && memory != before
+    {
+        let _ = write_atomically(&path, &memory);
     }
     line
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::process::Exit;
+use crate::process::{Exit, Holdings};
+use crate::secret::CommandName;
 
 /// What went wrong with one process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,10 @@ pub(crate) enum Fault {
     ClosedStdout,
     /// With the message of its error.
     RefusedHandshake(String),
+    /// It does not speak the protocol version of the session, and says so in this message.
+    WrongVersion(String),
+    /// A watcher in the command lives on, but the server that it ran does not.
+    EndedBehindWatcher,
     StartTimeout(Duration),
     BuildTimeout(Duration),
 }
@@ -26,7 +31,9 @@ impl Fault {
     /// The fault without any text that the server wrote, for the debug log.
     pub(crate) fn outline(&self) -> String {
         match self {
-            Self::RefusedHandshake(_) => "it refused its handshake".to_owned(),
+            Self::RefusedHandshake(_) | Self::WrongVersion(_) => {
+                "it refused its handshake".to_owned()
+            }
             _ => self.to_string(),
         }
     }
@@ -43,6 +50,11 @@ impl fmt::Display for Fault {
             Self::RefusedHandshake(message) => {
                 write!(f, "it refused its handshake with {message:?}")
             }
+            Self::WrongVersion(message) => write!(
+                f,
+                "it refused this session's protocol version with {message:?}; reconnect the client to agree on another"
+            ),
+            Self::EndedBehindWatcher => f.write_str("it ended behind the command's own watcher"),
             Self::StartTimeout(limit) => write!(
                 f,
                 "no answer to its handshake within {}; see --start-timeout",
@@ -57,11 +69,11 @@ impl fmt::Display for Fault {
     }
 }
 
-/// What the process was doing, with its command as it is shown.
+/// What the process was doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    Build(String),
-    Start(String),
+    Build(CommandName),
+    Start(CommandName),
     Serving,
 }
 
@@ -73,6 +85,8 @@ pub(crate) struct Failure {
     pub(crate) output: String,
     /// The limit on crashes, if this failure went over it.
     pub(crate) over_crash_limit: Option<usize>,
+    /// What the servers beside a failed start held, though nothing showed it to be the cause.
+    pub(crate) old_server_holds: Option<Box<Holdings>>,
 }
 
 impl Failure {
@@ -99,6 +113,18 @@ impl fmt::Display for Failure {
         if !self.output.is_empty() {
             write!(f, ":\n{}", self.output)?;
         }
-        Ok(())
+        match self.old_server_holds.as_deref().and_then(named_holding) {
+            Some(held) => write!(
+                f,
+                "\nThe old server holds {held}; if that is the cause, pass --stop-first."
+            ),
+            None => Ok(()),
+        }
     }
+}
+
+/// One of the ports or locks in `holdings`. A Unix socket is most often a launcher's own.
+pub(super) fn named_holding(holdings: &Holdings) -> Option<String> {
+    let port = holdings.ports.first().map(|port| format!("port {port}"));
+    port.or_else(|| Some(format!("a lock on {}", holdings.locks.first()?.display())))
 }

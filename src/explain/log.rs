@@ -3,7 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Failure, Files, Note, Peer, Swap, ToolChanges, Unpassable};
+use super::failure::named_holding;
+use super::{Advice, Failure, Files, Peer, Swap, ToolChanges, Unpassable};
+use crate::process::Holdings;
+use crate::text::shorten;
+use crate::wire::Id;
 
 pub(crate) enum LogEntry {
     Swapped {
@@ -19,9 +23,10 @@ pub(crate) enum LogEntry {
         failure: Failure,
     },
     Crashed(Failure),
-    Looping(String),
-    Conflict,
-    StopsFirstFromNowOn,
+    Advice(Advice),
+    Conflict(Holdings),
+    DroppedAnswer(Id),
+    RefusedListen(Id),
     SkippedLine(Peer, Unpassable),
     DroppedNotification,
 }
@@ -65,13 +70,23 @@ impl fmt::Display for LogEntry {
                 )
             }
             Self::Crashed(failure) => failure.fmt(f),
-            Self::Looping(file) => Note::Looping(file).fmt(f),
-            Self::Conflict => f.write_str(
-                "the new server found a port or a lock in use; stopping the old one first",
-            ),
-            Self::StopsFirstFromNowOn => f.write_str(
-                "the server holds a port or a lock, so from now on it is stopped before each start",
-            ),
+            Self::Advice(advice) => advice.fmt(f),
+            Self::Conflict(holdings) => {
+                let held = named_holding(holdings)
+                    .unwrap_or_else(|| "something that the new one needs".to_owned());
+                write!(
+                    f,
+                    "the old server holds {held}, so it is stopped before the new one starts again"
+                )
+            }
+            Self::DroppedAnswer(id) => {
+                let id = shorten(&id.to_string(), 100);
+                write!(
+                    f,
+                    "dropped the server's answer to id {id}, which no open request has"
+                )
+            }
+            Self::RefusedListen(id) => write!(f, "the server refused the listen with id {id}"),
             Self::SkippedLine(peer, why) => write!(f, "skipped a line from the {peer}: {why}"),
             Self::DroppedNotification => {
                 f.write_str("dropped a notification from the client: the queue is full")

@@ -12,7 +12,7 @@ mod work;
 
 pub(crate) use failure::{Failure, Fault, Stage};
 pub(crate) use log::LogEntry;
-pub(crate) use notes::{Files, HowToReload, Note, Staleness, Swap};
+pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
 pub(crate) use replies::{NotUp, Peer, Refusal, ReloadReply, Unpassable};
 pub(crate) use tools::ToolChanges;
 pub(crate) use work::{Call, Job, WaitingOn};

@@ -66,7 +66,7 @@ pub(crate) enum Note<'a> {
     Waiting(&'a WaitingOn, HowToReload),
     Reloading(HowToReload),
     Unbuilt(&'a str, HowToReload),
-    Looping(&'a str),
+    Advice(&'a Advice),
 }
 
 impl fmt::Display for Note<'_> {
@@ -110,10 +110,49 @@ impl fmt::Display for Note<'_> {
             Self::Unbuilt(why, reload) => {
                 write!(f, "{OLDER}: {why}; {reload} alone will not help.")
             }
+            Self::Advice(advice) => advice.fmt(f),
+        }
+    }
+}
+
+/// Something that a model is told once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Advice {
+    Looping(String),
+    /// With the word in the command that turns the watcher on.
+    DropWatcher(&'static str),
+    /// With the capabilities that the client was not given when it connected.
+    ReconnectFor(Vec<String>),
+    ReconnectToSpeak(String),
+    /// The server found an address in use just after it took over.
+    StopFirst,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Self::Looping(file) => write!(
                 f,
                 "{file} changed during several starts in a row, so it now reloads the server only when a request \
                  comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
+            ),
+            Self::DropWatcher(word) => write!(
+                f,
+                "The command restarts the server by itself, so a save ends running calls and a broken edit leaves \
+                 no server. Drop `{word}` from the command: mcp-reload does the watching."
+            ),
+            Self::ReconnectFor(capabilities) => write!(
+                f,
+                "The server now offers {}, which a client learns only when it connects. Reconnect to use that.",
+                capabilities.join(", ")
+            ),
+            Self::StopFirst => f.write_str(
+                "The server found an address in use just after the reload, and runs without it. If the old server \
+                 held it, reload again to get it back, and give mcp-reload `--stop-first`.",
+            ),
+            Self::ReconnectToSpeak(version) => write!(
+                f,
+                "The server now speaks protocol version {version}, which this session did not agree on. Reconnect."
             ),
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::{Failure, HowToReload, Note, Swap, ToolChanges, WaitingOn};
+use crate::secret::CommandName;
 use crate::wire::ParseError;
 use crate::wire::compose::{INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR};
 
@@ -48,11 +49,13 @@ impl fmt::Display for Unpassable {
 #[derive(Clone)]
 pub(crate) enum NotUp {
     /// The first child of this command is slow.
-    StillStarting(String),
+    StillStarting(CommandName),
     Failed(Failure),
     /// Nothing runs, and nothing is about to.
     Down(Option<Failure>),
     HeldFor(Duration, Option<Failure>),
+    /// The old server answers nothing, and the reload waits on this.
+    Hung(WaitingOn),
     Reloaded,
     ClientGone,
 }
@@ -69,6 +72,11 @@ impl fmt::Display for NotUp {
                 f,
                 "the server is still starting after {} (see --hold); try again shortly",
                 humantime::format_duration(*hold)
+            ),
+            Self::Hung(work) => write!(
+                f,
+                "this request was not sent, as the old server does not answer and the reload waits on {work}. \
+                 To end that and reload now, use reload_server with force, or `mcp-reload restart --force`"
             ),
             Self::Reloaded => f.write_str("the server was reloaded while this request was running"),
             Self::ClientGone => f.write_str("the client has gone, so the server is being stopped"),
@@ -112,6 +120,7 @@ impl fmt::Display for Refusal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const NOT_PASSED: &str = "mcp-reload could not pass on";
         match self {
+            Self::RestartedMidCall(why @ NotUp::Hung(_)) => write!(f, "mcp-reload: {why}"),
             Self::RestartedMidCall(why) => write!(f, "logMcpRestarted: {why}"),
             Self::IdInUse => {
                 f.write_str("mcp-reload: a request with this id is still open; use a new id")

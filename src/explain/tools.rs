@@ -9,12 +9,16 @@ const ENTRY_LIMIT: usize = 2000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ToolChanges {
-    /// Names with their definitions.
+    /// Names with their definitions, or for a changed tool with the parts that differ.
     pub(crate) added: Vec<(String, String)>,
     pub(crate) changed: Vec<(String, String)>,
     pub(crate) removed: Vec<String>,
+    /// Added tools whose definitions the client has been given.
+    pub(crate) already_listed: Vec<String>,
     /// The new instructions, if they differ.
     pub(crate) instructions: Option<Option<String>>,
+    /// The reader has `reload_call`, and may not have been given the added tools.
+    pub(crate) names_reload_call: bool,
 }
 
 impl ToolChanges {
@@ -37,6 +41,12 @@ impl ToolChanges {
         let mut lines = Vec::new();
         if !self.removed.is_empty() {
             lines.push(format!("Removed tools: {}", names(&self.removed)));
+        }
+        if !self.already_listed.is_empty() {
+            lines.push(format!(
+                "New in your tool list: {}",
+                names(&self.already_listed)
+            ));
         }
         if let Some(instructions) = &self.instructions {
             let text = shorten(instructions.as_deref().unwrap_or("(none)"), ENTRY_LIMIT);
@@ -61,6 +71,11 @@ impl ToolChanges {
                 "{count} more added or changed: {}",
                 names(left_out)
             ));
+        }
+        if self.names_reload_call && !self.added.is_empty() {
+            lines.push(
+                "If an added tool is not in your tool list, call it with reload_call.".to_owned(),
+            );
         }
         (!lines.is_empty()).then(|| lines.join("\n"))
     }

@@ -4,6 +4,7 @@
 //! this process, however it ends.
 
 mod exit;
+mod holdings;
 pub(crate) mod sockets;
 mod table;
 #[cfg(unix)]
@@ -17,6 +18,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub(crate) use exit::Exit;
+pub(crate) use holdings::{Holdings, OpenWatch};
 #[cfg(unix)]
 use unix as platform;
 #[cfg(windows)]
@@ -34,7 +36,8 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(3);
 /// Which processes belong to a [`ProcessTree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KillScope {
-    /// Its process group. A daemon that detached on purpose is left alone.
+    /// Its process group, and on Linux the groups that wrappers such as `timeout` make within it. A
+    /// daemon that detached on purpose is left alone.
     Group,
     /// Everything that it starts, parts that detach themselves included.
     Detached,

@@ -24,6 +24,10 @@ impl Members {
     pub(crate) fn pids(self) -> Vec<u32> {
         table::descendants(self.0)
     }
+
+    pub(crate) fn with_detached(self) -> Vec<u32> {
+        self.pids()
+    }
 }
 
 /// A child and what it starts. Dropping it kills whatever is left.
@@ -34,7 +38,7 @@ pub(crate) struct ProcessTree {
 
 impl ProcessTree {
     /// Starts `command`, whose stdio, environment and working directory the caller has set.
-    /// A `.cmd` shim gets pipes for all three streams. Nothing leaves a job, whatever the reach.
+    /// A `.cmd` shim gets pipes for all three streams. Nothing leaves a job, whatever the scope.
     pub(crate) fn spawn(command: Command, _scope: KillScope) -> io::Result<Self> {
         let Some(mut shim) = through_shim(command.as_std()) else {
             return Self::in_job(command);

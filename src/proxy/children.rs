@@ -14,8 +14,10 @@ use tokio::time::{Sleep, sleep};
 use super::stdio::StdioTransport;
 use super::supervisor::{Process, Report, Reports, StopPlan};
 use crate::explain::Fault;
+use crate::process::Members;
 use crate::reload::{Event, StopMode, Termination};
 use crate::router::Generation;
+use crate::secret::Redactor;
 use crate::wire::Frame;
 
 /// How long a server that has served gets to exit by itself, once its stdin is closed.
@@ -31,6 +33,7 @@ pub(super) struct Children {
     report_to: Reports,
     max_message: usize,
     stop_timeout: Duration,
+    redactor: Redactor,
 }
 
 struct Child {
@@ -54,7 +57,7 @@ pub(super) enum FromChildren {
 }
 
 impl Children {
-    pub(super) fn new(max_message: usize, stop_timeout: Duration) -> Self {
+    pub(super) fn new(max_message: usize, stop_timeout: Duration, redactor: Redactor) -> Self {
         let (report_to, reports) = mpsc::channel(8);
         Self {
             children: BTreeMap::new(),
@@ -62,27 +65,33 @@ impl Children {
             report_to,
             max_message,
             stop_timeout,
+            redactor,
         }
     }
 
     /// Returns [`Event::Spawned`], or else [`Event::Exited`].
     pub(super) fn start(&mut self, child: Generation, command: Command) -> Event {
-        let (process, pipes) = match Process::spawn(child, command, self.report_to.clone()) {
+        let (process, pipes) = match Process::spawn(
+            child,
+            command,
+            self.report_to.clone(),
+            self.redactor.clone(),
+        ) {
             Ok(spawned) => spawned,
             Err(error) => {
                 let fault = match error.kind() {
                     io::ErrorKind::NotFound => Fault::NotFound,
                     _ => Fault::CannotRun(error.to_string()),
                 };
-                let unsent = Vec::new();
-                return Event::Exited(child, Termination { fault, unsent });
+                return Event::Exited(child, Termination::of(fault));
             }
         };
         let pid = process.pid();
         let record = Child {
             process,
-            transport: pipes
-                .map(|(stdin, stdout)| StdioTransport::new(stdin, stdout, self.max_message)),
+            transport: pipes.map(|(stdin, stdout)| {
+                StdioTransport::new(stdin, stdout, self.max_message, self.redactor.clone())
+            }),
             is_paused: false,
             draining: None,
         };
@@ -104,6 +113,16 @@ impl Children {
     pub(super) fn backlog(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
         transports.map(StdioTransport::backlog).sum()
+    }
+
+    /// The same, less the largest line for each: one message alone does not fill a queue.
+    pub(super) fn queued(&self) -> usize {
+        let transports = self.children.values().flat_map(|child| &child.transport);
+        transports.map(StdioTransport::queued).sum()
+    }
+
+    pub(super) fn members(&self, child: Generation) -> Option<Members> {
+        Some(self.children.get(&child)?.process.members())
     }
 
     pub(super) fn pause(&mut self, child: Generation) {

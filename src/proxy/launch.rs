@@ -11,12 +11,13 @@ use tokio::process::Command;
 use super::program_file;
 use crate::process;
 use crate::router::Generation;
+use crate::secret::Secret;
 
 pub(crate) struct Commands {
     pub(crate) program: OsString,
-    pub(crate) arguments: Vec<OsString>,
+    pub(crate) arguments: Secret<Vec<OsString>>,
     pub(crate) cwd: PathBuf,
-    pub(crate) build: Option<String>,
+    pub(crate) build: Secret<String>,
     pub(crate) project_root: PathBuf,
     pub(crate) stop_timeout: Duration,
 }
@@ -29,7 +30,7 @@ impl Commands {
             command.current_dir(&self.cwd);
         }
         command
-            .args(&self.arguments)
+            .args(self.arguments.expose())
             .env("LOG_MCP_JOBS_DIR", jobs_folder)
             .stdin(Stdio::piped());
         command
@@ -44,7 +45,7 @@ impl Commands {
             let program = program.display();
             tracing::warn!("cannot move {program} aside for the build: {error}");
         }
-        let mut command = process::shell(self.build.as_deref().unwrap_or_default());
+        let mut command = process::shell(self.build.expose());
         command.current_dir(&self.project_root).stdin(Stdio::null());
         command
     }

@@ -1,12 +1,15 @@
 //! The main loop: it owns the client's stdio and the children.
 //!
 //! What is read becomes an event for [`ReloadProxy`], and what that asks for is carried out.
-//! Invariant: the loop never waits for a peer to read, so none that stops can stall the others.
+//! Invariant: the loop never waits for a write, so no peer that stops reading can stall the others.
 
 mod children;
 mod client;
+mod clock;
+mod housekeeping;
+mod inspector;
 mod launch;
-mod memory;
+mod lock_file;
 mod program_file;
 mod reader;
 mod recorder;
@@ -35,7 +38,10 @@ use crate::watch::{JobFiles, Scope, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};
-use memory::Trimmer;
+use clock::Clock;
+use housekeeping::Housekeeping;
+use inspector::Inspector;
+use lock_file::LockFile;
 use recorder::Recorder;
 use shutdown::Urgency;
 use trace::Direction;
@@ -69,7 +75,10 @@ struct MainLoop {
     signals: StopSignals,
     recorder: Recorder,
     trace: Trace,
-    trimmer: Trimmer,
+    clock: Clock,
+    inspector: Inspector,
+    build_lock: LockFile,
+    housekeeping: Housekeeping,
     urgency: Urgency,
     is_exiting: bool,
 }
@@ -79,6 +88,7 @@ impl MainLoop {
         let signals = StopSignals::listen().context("cannot listen for signals")?;
         let recorder = Recorder::start(&options.settings.router.name)?;
         let max_message = options.settings.router.max_message;
+        let redactor = options.settings.router.redactor.clone();
         let watcher = Watcher::start(options.scope);
         Ok(Self {
             core: ReloadProxy::new(
@@ -89,14 +99,17 @@ impl MainLoop {
             follow_ups: VecDeque::new(),
             client: Client::open(options.early_input, max_message)
                 .context("cannot open stdin and stdout")?,
-            children: Children::new(max_message, options.commands.stop_timeout),
+            children: Children::new(max_message, options.commands.stop_timeout, redactor),
             commands: options.commands,
             watcher,
             job_files: JobFiles::new(recorder.jobs_folder().to_owned()),
             signals,
             recorder,
             trace: options.trace,
-            trimmer: Trimmer::default(),
+            clock: Clock::default(),
+            inspector: Inspector::default(),
+            build_lock: LockFile::default(),
+            housekeeping: Housekeeping::new(),
             urgency: Urgency::EndOfInput,
             is_exiting: false,
         })
@@ -106,17 +119,19 @@ impl MainLoop {
         self.feed(Event::Tick);
         while !self.is_exiting {
             self.flush().await;
+            let wake = self.clock.plan_wake(Instant::now(), self.core.deadline());
             tokio::select! {
                 received = self.client.receive() => self.on_client(received),
                 received = self.children.receive() => self.on_children(received),
                 events = self.watcher.next() => self.on_watch_events(events),
                 Some(event) = self.recorder.next_control_event() => self.feed_with_fresh_stamp(event),
-                () = sleep_until(self.core.deadline()) => self.feed(Event::Tick),
-                () = sleep_until(self.trimmer.deadline()) => self.trim(),
+                inspection = self.inspector.finished() => self.feed_with_fresh_stamp(Event::Inspected(inspection)),
+                () = self.build_lock.locked() => self.feed(Event::BuildLocked),
+                () = sleep_until(wake) => self.feed(Event::Tick),
+                () = sleep_until(Some(self.housekeeping.deadline())) => self.keep_house(),
                 () = self.signals.recv() => self.on_signal(),
             }
         }
-        self.trace.flush();
         shutdown::run(
             &mut self.client,
             &mut self.children,
@@ -124,6 +139,7 @@ impl MainLoop {
             self.urgency,
         )
         .await;
+        self.trace.finish();
         self.recorder.finish();
     }
 
@@ -135,7 +151,6 @@ impl MainLoop {
             Poll::Ready(())
         })
         .await;
-        self.trace.flush();
     }
 
     fn on_client(&mut self, received: Received) {
@@ -157,7 +172,7 @@ impl MainLoop {
         }
         for frame in frames {
             self.trace.record_frame(Direction::FromClient, &frame);
-            let backlog = self.children.backlog();
+            let backlog = self.children.queued();
             self.feed(Event::FromClient { frame, backlog });
         }
     }
@@ -209,11 +224,12 @@ impl MainLoop {
         self.feed(Event::Interrupted);
     }
 
-    fn trim(&mut self) {
-        self.trimmer.trim();
+    fn keep_house(&mut self) {
+        self.housekeeping.trim_memory();
+        self.recorder.restore_if_deleted();
         // What a slow peer has yet to read is freed later, with no event.
         if self.client.backlog() + self.children.backlog() > 0 {
-            self.trimmer.schedule();
+            self.housekeeping.on_activity();
         }
     }
 
@@ -228,10 +244,10 @@ impl MainLoop {
     }
 
     fn feed(&mut self, event: Event) {
-        self.trimmer.schedule();
+        self.housekeeping.on_activity();
         let mut next = Some(event);
         while let Some(event) = next {
-            self.core.handle(Instant::now(), event);
+            self.core.handle(self.clock.at(Instant::now()), event);
             while let Some(action) = self.core.poll_action() {
                 self.carry_out(action);
             }
@@ -251,13 +267,14 @@ impl MainLoop {
                 self.children.send(child, line);
             }
             Action::Route(Output::Log(entry)) => tracing::info!("{entry}"),
-            Action::Stray(line) => log::relay(line.as_bytes()),
+            Action::Stray(line) => log::relay(&line),
             Action::Build(child) => {
                 let command = self.commands.prepare_build(child);
                 self.follow_ups
                     .push_back(self.children.start(child, command));
             }
             Action::Spawn(child) => {
+                self.recorder.restore_if_deleted();
                 let command = self.commands.server(self.recorder.jobs_folder());
                 self.follow_ups
                     .push_back(self.children.start(child, command));
@@ -267,6 +284,13 @@ impl MainLoop {
                 let names = self.job_files.list_jobs(child_pid);
                 self.follow_ups.push_front(Event::JobsListed(names));
             }
+            Action::Inspect(whom) => self.inspector.start(&whom, &self.children),
+            Action::LockBuild => {
+                if self.build_lock.lock(&self.commands.project_root) {
+                    self.follow_ups.push_back(Event::BuildLocked);
+                }
+            }
+            Action::UnlockBuild => self.build_lock.unlock(),
             Action::Record(status) => self.recorder.on_status(status),
             Action::Reply(id, outcome) => self.recorder.reply(id, outcome),
             Action::Exit => self.is_exiting = true,

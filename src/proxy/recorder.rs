@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::future::poll_fn;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use anyhow::Context;
 use tempfile::TempDir;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 
 use crate::reload::{ControlId, Event, Status};
 use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
@@ -24,6 +27,8 @@ pub(super) struct Recorder {
     folder: Option<(Folder, File)>,
     jobs_folder: PathBuf,
     _spare_jobs_folder: Option<TempDir>,
+    listener: Option<AbortHandle>,
+    call_to: mpsc::Sender<control::Call>,
     control_calls: mpsc::Receiver<control::Call>,
     unanswered_calls: HashMap<ControlId, oneshot::Sender<control::Reply>>,
     call_count: u64,
@@ -42,16 +47,12 @@ impl Recorder {
         let folder = locked.as_ref().map(|(folder, _)| folder);
         if let Some(folder) = folder {
             log::keep_in(folder);
-            if let Err(error) = control::listen(folder, call_to) {
-                tracing::warn!(
-                    "cannot open the control socket, so `mcp-reload restart` will not work: {error}"
-                );
-            }
         }
+        let listener = folder.and_then(|folder| listen(folder, &call_to));
         // A server's jobs hold reloads back even where no state can be kept.
         let spare = folder
             .is_none()
-            .then(|| TempDir::with_prefix("mcp-reload-jobs-").ok())
+            .then(|| private_temp_folder().ok())
             .flatten();
         let jobs_folder = folder
             .map(Folder::jobs)
@@ -66,22 +67,50 @@ impl Recorder {
             folder: locked,
             jobs_folder: jobs_folder.unwrap_or_default(),
             _spare_jobs_folder: spare,
+            listener,
+            call_to,
             control_calls,
             unanswered_calls: HashMap::new(),
             call_count: 0,
         })
     }
 
-    /// Waits for a request on the control socket. Cancel-safe.
+    /// Waits for a request on the control socket, or for its sender to hang up. Cancel-safe.
     pub(super) async fn next_control_event(&mut self) -> Option<Event> {
-        let (request, reply_to) = self.control_calls.recv().await?;
+        poll_fn(|context| {
+            let mut withdrawn = self
+                .unanswered_calls
+                .extract_if(|_, it| it.poll_closed(context).is_ready());
+            if let Some((id, _)) = withdrawn.next() {
+                return Poll::Ready(Some(Event::Withdrawn(id)));
+            }
+            let call = ready!(self.control_calls.poll_recv(context));
+            Poll::Ready(call.map(|call| self.accept(call)))
+        })
+        .await
+    }
+
+    fn accept(&mut self, (request, reply_to): control::Call) -> Event {
         self.call_count += 1;
         let id = ControlId(self.call_count);
         self.unanswered_calls.insert(id, reply_to);
-        Some(match request {
+        match request {
             control::Request::Restart { force } => Event::Restart { id, force },
             control::Request::Settle => Event::Settle(id),
-        })
+        }
+    }
+
+    /// Makes the folder again, with all that was in it, if something has cleaned it away.
+    pub(super) fn restore_if_deleted(&mut self) {
+        if let Some((folder, lock)) = &mut self.folder
+            && let Some(new_lock) = folder.restore_if_deleted()
+        {
+            *lock = new_lock;
+            let old = std::mem::replace(&mut self.listener, listen(folder, &self.call_to));
+            old.inspect(AbortHandle::abort);
+            self.writer.write(self.state.clone());
+            tracing::info!("the state folder was deleted, and has been made again");
+        }
     }
 
     pub(super) fn reply(&mut self, id: ControlId, outcome: Result<String, String>) {
@@ -125,4 +154,22 @@ impl Recorder {
             folder.remove();
         }
     }
+}
+
+fn listen(folder: &Folder, call_to: &mpsc::Sender<control::Call>) -> Option<AbortHandle> {
+    let warn = |error: &io::Error| {
+        tracing::warn!(
+            "cannot open the control socket, so `mcp-reload restart` will not work: {error}"
+        );
+    };
+    control::listen(folder, call_to.clone())
+        .inspect_err(warn)
+        .ok()
+}
+
+fn private_temp_folder() -> io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("mcp-reload-jobs-").tempdir()
 }

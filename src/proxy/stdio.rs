@@ -1,9 +1,11 @@
 //! The stdio transport: a server's stdin and stdout.
 
 use std::future::poll_fn;
+use std::io::Cursor;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
@@ -11,6 +13,7 @@ use super::reader::{LineReader, Read};
 use super::supervisor::relay_to_log;
 use super::writer::LineWriter;
 use crate::explain::Fault;
+use crate::secret::Redactor;
 use crate::state::log;
 use crate::wire::{Frame, Message};
 
@@ -20,13 +23,20 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct StdioTransport {
     stdin: LineWriter<ChildStdin>,
     stdout: LineReader<ChildStdout>,
+    redactor: Redactor,
 }
 
 impl StdioTransport {
-    pub(super) fn new(stdin: ChildStdin, stdout: ChildStdout, max_message: usize) -> Self {
+    pub(super) fn new(
+        stdin: ChildStdin,
+        stdout: ChildStdout,
+        max_message: usize,
+        redactor: Redactor,
+    ) -> Self {
         Self {
             stdin: LineWriter::new(stdin),
             stdout: LineReader::new(stdout, max_message),
+            redactor,
         }
     }
 
@@ -36,6 +46,10 @@ impl StdioTransport {
 
     pub(super) fn backlog(&self) -> usize {
         self.stdin.backlog()
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        self.stdin.backlog_less_largest()
     }
 
     /// Writes what can be written now.
@@ -65,7 +79,7 @@ impl StdioTransport {
             }
             // Half an answer is a symptom of the exit, which its request is about to be told of.
             Read::End(Some(half)) => {
-                log::relay(&half);
+                log::relay(&self.redactor.redact(half));
                 Vec::new()
             }
         })
@@ -82,7 +96,7 @@ impl StdioTransport {
         // What is queued may be the cancellation of the last call.
         let flushed = poll_fn(move |context| stdin.poll_flush(context));
         tokio::spawn(timeout(CLOSE_TIMEOUT, flushed));
-        half_line.inspect(|half| log::relay(half));
-        tokio::spawn(relay_to_log(stdout, None));
+        let rest = Cursor::new(half_line.unwrap_or_default()).chain(stdout);
+        tokio::spawn(relay_to_log(rest, self.redactor, None));
     }
 }

@@ -11,8 +11,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::explain::Fault;
-use crate::process::{KillScope, ProcessTree};
+use crate::process::{KillScope, Members, ProcessTree};
 use crate::router::Generation;
+use crate::secret::{Redacted, Redactor};
 use crate::state::log;
 
 /// How long output is waited for after an exit. It ends at once unless a grandchild holds the pipe.
@@ -23,7 +24,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) type Reports = mpsc::Sender<(Generation, Report)>;
 
 pub(super) enum Report {
-    Printed(Vec<u8>),
+    Printed(Redacted),
     Exited(Fault),
     Gone,
 }
@@ -48,6 +49,7 @@ impl StopPlan {
 /// The handle on a running supervisor.
 pub(super) struct Process {
     pid: u32,
+    members: Members,
     orders: mpsc::UnboundedSender<Order>,
     has_given_up: bool,
 }
@@ -63,10 +65,12 @@ impl Process {
         child: Generation,
         mut command: Command,
         reports: Reports,
+        redactor: Redactor,
     ) -> io::Result<(Self, Option<(ChildStdin, ChildStdout)>)> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut tree = ProcessTree::spawn(command, KillScope::Group)?;
         let (pid, (stdin, mut stdout, stderr)) = (tree.pid(), tree.take_stdio());
+        let members = tree.members();
         let pipes = stdin.and_then(|stdin| Some((stdin, stdout.take()?)));
         let (order_to, orders) = mpsc::unbounded_channel();
         let mut supervisor = Supervisor {
@@ -74,6 +78,7 @@ impl Process {
             tree,
             orders,
             reports,
+            redactor,
             printers: JoinSet::new(),
         };
         supervisor.print(stderr);
@@ -81,6 +86,7 @@ impl Process {
         tokio::spawn(supervisor.run());
         let process = Self {
             pid,
+            members,
             orders: order_to,
             has_given_up: false,
         };
@@ -89,6 +95,10 @@ impl Process {
 
     pub(super) fn pid(&self) -> u32 {
         self.pid
+    }
+
+    pub(super) fn members(&self) -> Members {
+        self.members
     }
 
     /// The process can no longer serve. `fault` is reported unless it exits soon.
@@ -109,6 +119,7 @@ struct Supervisor {
     tree: ProcessTree,
     orders: mpsc::UnboundedReceiver<Order>,
     reports: Reports,
+    redactor: Redactor,
     printers: JoinSet<()>,
 }
 
@@ -116,8 +127,11 @@ impl Supervisor {
     /// Sends what comes from `pipe` to the log, and to the state machine for its error messages.
     fn print(&mut self, pipe: Option<impl AsyncRead + Unpin + Send + 'static>) {
         if let Some(pipe) = pipe {
-            self.printers
-                .spawn(relay_to_log(pipe, Some((self.child, self.reports.clone()))));
+            self.printers.spawn(relay_to_log(
+                pipe,
+                self.redactor.clone(),
+                Some((self.child, self.reports.clone())),
+            ));
         }
     }
 
@@ -175,15 +189,25 @@ impl Supervisor {
 /// Copies `pipe` to the log until it ends, with a copy for `listener` if there is one.
 pub(super) async fn relay_to_log(
     mut pipe: impl AsyncRead + Unpin,
+    redactor: Redactor,
     listener: Option<(Generation, Reports)>,
 ) {
-    let mut bytes = Vec::with_capacity(32 * 1024);
-    while let Ok(1..) = pipe.read_buf(&mut bytes).await {
-        log::relay(&bytes);
-        if let Some((child, reports)) = &listener {
-            let _ = reports.send((*child, Report::Printed(bytes.clone()))).await;
+    let (mut bytes, mut has_ended) = (Vec::new(), false);
+    while !has_ended {
+        bytes.reserve(32 * 1024);
+        has_ended = !matches!(pipe.read_buf(&mut bytes).await, Ok(1..));
+        let printed = if has_ended {
+            redactor.redact(std::mem::take(&mut bytes))
+        } else {
+            redactor.redact_so_far(&mut bytes)
+        };
+        if printed.as_bytes().is_empty() {
+            continue;
         }
-        bytes.clear();
+        log::relay(&printed);
+        if let Some((child, reports)) = &listener {
+            let _ = reports.send((*child, Report::Printed(printed))).await;
+        }
         while log::is_congested() {
             sleep(Duration::from_millis(1)).await;
         }

@@ -1,17 +1,34 @@
 //! `--trace`: every line that the proxy reads or writes, as JSON Lines.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufWriter, Write};
+use std::fs::OpenOptions;
+use std::io::{self, Write};
 use std::path::Path;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, SystemTime};
+use std::{mem, thread};
 
 use serde::de::IgnoredAny;
 
 use crate::router::Generation;
 use crate::wire::{Frame, json};
 
+/// With this much unwritten, lines are left out.
+const MOST_QUEUED: usize = 64 << 20;
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// The file is written by a thread, so that a slow one holds nothing up.
 #[derive(Default)]
-pub(crate) struct Trace(Option<BufWriter<File>>);
+pub(crate) struct Trace(Option<Queue>);
+
+struct Queue {
+    lines: Sender<(SystemTime, Direction, Vec<u8>)>,
+    bytes: Arc<AtomicUsize>,
+    is_dropping: bool,
+    /// Nothing is sent on it; it closes when the thread ends.
+    ended: Receiver<()>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Direction {
@@ -27,13 +44,63 @@ impl Trace {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Ok(Self(Some(BufWriter::new(
-            options.create(true).append(true).open(path)?,
-        ))))
+        options.create(true).append(true);
+        // Opening a named pipe waits for its reader.
+        let is_special = path
+            .metadata()
+            .is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let file = if is_special {
+            None
+        } else {
+            Some(options.open(path)?)
+        };
+
+        let (lines, queued) = mpsc::channel::<(_, _, Vec<u8>)>();
+        let (running, ended) = mpsc::channel();
+        let (path, bytes) = (path.to_owned(), Arc::new(AtomicUsize::new(0)));
+        let unwritten = Arc::clone(&bytes);
+        thread::Builder::new()
+            .name("trace".to_owned())
+            .spawn(move || {
+                let _running = running;
+                let written = file
+                    .map_or_else(|| options.open(path), Ok)
+                    .and_then(|mut file| {
+                        queued.iter().try_for_each(|(time, direction, line)| {
+                            unwritten.fetch_sub(line.len(), Ordering::Relaxed);
+                            file.write_all(entry(time, direction, &line).as_bytes())
+                        })
+                    });
+                if let Err(error) = written {
+                    tracing::warn!(
+                        "cannot write the --trace file, so tracing has stopped: {error}"
+                    );
+                }
+            })?;
+        Ok(Self(Some(Queue {
+            lines,
+            bytes,
+            is_dropping: false,
+            ended,
+        })))
     }
 
     pub(super) fn record(&mut self, direction: Direction, line: &[u8]) {
-        self.write(|file| file.write_all(entry(direction, line).as_bytes()));
+        let Some(queue) = &mut self.0 else { return };
+        if queue.bytes.load(Ordering::Relaxed) >= MOST_QUEUED {
+            if !mem::replace(&mut queue.is_dropping, true) {
+                tracing::warn!("the --trace file is not keeping up, so it will have gaps");
+            }
+            return;
+        }
+        queue.bytes.fetch_add(line.len(), Ordering::Relaxed);
+        if queue
+            .lines
+            .send((SystemTime::now(), direction, line.to_vec()))
+            .is_err()
+        {
+            self.0 = None;
+        }
     }
 
     pub(super) fn record_frame(&mut self, direction: Direction, frame: &Frame) {
@@ -42,26 +109,23 @@ impl Trace {
         }
     }
 
-    pub(super) fn flush(&mut self) {
-        self.write(BufWriter::flush);
-    }
-
-    fn write(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
-        if let Some(Err(error)) = self.0.as_mut().map(write) {
-            tracing::warn!("cannot write the --trace file, so tracing has stopped: {error}");
-            self.0 = None;
+    /// Waits for the last writes, but not on a file that hangs.
+    pub(super) fn finish(self) {
+        if let Some(Queue { lines, ended, .. }) = self.0 {
+            drop(lines);
+            let _ = ended.recv_timeout(FLUSH_TIMEOUT);
         }
     }
 }
 
-fn entry(direction: Direction, line: &[u8]) -> String {
+fn entry(time: SystemTime, direction: Direction, line: &[u8]) -> String {
     let (direction, child) = match direction {
         Direction::FromClient => ("client->proxy", None),
         Direction::ToClient => ("proxy->client", None),
         Direction::FromChild(child) => ("server->proxy", Some(child)),
         Direction::ToChild(child) => ("proxy->server", Some(child)),
     };
-    let time = humantime::format_rfc3339_micros(SystemTime::now());
+    let time = humantime::format_rfc3339_micros(time);
     let child = child
         .map(|Generation(number)| format!(r#","child":{number}"#))
         .unwrap_or_default();

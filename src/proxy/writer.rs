@@ -7,6 +7,8 @@ use std::{io, mem};
 
 use tokio::io::AsyncWrite;
 
+use crate::router::QUEUE_LIMIT;
+
 /// Short lines are joined up to this size, so that a burst takes few writes.
 const CHUNK: usize = 32 * 1024;
 
@@ -54,13 +56,13 @@ impl<W: AsyncWrite + Unpin> LineWriter<W> {
         self.backlog
     }
 
-    /// The same, less the line being written, which may be of any size.
-    pub(super) fn backlog_behind_first(&self) -> usize {
-        self.backlog
-            - self
-                .chunks
-                .front()
-                .map_or(0, |first| first.len() - self.written)
+    /// The same, less the largest line, which may be of any size. A small backlog is left as it is.
+    pub(super) fn backlog_less_largest(&self) -> usize {
+        if self.backlog < QUEUE_LIMIT / 2 {
+            return self.backlog;
+        }
+        let largest = self.chunks.iter().map(String::len).max();
+        self.backlog.saturating_sub(largest.unwrap_or(0))
     }
 
     /// Writes what the peer will take. Ready once all is written, or for good once the peer is gone.

@@ -1,4 +1,4 @@
-//! One attempt to bring up a server, phase by phase. `docs/architecture.md` tells them in prose.
+//! One attempt to bring up a server.
 //!
 //! Invariant: only [`Attempt::step`] changes the phase.
 
@@ -7,17 +7,21 @@ use std::time::{Duration, Instant};
 
 use super::child::{Child, Server};
 use super::children::{Children, Role};
-use super::conflicts::Conflicts;
+use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
 use super::event::StopMode;
+use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage};
+use crate::router::settling::{self, Settling};
 use crate::router::{Handshake, Stamp, lifecycle, stand_in};
 use crate::wire::Era;
 
-/// How long a swap waits for lists of tools, which only the note needs.
-pub(super) const TOOL_LIST_TIMEOUT: Duration = Duration::from_secs(2);
+/// The longest that a swap waits for lists of tools, and for the new server to settle.
+pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often a start is checked for waiting on a lock, while an older server holds anything.
+const INSPECT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Attempt {
     plan: Plan,
@@ -30,8 +34,6 @@ pub(super) struct Plan {
     pub(super) cause: Cause,
     pub(super) stamp: Stamp,
     pub(super) began: Instant,
-    /// Every other server must be gone before the new one starts.
-    pub(super) stops_first: bool,
     /// A new server has already been started again on account of the client's probe.
     pub(super) survived_probe: bool,
 }
@@ -40,31 +42,18 @@ pub(super) struct Plan {
 pub(super) enum Cause {
     First,
     Reload,
-    /// What is on disk runs again, without a build.
     Crash,
 }
 
-enum Phase {
-    /// An abandoned build may still be exiting, and two must not write the same files.
-    WaitingToBuild,
-    Building(Child),
-    Built,
-    /// To stop the old server first, its work must end.
-    WaitingForIdle,
-    StoppingOld,
-    Spawning(Server),
-    Handshaking(Server),
-    /// The new server is up, and the old one may still be at work.
-    Ready(Server),
-    Replaying(Server),
-}
-
-/// What an attempt works on besides its own child.
-pub(super) struct Surroundings<'a> {
+/// What a step works on besides the attempt.
+pub(super) struct Stepper<'a> {
+    pub(super) cx: &'a mut Context,
     pub(super) children: &'a mut Children,
     pub(super) stamps: &'a mut Stamps,
-    pub(super) conflicts: &'a Conflicts,
     pub(super) is_old_server_busy: bool,
+    pub(super) may_use_build_output: bool,
+    /// Newer code waits its turn, or someone has asked for a reload.
+    pub(super) is_in_the_way: bool,
 }
 
 pub(super) enum Step {
@@ -84,39 +73,23 @@ enum Next {
 }
 
 impl Attempt {
-    pub(super) fn new(plan: Plan, cx: &mut Context) -> Self {
+    /// `phase` is [`Phase::WaitingToBuild`], or [`Phase::Built`] if there is nothing to build.
+    pub(super) fn new(plan: Plan, phase: Phase, cx: &mut Context) -> Self {
         tracing::debug!("attempt begins: {:?} for {:?}", plan.cause, plan.stamp);
-        cx.timers.start(Timer::ToolList, TOOL_LIST_TIMEOUT);
-        let phase = if cx.settings.build.is_some() && plan.cause != Cause::Crash {
-            Phase::WaitingToBuild
-        } else {
-            Phase::Built
-        };
+        cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
         Self { plan, phase }
     }
 
-    pub(super) fn server(&self) -> Option<&Server> {
-        use Phase::{Handshaking, Ready, Replaying, Spawning};
-        match &self.phase {
-            Spawning(it) | Handshaking(it) | Ready(it) | Replaying(it) => Some(it),
-            _ => None,
-        }
+    pub(super) fn plan(&self) -> Plan {
+        self.plan
+    }
+
+    pub(super) fn phase(&self) -> &Phase {
+        &self.phase
     }
 
     pub(super) fn server_mut(&mut self) -> Option<&mut Server> {
-        use Phase::{Handshaking, Ready, Replaying, Spawning};
-        match &mut self.phase {
-            Spawning(it) | Handshaking(it) | Ready(it) | Replaying(it) => Some(it),
-            _ => None,
-        }
-    }
-
-    pub(super) fn into_server(self) -> Option<Server> {
-        use Phase::{Handshaking, Ready, Replaying, Spawning};
-        match self.phase {
-            Spawning(it) | Handshaking(it) | Ready(it) | Replaying(it) => Some(it),
-            _ => None,
-        }
+        self.phase.server_mut()
     }
 
     pub(super) fn child_mut(&mut self) -> Option<&mut Child> {
@@ -126,87 +99,15 @@ impl Attempt {
         }
     }
 
-    pub(super) fn is_building(&self) -> bool {
-        matches!(self.phase, Phase::WaitingToBuild | Phase::Building(_))
-    }
-
-    /// The new server has been told the session, which must not change before the swap.
-    pub(super) fn is_replaying(&self) -> bool {
-        matches!(self.phase, Phase::Replaying(_))
-    }
-
-    /// Whether the next step needs the old server to be idle.
-    pub(super) fn needs_idle_server(&self) -> bool {
-        matches!(
-            self.phase,
-            Phase::WaitingForIdle | Phase::Ready(_) | Phase::Replaying(_)
-        )
-    }
-
-    /// Whether it only waits for the old server or the client, so that giving it up wastes no time.
-    pub(super) fn is_idle(&self) -> bool {
-        match &self.phase {
-            Phase::WaitingForIdle | Phase::Ready(_) => true,
-            Phase::Handshaking(server) => *server.link().handshake() == Handshake::NotSent,
-            _ => false,
-        }
+    pub(super) fn into_phase(self) -> Phase {
+        self.phase
     }
 
     /// Takes the attempt one phase on, if the facts allow.
-    pub(super) fn step(self, cx: &mut Context, mut around: Surroundings<'_>) -> Step {
+    pub(super) fn step(self, mut stepper: Stepper<'_>) -> Step {
         let Self { mut plan, phase } = self;
         let before = mem::discriminant(&phase);
-        let children = &mut *around.children;
-        let next = match phase {
-            Phase::WaitingToBuild if !children.is_stopping(Role::Build) => {
-                cx.timers.start(Timer::Build, cx.settings.build_timeout);
-                Next::Phase(Phase::Building(children.start_build(cx)))
-            }
-            Phase::Building(build) => await_build(build, &plan, cx, &mut around),
-            Phase::Built if plan.stops_first => Next::Phase(Phase::WaitingForIdle),
-            Phase::Built => Next::Phase(Phase::Spawning(children.start_server(cx, plan.stamp))),
-            Phase::WaitingForIdle
-                if !around.is_old_server_busy && has_tools(cx, children, None) =>
-            {
-                children.stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
-                Next::Phase(Phase::StoppingOld)
-            }
-            Phase::StoppingOld if !children.is_stopping(Role::Server) => {
-                Next::Phase(Phase::Spawning(children.start_server(cx, plan.stamp)))
-            }
-            Phase::Spawning(server)
-            | Phase::Handshaking(server)
-            | Phase::Ready(server)
-            | Phase::Replaying(server)
-                if let Some(fault) = server.child().fault().cloned() =>
-            {
-                on_refusal_or_exit(server, fault, &mut plan, cx, &mut around)
-            }
-            Phase::Spawning(server) if server.child().pid().is_some() => {
-                cx.timers.stop(Timer::Handshake);
-                Next::Phase(Phase::Handshaking(server))
-            }
-            Phase::Handshaking(server) => await_handshake(server, &mut plan, cx, &mut around),
-            // The server is up, but without its port.
-            Phase::Ready(server) | Phase::Replaying(server)
-                if around.conflicts.has_met_one(&server) =>
-            {
-                start_again_alone(server, &mut plan, cx, children)
-            }
-            Phase::Ready(mut server) if !around.is_old_server_busy => {
-                lifecycle::replay_session(&mut cx.client, server.link_mut());
-                cx.timers.start(Timer::ToolList, TOOL_LIST_TIMEOUT);
-                Next::Phase(Phase::Replaying(server))
-            }
-            // A job began with no request. The session may move on before it ends.
-            Phase::Replaying(server) if around.is_old_server_busy => {
-                children.discard(cx, server);
-                Next::Abandoned
-            }
-            Phase::Replaying(server) if has_tools(cx, children, Some(&server)) => Next::Up(server),
-            phase => Next::Phase(phase),
-        };
-        match next {
+        match stepper.next(phase, &mut plan) {
             Next::Phase(phase) if mem::discriminant(&phase) == before => {
                 Step::Waiting(Self { plan, phase })
             }
@@ -219,126 +120,259 @@ impl Attempt {
             Next::Abandoned => Step::Abandoned,
         }
     }
+}
 
-    /// Gives the attempt up, and stops its child.
-    pub(super) fn abandon(self, cx: &mut Context, children: &mut Children) {
-        if let Phase::Building(build) = self.phase {
-            children.stop_build(cx, build);
-        } else if let Some(server) = self.into_server() {
-            children.discard(cx, server);
+impl Stepper<'_> {
+    fn next(&mut self, phase: Phase, plan: &mut Plan) -> Next {
+        let (cx, children) = (&mut *self.cx, &mut *self.children);
+        Next::Phase(match phase {
+            Phase::WaitingToBuild
+                if self.may_use_build_output && !children.is_stopping(Role::Build) =>
+            {
+                cx.timers.start(Timer::Build, cx.settings.build_timeout);
+                Phase::Building(children.start_build(cx))
+            }
+            Phase::Building(build) => return self.await_build(build, plan),
+            Phase::Built if cx.settings.stop_first => Phase::WaitingForIdle,
+            Phase::Built if !children.has_servers() => Phase::StoppingOld,
+            Phase::Built if self.may_use_build_output => {
+                children.inspect(cx, None);
+                Phase::Inspecting
+            }
+            Phase::Inspecting => self.start_beside_old(plan),
+            Phase::WaitingForIdle if !self.is_old_server_busy => self.stop_old_first(),
+            Phase::StoppingOld
+                if self.may_use_build_output && !children.is_stopping(Role::Server) =>
+            {
+                match children.serving() {
+                    Some(_) => Phase::Built,
+                    None => Phase::Spawning(children.start_server(cx, plan.stamp, None)),
+                }
+            }
+            Phase::Spawning(server)
+            | Phase::Handshaking(server)
+            | Phase::Ready(server)
+            | Phase::Comparing(server)
+            | Phase::Replaying(server, _)
+                if let Some(fault) = server.child().fault().cloned() =>
+            {
+                return self.on_refusal_or_exit(server, fault, plan);
+            }
+            Phase::Spawning(server) if server.child().pid().is_some() => {
+                cx.timers.stop(Timer::Handshake);
+                cx.timers.start(Timer::Inspect, INSPECT_INTERVAL);
+                Phase::Handshaking(server)
+            }
+            Phase::Handshaking(server) => return self.await_handshake(server, plan),
+            Phase::Failing(server, fault) => return self.judge_failure(server, fault),
+            // A job began with no request. The session may move on before it ends.
+            Phase::Replaying(server, _) if self.is_old_server_busy => {
+                children.discard(cx, server);
+                return Next::Abandoned;
+            }
+            Phase::Comparing(server) if self.is_old_server_busy => Phase::Ready(server),
+            Phase::Ready(server) if self.is_old_server_busy => Phase::Ready(server),
+            Phase::Ready(server) if server.rivals().is_some() => {
+                children.inspect(cx, Some(&server));
+                Phase::Comparing(server)
+            }
+            Phase::Ready(server) => self.replay(server),
+            Phase::Comparing(server) => self.compare(server),
+            Phase::Replaying(server, since) => return self.await_settling(server, since),
+            phase => phase,
+        })
+    }
+
+    fn await_build(&mut self, build: Child, plan: &Plan) -> Next {
+        let cx = &mut *self.cx;
+        let fault = match build.fault() {
+            Some(fault) => fault.clone(),
+            None if cx.timers.has_expired(Timer::Build) => {
+                Fault::BuildTimeout(cx.settings.build_timeout)
+            }
+            None => return Next::Phase(Phase::Building(build)),
+        };
+        let next = if matches!(fault, Fault::Exited(exit) if exit.success()) {
+            self.stamps.on_built(plan.stamp);
+            Next::Phase(Phase::Built)
+        } else {
+            let command = cx.settings.build.clone().unwrap_or_default();
+            Next::Failed(build.failure(Stage::Build(command), fault))
+        };
+        self.children.stop_build(cx, build);
+        next
+    }
+
+    /// The new server starts beside the serving one even if that holds a port. It is then a trial,
+    /// which shows whether the code is worth stopping the old server for.
+    fn start_beside_old(&mut self, plan: &Plan) -> Phase {
+        let Some(inspection) = self.children.take_inspection() else {
+            return Phase::Inspecting;
+        };
+        if !inspection.stopping.is_empty() {
+            return Phase::StoppingOld;
+        }
+        let mut rivals = Rivals::default();
+        rivals.add(&inspection);
+        Phase::Spawning(
+            self.children
+                .start_server(self.cx, plan.stamp, Some(rivals)),
+        )
+    }
+
+    fn stop_old_first(&mut self) -> Phase {
+        let is_listing = self
+            .children
+            .serving()
+            .is_some_and(|old| old.link().is_listing());
+        if is_listing && self.cx.timers.is_running(Timer::Settle) {
+            return Phase::WaitingForIdle;
+        }
+        self.children
+            .stop_serving(self.cx, &NotUp::Reloaded, StopMode::Graceful);
+        Phase::StoppingOld
+    }
+
+    fn await_handshake(&mut self, mut server: Server, plan: &mut Plan) -> Next {
+        let cx = &mut *self.cx;
+        lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
+        match server.link().handshake().clone() {
+            Handshake::Answered => return Next::Phase(Phase::Ready(server)),
+            Handshake::Refused(fault) => return self.on_refusal_or_exit(server, fault, plan),
+            Handshake::NotSent => cx.timers.stop(Timer::Handshake),
+            Handshake::Sent if let Some(limit) = self.exceeded_start_limit() => {
+                return self.fail(server, Fault::StartTimeout(limit));
+            }
+            Handshake::Sent => {}
+        }
+        // A server may wait for its lock rather than exit for want of it.
+        if let Some(inspection) = self.children.take_inspection() {
+            server.on_inspection(&inspection);
+            if server
+                .rivals()
+                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
+            {
+                return Next::Phase(self.start_again_alone(server));
+            }
+        }
+        if self.cx.timers.has_expired(Timer::Inspect)
+            && server.rivals().is_some_and(|it| !it.holdings().is_empty())
+        {
+            self.cx.timers.start(Timer::Inspect, INSPECT_INTERVAL);
+            self.children.inspect_unless_under_way(self.cx, &server);
+        }
+        Next::Phase(Phase::Handshaking(server))
+    }
+
+    /// A first start has no old server to go back to, so it gets longer, unless it is in the way.
+    fn exceeded_start_limit(&mut self) -> Option<Duration> {
+        let Context {
+            settings,
+            timers,
+            client,
+            ..
+        } = &mut *self.cx;
+        if !timers.is_started(Timer::Handshake) {
+            timers.start(Timer::Handshake, settings.start_timeout);
+            timers.start(Timer::FirstHandshake, settings.first_start_timeout);
+        }
+        if client.has_been_served() || self.is_in_the_way {
+            timers
+                .has_expired(Timer::Handshake)
+                .then_some(settings.start_timeout)
+        } else {
+            timers
+                .has_expired(Timer::FirstHandshake)
+                .then_some(settings.first_start_timeout)
         }
     }
-}
 
-impl Phase {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::WaitingToBuild => "WaitingToBuild",
-            Self::Building(_) => "Building",
-            Self::Built => "Built",
-            Self::WaitingForIdle => "WaitingForIdle",
-            Self::StoppingOld => "StoppingOld",
-            Self::Spawning(_) => "Spawning",
-            Self::Handshaking(_) => "Handshaking",
-            Self::Ready(_) => "Ready",
-            Self::Replaying(_) => "Replaying",
+    /// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
+    fn on_refusal_or_exit(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
+        let may_be_the_probe =
+            server.link().saw_probe() && self.cx.client.era() != Some(Era::Modern);
+        if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
+            return self.fail(server, fault);
         }
+        self.children.discard(self.cx, server);
+        stand_in::refuse_held_probes(&mut self.cx.client);
+        Next::Phase(Phase::StoppingOld)
     }
-}
 
-fn await_build(build: Child, plan: &Plan, cx: &mut Context, around: &mut Surroundings<'_>) -> Next {
-    let fault = match build.fault() {
-        Some(fault) => fault.clone(),
-        None if cx.timers.has_expired(Timer::Build) => {
-            Fault::BuildTimeout(cx.settings.build_timeout)
+    fn fail(&mut self, server: Server, fault: Fault) -> Next {
+        if server.rivals().is_none() {
+            return self.give_up(server, fault);
         }
-        None => return Next::Phase(Phase::Building(build)),
-    };
-    let next = if matches!(fault, Fault::Exited(exit) if exit.success()) {
-        around.stamps.on_built(plan.stamp);
-        Next::Phase(Phase::Built)
-    } else {
-        let command = cx.settings.build.clone().unwrap_or_default();
-        Next::Failed(build.failure(Stage::Build(command), fault))
-    };
-    around.children.stop_build(cx, build);
-    next
-}
-
-fn await_handshake(
-    mut server: Server,
-    plan: &mut Plan,
-    cx: &mut Context,
-    around: &mut Surroundings<'_>,
-) -> Next {
-    // A server may wait on its lock rather than exit for want of it.
-    if !cx.timers.is_running(Timer::StderrQuiet) && around.conflicts.has_met_one(&server) {
-        return start_again_alone(server, plan, cx, around.children);
+        self.children.inspect(self.cx, Some(&server));
+        Next::Phase(Phase::Failing(server, fault))
     }
-    lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
-    let limit = cx.settings.start_timeout;
-    match server.link().handshake().clone() {
-        Handshake::Answered => return Next::Phase(Phase::Ready(server)),
-        Handshake::Refused(message) => {
-            return on_refusal_or_exit(server, Fault::RefusedHandshake(message), plan, cx, around);
+
+    fn judge_failure(&mut self, mut server: Server, fault: Fault) -> Next {
+        let Some(inspection) = self.children.take_inspection() else {
+            return Next::Phase(Phase::Failing(server, fault));
+        };
+        server.on_inspection(&inspection);
+        let mut output = server.child().output();
+        if let Fault::RefusedHandshake(message) = &fault {
+            output = format!("{output}\n{message}");
         }
-        Handshake::Sent if cx.timers.has_expired(Timer::Handshake) => {
-            return on_failed_start(server, Fault::StartTimeout(limit), plan, cx, around);
+        let has_ended = !matches!(fault, Fault::StartTimeout(_));
+        if server
+            .rivals()
+            .is_some_and(|it| it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output)))
+        {
+            return Next::Phase(self.start_again_alone(server));
         }
-        Handshake::Sent => cx.timers.start_if_stopped(Timer::Handshake, limit),
-        Handshake::NotSent => cx.timers.stop(Timer::Handshake),
+        self.give_up(server, fault)
     }
-    Next::Phase(Phase::Handshaking(server))
-}
 
-/// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
-fn on_refusal_or_exit(
-    server: Server,
-    fault: Fault,
-    plan: &mut Plan,
-    cx: &mut Context,
-    around: &mut Surroundings<'_>,
-) -> Next {
-    let may_be_the_probe = server.link().saw_probe() && cx.client.era() != Some(Era::Modern);
-    if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
-        return on_failed_start(server, fault, plan, cx, around);
+    fn give_up(&mut self, server: Server, fault: Fault) -> Next {
+        let mut failure = server
+            .child()
+            .failure(Stage::Start(self.cx.settings.command.clone()), fault);
+        failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
+        self.children.discard(self.cx, server);
+        Next::Failed(failure)
     }
-    around.children.discard(cx, server);
-    stand_in::refuse_held_probes(&mut cx.client);
-    Next::Phase(Phase::StoppingOld)
-}
 
-fn on_failed_start(
-    server: Server,
-    fault: Fault,
-    plan: &mut Plan,
-    cx: &mut Context,
-    around: &mut Surroundings<'_>,
-) -> Next {
-    if around.conflicts.has_met_one(&server) {
-        return start_again_alone(server, plan, cx, around.children);
+    fn compare(&mut self, mut server: Server) -> Phase {
+        let Some(inspection) = self.children.take_inspection() else {
+            return Phase::Comparing(server);
+        };
+        server.on_inspection(&inspection);
+        // The old server may have crashed since it was last seen with its port.
+        let was_in_the_way = self.children.serving().is_none()
+            && server.rivals().is_some_and(|it| !it.holdings().is_empty());
+        if was_in_the_way || lacks_holdings(&inspection, self.children.earlier_ports()) {
+            return self.start_again_alone(server);
+        }
+        self.replay(server)
     }
-    let failure = server
-        .child()
-        .failure(Stage::Start(cx.settings.command.clone()), fault);
-    around.children.discard(cx, server);
-    Next::Failed(failure)
-}
 
-fn start_again_alone(
-    server: Server,
-    plan: &mut Plan,
-    cx: &mut Context,
-    children: &mut Children,
-) -> Next {
-    cx.log(LogEntry::Conflict);
-    children.discard(cx, server);
-    plan.stops_first = true;
-    Next::Phase(Phase::WaitingForIdle)
-}
+    fn start_again_alone(&mut self, server: Server) -> Phase {
+        let held = server.rivals().map(|it| it.holdings().clone());
+        self.cx.log(LogEntry::Conflict(held.unwrap_or_default()));
+        self.children.discard(self.cx, server);
+        Phase::WaitingForIdle
+    }
 
-/// Whether the lists of tools that the note compares are in, or have taken too long.
-fn has_tools(cx: &Context, children: &Children, new: Option<&Server>) -> bool {
-    let mut servers = children.serving().into_iter().chain(new);
-    cx.timers.has_expired(Timer::ToolList) || !servers.any(|server| server.link().is_listing())
+    fn replay(&mut self, mut server: Server) -> Phase {
+        let now = self.cx.timers.now();
+        lifecycle::replay_session(&mut self.cx.client, server.link_mut(), now);
+        self.cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
+        Phase::Replaying(server, now)
+    }
+
+    fn await_settling(&mut self, mut server: Server, since: Instant) -> Next {
+        let cx = &mut *self.cx;
+        lifecycle::list_new_tools(&mut cx.client, server.link_mut());
+        let old = self.children.serving().map(Server::link);
+        match settling::of_child(&cx.client, server.link(), old, since, cx.timers.now()) {
+            _ if cx.timers.has_expired(Timer::Settle) => return Next::Up(server),
+            Settling::Done => return Next::Up(server),
+            Settling::Until(time) => cx.timers.set(Timer::SettleStep, Some(time)),
+            Settling::Waiting => {}
+        }
+        Next::Phase(Phase::Replaying(server, since))
+    }
 }

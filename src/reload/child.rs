@@ -1,11 +1,11 @@
 //! The one record of each process that the proxy has started.
 
-use std::time::Instant;
-
+use super::conflicts::{Inspection, Rivals};
 use super::event::Termination;
 use super::tail::Tail;
 use crate::explain::{Failure, Fault, Stage};
 use crate::router::{Generation, Link, Stamp};
+use crate::secret::Redacted;
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
@@ -33,20 +33,21 @@ impl Child {
         self.pid
     }
 
-    pub(super) fn output(&self) -> &Tail {
-        &self.output
+    /// The last lines that it has printed.
+    pub(super) fn output(&self) -> String {
+        self.output.excerpt()
     }
 
     pub(super) fn on_spawned(&mut self, pid: u32) {
         self.pid = Some(pid);
     }
 
-    pub(super) fn on_printed(&mut self, bytes: &[u8]) {
+    pub(super) fn on_printed(&mut self, bytes: &Redacted) {
         self.output.push(bytes);
     }
 
     pub(super) fn on_exit(&mut self, termination: Termination) {
-        self.termination = Some(termination);
+        self.termination.get_or_insert(termination);
     }
 
     /// How the process ended, if it has.
@@ -64,6 +65,7 @@ impl Child {
             fault,
             output: self.output.excerpt(),
             over_crash_limit: None,
+            old_server_holds: None,
         }
     }
 }
@@ -73,17 +75,17 @@ pub(super) struct Server {
     /// The stamp of the code that it runs.
     stamp: Stamp,
     link: Link,
-    /// When it started, if another server was alive then, which may hold its port or lock.
-    overlapped_at: Option<Instant>,
+    /// What the older servers held while it started. `None` if there were none.
+    rivals: Option<Rivals>,
 }
 
 impl Server {
-    pub(super) fn new(child: Child, stamp: Stamp, overlapped_at: Option<Instant>) -> Self {
+    pub(super) fn new(child: Child, stamp: Stamp, rivals: Option<Rivals>) -> Self {
         Self {
             link: Link::new(child.generation),
             child,
             stamp,
-            overlapped_at,
+            rivals,
         }
     }
 
@@ -107,8 +109,14 @@ impl Server {
         &mut self.link
     }
 
-    pub(super) fn overlapped_at(&self) -> Option<Instant> {
-        self.overlapped_at
+    pub(super) fn rivals(&self) -> Option<&Rivals> {
+        self.rivals.as_ref()
+    }
+
+    pub(super) fn on_inspection(&mut self, inspection: &Inspection) {
+        if let Some(rivals) = &mut self.rivals {
+            rivals.add(inspection);
+        }
     }
 
     pub(super) fn into_link(self) -> Link {

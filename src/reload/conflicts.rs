@@ -1,80 +1,130 @@
-//! Tells from a server's stderr whether it found a port or a lock taken.
+//! Decides whether a new server can run beside the older ones, from what those are seen to hold.
 //!
-//! A false alarm costs the old child, so the words must be ones that an ordinary broken edit does
-//! not print, and the source code that a traceback quotes does not count.
+//! A wrong "no" after a failed start costs the old server, so it takes evidence that the new one
+//! reached for one of those very things.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
 
-use super::child::Server;
+use crate::process::Holdings;
 
-pub(super) struct Conflicts {
-    always_stops_first: bool,
-    /// The last crash was over a port or lock that an older server may still have held.
-    caused_crash: bool,
-    /// What the last good start printed, and so is no sign of a conflict.
-    usual: ConflictLines,
+/// How systems and runtimes spell `EADDRINUSE`, and the errors for a lock that is taken.
+const ADDRESS_ERRORS: [&str; 4] = [
+    "addrinuse",
+    "address already in use",
+    "address in use",
+    "only one usage of each socket address",
+];
+const LOCK_ERRORS: [&str; 5] = [
+    "resource temporarily unavailable",
+    "wouldblock",
+    "database is locked",
+    "sqlite_busy",
+    "used by another process",
+];
+/// Ports from here up are those that the system hands out.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
+
+/// One look at what the servers hold.
+#[derive(Default)]
+pub(crate) struct Inspection {
+    pub(crate) serving: Holdings,
+    pub(crate) stopping: Holdings,
+    pub(crate) new: Holdings,
+    /// A file that an older server has locked has been opened since the look before the new one started.
+    pub(crate) was_lock_opened: bool,
 }
 
-impl Conflicts {
-    pub(super) fn new(stop_first: bool) -> Self {
-        Self {
-            always_stops_first: stop_first,
-            caused_crash: false,
-            usual: ConflictLines::new(),
-        }
+/// What a new server has to get along with.
+#[derive(Default)]
+pub(super) struct Rivals {
+    held: Holdings,
+    was_lock_opened: bool,
+}
+
+impl Rivals {
+    pub(super) fn holdings(&self) -> &Holdings {
+        &self.held
     }
 
-    pub(super) fn stops_first(&self) -> bool {
-        self.always_stops_first || self.caused_crash
+    pub(super) fn add(&mut self, inspection: &Inspection) {
+        self.held.add(inspection.serving.clone());
+        self.held.add(inspection.stopping.clone());
+        self.was_lock_opened |= inspection.was_lock_opened;
     }
 
-    /// Whether `server` found a port or lock taken that another of the proxy's children may hold.
-    pub(super) fn has_met_one(&self, server: &Server) -> bool {
-        server.overlapped_at().is_some() && !lines_of(server).is_subset(&self.usual)
+    /// Whether a server that has printed `output`, and is not up, has met one of their ports or locks.
+    pub(super) fn are_in_the_way(&self, output: &str) -> bool {
+        let has_address = !(self.held.ports.is_empty() && self.held.sockets.is_empty());
+        let may_have_lock = !(self.held.locks.is_empty() && Holdings::SEES_LOCKS);
+        self.was_lock_opened
+            || (has_address && has_error(output, &ADDRESS_ERRORS))
+            || (may_have_lock && has_error(output, &LOCK_ERRORS))
     }
 
-    /// Some servers answer their handshake before they bind. Much later, it is another matter.
-    pub(super) fn on_crash(&mut self, server: &Server, now: Instant, start_timeout: Duration) {
-        let is_young = server
-            .overlapped_at()
-            .is_some_and(|at| now - at < start_timeout);
-        self.caused_crash = is_young && self.has_met_one(server);
-    }
-
-    /// Returns whether stopping first has just been found to help, and is kept to from now on.
-    pub(super) fn on_server_up(&mut self, server: &Server, stopped_first: bool) -> bool {
-        let lines = lines_of(server);
-        let is_learnt = stopped_first && !self.always_stops_first && lines.is_subset(&self.usual);
-        self.always_stops_first |= is_learnt;
-        (self.usual, self.caused_crash) = (lines, false);
-        is_learnt
+    /// Whether the last line of a server that has exited names one of their ports, files or pids.
+    pub(super) fn are_blamed(&self, output: &str) -> bool {
+        let last_line = messages(output).last().unwrap_or_default();
+        let numbers = || {
+            last_line
+                .split(|c: char| !c.is_alphanumeric())
+                .filter_map(|it| it.parse::<u32>().ok())
+        };
+        let mut files = self.held.sockets.iter().chain(&self.held.locks);
+        numbers().any(|number| {
+            self.held
+                .ports
+                .iter()
+                .any(|port| u32::from(*port) == number)
+        }) || files.any(|file| last_line.contains(&*file.to_string_lossy()))
+            || (last_line.to_lowercase().contains("pid")
+                && numbers().any(|it| self.held.pids.contains(&it)))
     }
 }
 
-fn lines_of(server: &Server) -> ConflictLines {
-    conflict_lines(&server.child().output().excerpt())
+/// Whether a new server that is up lacks something that the serving one holds, and so has to be
+/// started again alone. `earlier_ports` are those of the server before the serving one.
+pub(super) fn lacks_holdings(inspection: &Inspection, earlier_ports: &BTreeSet<u16>) -> bool {
+    let (old, new) = (&inspection.serving, &inspection.new);
+    // Each start gets another port. Without that record, a new port may be a fallback.
+    let ports_vary = !earlier_ports.is_empty()
+        && old
+            .ports
+            .iter()
+            .all(|port| *port >= FIRST_EPHEMERAL_PORT && !earlier_ports.contains(port));
+    let lacks_ports = if ports_vary {
+        new.ports.len() < old.ports.len()
+    } else {
+        !old.ports.is_subset(&new.ports)
+    };
+    // As many files under other names are each process's own, as with tsx's socket.
+    let has_fewer = |new: &BTreeSet<PathBuf>, old: &BTreeSet<PathBuf>| new.len() < old.len();
+    lacks_ports || has_fewer(&new.sockets, &old.sockets) || has_fewer(&new.locks, &old.locks)
 }
 
-/// The lines that speak of a busy port or lock, without their numbers, which differ between starts.
-type ConflictLines = BTreeSet<String>;
+pub(super) fn has_address_error(output: &str) -> bool {
+    has_error(output, &ADDRESS_ERRORS)
+}
 
-fn conflict_lines(output: &str) -> ConflictLines {
-    let output = output.to_lowercase();
+fn has_error(output: &str, errors: &[&str]) -> bool {
+    messages(&output.to_lowercase()).any(|line| errors.iter().any(|error| line.contains(error)))
+}
+
+/// The lines of `output`, less the source code that a traceback quotes.
+fn messages(output: &str) -> impl Iterator<Item = &str> {
     let mut lines = output.lines().peekable();
     let mut in_python_frame = false;
-    let mut conflict_lines = ConflictLines::new();
-    while let Some(line) = lines.next() {
-        in_python_frame =
-            line.trim_start().starts_with("file \"") || in_python_frame && line.starts_with(' ');
-        let is_source = in_python_frame
-            || has_line_number(line)
-            || lines.peek().is_some_and(|next| is_underline(next));
-        if !is_source && is_conflict(line) {
-            conflict_lines.insert(line.replace(|c: char| c.is_ascii_digit(), ""));
+    std::iter::from_fn(move || {
+        loop {
+            let line = lines.next()?;
+            let opens_frame = line.trim_start().to_lowercase().starts_with("file \"");
+            in_python_frame = opens_frame || (in_python_frame && line.starts_with(' '));
+            let is_underlined = lines.peek().is_some_and(|next| is_underline(next));
+            if !(in_python_frame || is_underlined || has_line_number(line)) {
+                return Some(line);
+            }
         }
-    }
-    conflict_lines
+    })
 }
 
 /// As in `12 | let x = 1;`.
@@ -89,84 +139,71 @@ fn is_underline(line: &str) -> bool {
     line.contains('^') && line.chars().all(|c| matches!(c, '^' | '~' | ' ' | '\t'))
 }
 
-fn is_conflict(line: &str) -> bool {
-    const BUSY: [&str; 15] = [
-        "addrinuse",
-        "address already in use",
-        "address in use",
-        "only one usage of each socket address",
-        "database is locked",
-        "sqlite_busy",
-        "elocked",
-        "blockingioerror",
-        "resource temporarily unavailable",
-        "wouldblock",
-        "used by another process",
-        "another instance",
-        "instance is already running",
-        "server is already running",
-        "conflicting lock",
-    ];
-    const TAKEN: [&str; 6] = ["in use", "busy", "taken", "held", "another", "already"];
-    const REFUSED: [&str; 7] = [
-        "could not",
-        "couldn't",
-        "cannot",
-        "can't",
-        "unable to",
-        "failed to",
-        "timed out",
-    ];
-    const SEIZE: [&str; 8] = [
-        "acquir", "obtain", "take", "get ", "set lock", "to lock", "not lock", "n't lock",
-    ];
-    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
-    let has_word = |words: &[&str]| {
-        line.split(|c: char| !c.is_alphanumeric())
-            .any(|word| words.contains(&word))
-    };
-    has_any(&BUSY)
-        || has_word(&["port", "lock", "locked"]) && has_any(&TAKEN) && !line.contains("declared")
-        || has_word(&["lock", "flock"]) && has_any(&REFUSED) && has_any(&SEIZE)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn on_ports(ports: &[u16]) -> Holdings {
+        Holdings {
+            pids: [4188].into(),
+            ports: ports.iter().copied().collect(),
+            ..Holdings::default()
+        }
+    }
+
+    fn is_conflict(ports: &[u16], output: &str) -> bool {
+        let rivals = Rivals {
+            held: on_ports(ports),
+            was_lock_opened: false,
+        };
+        rivals.are_in_the_way(output) || rivals.are_blamed(output)
+    }
+
     #[test]
-    fn busy_ports_and_locks_are_recognised() {
-        for line in [
-            "Error: listen EADDRINUSE: address already in use :::3000",
-            "OSError: [Errno 98] Address already in use",
-            "Error: Os { code: 98, kind: AddrInUse, message: \"\" }",
-            "Port 8080 is already in use",
-            "sqlite3.OperationalError: database is locked",
-            "BlockingIOError: [Errno 11] Resource temporarily unavailable",
-            "IO Error: Could not set lock on file \"a.duckdb\"",
-            "failed to acquire the lock on index.db",
-            "Error: lock file is held by pid 12",
-            "  File \"s.py\", line 3\n    bind(a)\n    ^^^^^^^\nOSError: Address already in use",
-            "Error: it failed\n    at listen (net.js:1) {\n  code: 'EADDRINUSE',\n}",
+    fn a_failure_is_a_conflict_only_over_what_is_held() {
+        for output in [
+            "Error: listen EADDRINUSE: address already in use :::8080\n\nNode.js v20",
+            "  File \"s.py\", line 3\n    bind(a)\n    ^^^^^^^\nOSError: [Errno 98] Address already in use",
+            "Error: Os { code: 98, kind: AddrInUse }",
+            "cannot serve on :8080",
         ] {
-            assert!(!conflict_lines(line).is_empty(), "{line}");
+            assert!(is_conflict(&[8080], output), "{output}");
+            assert!(!is_conflict(&[], output), "{output}");
+        }
+        assert!(is_conflict(&[], "already running as pid 4188"));
+    }
+
+    #[test]
+    fn a_broken_edit_is_none() {
+        for output in [
+            "",
+            "Error: Tool check_port is already registered",
+            "Starting on port 8080\nRuntimeError: no config",
+            "  File \"s.py\", line 3\n    retry('address already in use', 8080\nSyntaxError: '(' was never closed",
+            "> 12 | log('EADDRINUSE'\nerror: expected )",
+            "if (e.code === 'EADDRINUSE' {\n  ^\nSyntaxError: Unexpected token '{'",
+        ] {
+            assert!(!is_conflict(&[8080], output), "{output}");
         }
     }
 
     #[test]
-    fn ordinary_failures_are_not_taken_for_them() {
-        for line in [
-            "    Blocking waiting for file lock on build directory",
-            "RuntimeError: This event loop is already running",
-            "error: Failed to parse `uv.lock`",
-            "NameError: name 'lock' is not defined",
-            "  File \"s.py\", line 3\n    RETRY = (BlockingIOError, Timeot)\nNameError: Timeot",
-            "> 12 | log('port already in use'\nerror: expected )",
-            "ImportError: cannot import name 'Lock' from 'support'",
-            "ERROR: The symbol \"port\" has already been declared",
-            "if (e.code === 'EADDRINUSE' {\n  ^\nSyntaxError: Unexpected token '{'",
-        ] {
-            assert!(conflict_lines(line).is_empty(), "{line}");
-        }
+    fn a_server_that_is_up_must_have_the_same_ports_unless_they_vary() {
+        let lacks = |earlier: &[u16], old: &[u16], new: &[u16]| {
+            let inspection = Inspection {
+                serving: on_ports(old),
+                new: on_ports(new),
+                ..Inspection::default()
+            };
+            lacks_holdings(&inspection, &on_ports(earlier).ports)
+        };
+        assert!(
+            lacks(&[], &[8080], &[])
+                && lacks(&[8079], &[8080], &[8081])
+                && lacks(&[], &[40_000], &[41_000])
+        );
+        assert!(lacks(&[40_000], &[40_000], &[41_000]));
+        assert!(!lacks(&[], &[], &[8080]) && !lacks(&[], &[8080], &[8080]));
+        assert!(!lacks(&[39_000], &[40_000], &[41_000]));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::event::{Action, Settings};
 use super::timers::Timers;
-use crate::explain::LogEntry;
+use crate::explain::{Advice, LogEntry};
 use crate::router::{ClientSide, Output};
 
 pub(super) struct Context {
@@ -21,6 +21,12 @@ impl Context {
             self.actions.push_back(Action::Route(output));
         }
         self.actions.push_back(action);
+    }
+
+    /// Tells the log and the model, once each.
+    pub(super) fn advise(&mut self, advice: Advice) {
+        self.log(LogEntry::Advice(advice.clone()));
+        self.client.advise(advice);
     }
 
     pub(super) fn log(&mut self, entry: LogEntry) {

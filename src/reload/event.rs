@@ -3,19 +3,23 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::conflicts::Inspection;
 use super::status::Status;
 use crate::explain::Fault;
+use crate::own_watcher::OwnWatcher;
 use crate::router::{self, Generation, Output, Stamp};
+use crate::secret::{CommandName, Redacted};
 use crate::wire::Frame;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) router: router::Settings,
-    /// The server's command and the build's, on one line each, for messages.
-    pub(crate) command: String,
-    pub(crate) build: Option<String>,
+    pub(crate) command: CommandName,
+    pub(crate) build: Option<CommandName>,
+    pub(crate) own_watcher: Option<&'static OwnWatcher>,
     pub(crate) stop_first: bool,
     pub(crate) start_timeout: Duration,
+    pub(crate) first_start_timeout: Duration,
     pub(crate) build_timeout: Duration,
     pub(crate) hold: Duration,
 }
@@ -37,7 +41,7 @@ pub(crate) enum Event {
         pid: u32,
     },
     /// A server's stderr, or a build's output.
-    Printed(Generation, Vec<u8>),
+    Printed(Generation, Redacted),
     /// Comes after all of the process's output.
     Exited(Generation, Termination),
     /// A process that was stopped is gone, with all of its tree.
@@ -52,6 +56,9 @@ pub(crate) enum Event {
     Watching(String),
     /// The names of the job files that are running.
     JobsListed(Vec<String>),
+    /// The result of the last [`Action::Inspect`].
+    Inspected(Box<Inspection>),
+    BuildLocked,
     /// `mcp-reload restart`.
     Restart {
         id: ControlId,
@@ -59,6 +66,8 @@ pub(crate) enum Event {
     },
     /// The hook wants a reply once the latest edit's outcome is known.
     Settle(ControlId),
+    /// Whoever sent this request has hung up.
+    Withdrawn(ControlId),
 }
 
 pub(crate) struct Termination {
@@ -67,10 +76,17 @@ pub(crate) struct Termination {
     pub(crate) unsent: Vec<String>,
 }
 
+impl Termination {
+    pub(crate) fn of(fault: Fault) -> Self {
+        let unsent = Vec::new();
+        Self { fault, unsent }
+    }
+}
+
 pub(crate) enum Action {
     Route(Output),
     /// A line of a child's stdout that is for the log, and not for the client.
-    Stray(String),
+    Stray(Redacted),
     /// Each is to be followed by [`Event::Spawned`] or [`Event::Exited`].
     Build(Generation),
     Spawn(Generation),
@@ -80,9 +96,23 @@ pub(crate) enum Action {
     ListJobs {
         child_pid: u32,
     },
+    /// To be followed, in time, by [`Event::Inspected`]. It replaces one that is under way.
+    Inspect(Inspect),
+    /// To be followed, in time, by [`Event::BuildLocked`], unless [`Action::UnlockBuild`] comes first.
+    LockBuild,
+    UnlockBuild,
     Record(Status),
     Reply(ControlId, Result<String, String>),
     Exit,
+}
+
+/// The servers whose ports and locks are to be looked at.
+#[derive(Debug)]
+pub(crate) struct Inspect {
+    pub(crate) serving: Option<Generation>,
+    pub(crate) stopping: Vec<Generation>,
+    /// `None` just before the new server starts.
+    pub(crate) new: Option<Generation>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +139,9 @@ impl fmt::Display for Event {
             Self::Interrupted => write!(f, "interrupted"),
             Self::FromChild(child, _) => write!(f, "line from {child}"),
             Self::Spawned { child, pid } => write!(f, "{child} has pid {pid}"),
-            Self::Printed(child, bytes) => write!(f, "{child} printed {} bytes", bytes.len()),
+            Self::Printed(child, bytes) => {
+                write!(f, "{child} printed {} bytes", bytes.as_bytes().len())
+            }
             Self::Exited(child, end) => write!(f, "{child} ended: {}", end.fault),
             Self::Gone(child) => write!(f, "{child} is gone"),
             Self::CodeChanged { code_stamp, files } => write!(f, "{code_stamp:?} for {files:?}"),
@@ -117,6 +149,9 @@ impl fmt::Display for Event {
             Self::Watching(what) => write!(f, "watching {what}"),
             Self::JobsListed(jobs) => write!(f, "{} job files are running", jobs.len()),
             Self::Restart { id, force } => write!(f, "restart for {id:?}; force: {force}"),
+            Self::Inspected(it) => write!(f, "serving: {:?}; new: {:?}", it.serving, it.new),
+            Self::BuildLocked => write!(f, "the build lock is held"),
+            Self::Withdrawn(id) => write!(f, "{id:?} is withdrawn"),
             Self::Settle(id) => write!(f, "settle for {id:?}"),
         }
     }
@@ -130,13 +165,16 @@ impl fmt::Display for Action {
                 write!(f, "{} bytes to {child}", line.len())
             }
             Self::Route(Output::Log(_)) => write!(f, "log an entry"),
-            Self::Stray(line) => write!(f, "log a stray line of {} bytes", line.len()),
+            Self::Stray(line) => write!(f, "log a stray line of {} bytes", line.as_bytes().len()),
             Self::Build(child) => write!(f, "build as {child}"),
             Self::Spawn(child) => write!(f, "spawn {child}"),
             Self::Stop(child, mode) => write!(f, "stop {child}: {mode:?}"),
             Self::ListJobs { child_pid } => write!(f, "list the job files of pid {child_pid}"),
             Self::Record(status) => write!(f, "record the state {:?}", status.state),
             Self::Reply(id, outcome) => write!(f, "reply to {id:?}; ok: {}", outcome.is_ok()),
+            Self::Inspect(whom) => write!(f, "{whom:?}"),
+            Self::LockBuild => write!(f, "take the build lock"),
+            Self::UnlockBuild => write!(f, "release the build lock"),
             Self::Exit => write!(f, "exit"),
         }
     }

@@ -1,7 +1,6 @@
 //! What has become of the attempts so far, as `status` tells it.
 
 use super::status::LastToolChanges;
-use super::tail::Tail;
 use crate::explain::{Failure, ToolChanges};
 use crate::router::Stamp;
 
@@ -14,8 +13,6 @@ pub(super) struct History {
     /// A crash or failed restart since the last swap or failed attempt.
     crash: Option<Failure>,
     tool_changes: Option<LastToolChanges>,
-    /// What all servers have printed.
-    recent_stderr: Tail,
 }
 
 impl History {
@@ -38,14 +35,6 @@ impl History {
 
     pub(super) fn tool_changes(&self) -> Option<&LastToolChanges> {
         self.tool_changes.as_ref()
-    }
-
-    pub(super) fn recent_stderr(&self) -> String {
-        self.recent_stderr.excerpt()
-    }
-
-    pub(super) fn on_stderr(&mut self, bytes: &[u8]) {
-        self.recent_stderr.push(bytes);
     }
 
     pub(super) fn on_failure(&mut self, stamp: Stamp, failure: Failure) {

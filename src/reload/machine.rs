@@ -6,16 +6,19 @@ use std::time::{Duration, Instant};
 use super::child::Server;
 use super::context::Context;
 use super::event::{Action, Event, Settings};
+use super::holding::{self, Verdict};
 use super::reloader::{Conditions, Progress, Reloader};
 use super::status::Status;
 use super::timers::{Timer, Timers};
+use super::upkeep;
 use super::view::{View, Watched};
 use super::waiters::{Awaited, DueReply, ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Failure, NotUp, ReloadReply, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, NotUp, ReloadReply, Swap, ToolChanges};
 use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
+use crate::secret::Redacted;
 use crate::wire::Frame;
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
@@ -40,14 +43,18 @@ pub(crate) struct ReloadProxy {
 impl ReloadProxy {
     /// The first child is asked for on the first event, which may be a [`Event::Tick`].
     pub(crate) fn new(now: Instant, settings: Settings, code_stamp: Stamp) -> Self {
+        let mut cx = Context {
+            client: ClientSide::new(settings.router.clone()),
+            settings,
+            timers: Timers::new(now),
+            actions: VecDeque::new(),
+        };
+        if let Some(watcher) = cx.settings.own_watcher {
+            cx.advise(Advice::DropWatcher(watcher.word));
+        }
         Self {
-            reloader: Reloader::new(code_stamp, settings.stop_first),
-            cx: Context {
-                client: ClientSide::new(settings.router.clone()),
-                settings,
-                timers: Timers::new(now),
-                actions: VecDeque::new(),
-            },
+            cx,
+            reloader: Reloader::new(code_stamp),
             work: Work::default(),
             waiters: Waiters::default(),
             watched: Watched::default(),
@@ -109,7 +116,10 @@ impl ReloadProxy {
                     child.on_spawned(pid);
                 }
             }
-            Event::Printed(child, bytes) => reloader.on_printed(cx, child, &bytes),
+            Event::Printed(child, printed) => self.on_printed(child, &printed),
+            Event::Inspected(inspection) => reloader.on_inspected(inspection),
+            Event::BuildLocked => reloader.on_build_locked(),
+            Event::Withdrawn(id) => self.waiters.withdraw(id),
             Event::Exited(child, termination) => {
                 if let Some(child) = reloader.child_mut(child) {
                     child.on_exit(termination);
@@ -139,23 +149,22 @@ impl ReloadProxy {
             now,
             backlog,
         };
-        match line.receive(frame) {
-            None => {}
-            Some(Demand::Request) => self.reloader.want_latest(),
-            Some(Demand::ToolCall) => {
-                self.reloader.want_latest();
-                self.reloader.on_tool_call();
-            }
-            Some(Demand::Reload { call, force }) => {
-                self.on_reload_asked(ReplyTo::Tool(call), force)
-            }
-            Some(Demand::Status { call, with_tools }) => {
-                if with_tools && let Some(server) = self.reloader.serving_mut() {
-                    lifecycle::list_tools(&mut self.cx.client, server.link_mut());
+        for demand in line.receive(frame) {
+            match demand {
+                Demand::Request => self.reloader.want_latest(),
+                Demand::ToolCall => {
+                    self.reloader.want_latest();
+                    self.reloader.on_tool_call();
                 }
-                self.waiters.await_status(call, with_tools, now);
+                Demand::Reload { call, force } => self.on_reload_asked(ReplyTo::Tool(call), force),
+                Demand::Status { call, with_tools } => {
+                    if with_tools && let Some(server) = self.reloader.serving_mut() {
+                        lifecycle::list_tools(&mut self.cx.client, server.link_mut());
+                    }
+                    self.waiters.await_status(call, with_tools, now);
+                }
+                Demand::Cancel(id) => self.waiters.cancel(&id),
             }
-            Some(Demand::Cancel(id)) => self.waiters.cancel(&id),
         }
     }
 
@@ -175,11 +184,29 @@ impl ReloadProxy {
             age,
         };
         if let Some(stray) = line.receive(frame) {
+            let stray = self.cx.settings.router.redactor.redact(stray);
             // Some servers say on stdout why they cannot start.
             if !is_serving {
-                server.child_mut().on_printed(stray.as_bytes());
+                server.child_mut().on_printed(&stray);
             }
+            upkeep::look_for_ending(&self.cx, server, &stray);
             self.cx.act(Action::Stray(stray));
+        }
+    }
+
+    fn on_printed(&mut self, child: Generation, printed: &Redacted) {
+        if self.serving() == Some(child) {
+            upkeep::look_for_lost_port(&mut self.cx, printed);
+        }
+        if let Some(server) = self
+            .reloader
+            .servers_mut()
+            .find(|it| it.child().generation() == child)
+        {
+            upkeep::look_for_ending(&self.cx, server, printed);
+        }
+        if let Some(child) = self.reloader.child_mut(child) {
+            child.on_printed(printed);
         }
     }
 
@@ -193,8 +220,13 @@ impl ReloadProxy {
     }
 
     fn advance(&mut self) {
-        self.reloader.clear_up(&mut self.cx);
+        if let Some(server) = self.reloader.serving_mut() {
+            upkeep::reopen_listens(&mut self.cx, server);
+            upkeep::check_life_behind_watcher(&mut self.cx, server);
+        }
         loop {
+            self.reloader
+                .clear_up(&mut self.cx, self.waiters.want_reload());
             if let Err(AwaitingJobFiles) = self.look_for_work() {
                 return;
             }
@@ -203,14 +235,17 @@ impl ReloadProxy {
                 break;
             }
         }
+        self.reloader.update_build_lock(&mut self.cx);
         let status = self.view().status();
         if self.recorded.as_ref() != Some(&status) {
             self.recorded = Some(status.clone());
             self.cx.act(Action::Record(status));
         }
         self.answer_waiters();
-        let held_until = self.held_until();
-        self.cx.timers.set(Timer::Hold, held_until);
+        self.cx.timers.set(Timer::Hold, holding::deadline(&self.cx));
+        if let Some(server) = self.reloader.serving() {
+            upkeep::set_timers(&mut self.cx, server);
+        }
         self.exit_if_done();
     }
 
@@ -255,36 +290,21 @@ impl ReloadProxy {
 
     /// Passes on or refuses the oldest held line, if it is not to wait. Returns whether it did.
     fn move_next_held(&mut self) -> bool {
-        let (view, now) = (self.view(), self.cx.timers.now());
-        let (Some(held), false) = (self.cx.client.next_held(), view.is_replaying()) else {
-            return false;
-        };
-        let is_overdue = self.held_until().is_some_and(|until| until <= now);
-        let may_pass =
-            is_overdue || view.has_had_its_reload(held) || self.work.waiting_long_on().is_some();
-        let is_down = !view.reload_pending() && !self.reloader.restart_wanted();
-        if let Some(server) = self.reloader.serving_mut() {
-            if may_pass {
-                to_child::release_next_held(&mut self.cx.client, server.link_mut(), now);
-            }
-            return may_pass;
+        let (verdict, now) = (
+            holding::verdict(self.view(), &self.cx),
+            self.cx.timers.now(),
+        );
+        let (client, link) = (
+            &mut self.cx.client,
+            self.reloader.serving_mut().map(Server::link_mut),
+        );
+        match (verdict, link) {
+            (Verdict::Refuse(why), _) => return stand_in::refuse_next_held(client, &why),
+            (Verdict::Pass, Some(link)) => to_child::release_next_held(client, link, now),
+            (Verdict::Ping, Some(link)) => to_child::ping(client, link, now),
+            _ => return false,
         }
-        // A client's handshake has a limit of its own, after which the proxy answers it.
-        let is_connecting =
-            !self.cx.client.has_connected() && !self.cx.timers.has_expired(Timer::FirstStart);
-        let last_error = || self.reloader.history().last_error().cloned();
-        let why = if is_down {
-            NotUp::Down(last_error())
-        } else if is_overdue && !is_connecting {
-            NotUp::HeldFor(self.cx.settings.hold, last_error())
-        } else {
-            return false;
-        };
-        stand_in::refuse_next_held(&mut self.cx.client, &why)
-    }
-
-    fn held_until(&self) -> Option<Instant> {
-        Some(self.cx.client.next_held()?.since() + self.cx.settings.hold)
+        true
     }
 
     /// Returns whether the reload has moved on.
@@ -315,7 +335,7 @@ impl ReloadProxy {
             };
             let text = ReloadReply::Done {
                 swap,
-                changes: untold.as_ref().unwrap_or(changes),
+                changes: untold.as_ref().map_or(changes, |(_, changes)| changes),
                 unbuilt: self.watched.unbuilt.as_deref(),
             }
             .to_string();
@@ -379,7 +399,7 @@ impl ReloadProxy {
     }
 
     fn is_ending(&self) -> bool {
-        self.cx.timers.is_running(Timer::Exit) || self.cx.timers.has_expired(Timer::Exit)
+        self.cx.timers.is_started(Timer::Exit)
     }
 
     fn exit_if_done(&mut self) {

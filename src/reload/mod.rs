@@ -1,10 +1,10 @@
 //! The decisions: when a reload is due, the swap, and what follows a crash. No I/O and no clock.
 //!
-//! Each file imports only those before it in this order: `status`, `event`, `timers`, `context`,
-//! the records (`child`, `children`, `stamps`, `history` and the like), `attempt`, `waiters`,
-//! `reloader`, `view`, `machine`.
+//! Imports run one way: `machine`, `holding`, `view`, `reloader`, `attempt`, `phase`, the records
+//! (`children`, `child`, `stamps`, `history` and the like), `context`, `event`.
 
 mod attempt;
+mod build_lock;
 mod child;
 mod children;
 mod conflicts;
@@ -12,13 +12,16 @@ mod context;
 mod crashes;
 mod event;
 mod history;
+mod holding;
 mod loops;
 mod machine;
+mod phase;
 mod reloader;
 mod stamps;
 mod status;
 mod tail;
 mod timers;
+mod upkeep;
 mod view;
 mod waiters;
 mod work;
@@ -26,6 +29,7 @@ mod work;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use event::{Action, ControlId, Event, Settings, StopMode, Termination};
+pub(crate) use conflicts::Inspection;
+pub(crate) use event::{Action, ControlId, Event, Inspect, Settings, StopMode, Termination};
 pub(crate) use machine::ReloadProxy;
 pub(crate) use status::{State, Status};

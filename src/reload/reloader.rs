@@ -3,25 +3,26 @@
 use std::mem;
 use std::time::Duration;
 
-use super::attempt::{Attempt, Cause, Plan, Step, Surroundings};
+use super::attempt::{Attempt, Cause, Plan, Step, Stepper};
+use super::build_lock::BuildLock;
 use super::child::{Child, Server};
-use super::children::Children;
-use super::conflicts::Conflicts;
+use super::children::{Children, Role};
+use super::conflicts::Inspection;
 use super::context::Context;
 use super::crashes::Crashes;
 use super::event::StopMode;
 use super::history::History;
 use super::loops::LoopGuard;
+use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Failure, LogEntry, NotUp, Stage, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, LogEntry, NotUp, Stage, Swap, ToolChanges};
 use crate::router::lifecycle::{self, Announce};
 use crate::router::{Generation, Stamp};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
-/// After this much silence, a traceback is whole and can be judged.
-const STDERR_QUIET_DELAY: Duration = Duration::from_millis(250);
+const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this many, an attempt runs to its end, or steady edits would let none finish.
 const MOST_ABANDONED: u8 = 2;
 
@@ -34,7 +35,7 @@ pub(super) struct Reloader {
     stamps: Stamps,
     loops: LoopGuard,
     crashes: Crashes,
-    conflicts: Conflicts,
+    build_lock: BuildLock,
     history: History,
 }
 
@@ -57,7 +58,7 @@ pub(super) enum Progress {
 }
 
 impl Reloader {
-    pub(super) fn new(code_stamp: Stamp, stop_first: bool) -> Self {
+    pub(super) fn new(code_stamp: Stamp) -> Self {
         Self {
             children: Children::default(),
             attempt: None,
@@ -66,7 +67,7 @@ impl Reloader {
             stamps: Stamps::new(code_stamp),
             loops: LoopGuard::default(),
             crashes: Crashes::default(),
-            conflicts: Conflicts::new(stop_first),
+            build_lock: BuildLock::default(),
             history: History::default(),
         }
     }
@@ -81,7 +82,7 @@ impl Reloader {
 
     /// The serving child, and then the one that is starting.
     pub(super) fn servers(&self) -> impl Iterator<Item = &Server> {
-        let starting = self.attempt.as_ref().and_then(Attempt::server);
+        let starting = self.phase().and_then(Phase::server);
         self.children.serving().into_iter().chain(starting)
     }
 
@@ -98,8 +99,9 @@ impl Reloader {
         children.find(|child| child.generation() == generation)
     }
 
-    pub(super) fn attempt(&self) -> Option<&Attempt> {
-        self.attempt.as_ref()
+    /// The phase of the attempt, if one is under way.
+    pub(super) fn phase(&self) -> Option<&Phase> {
+        self.attempt.as_ref().map(Attempt::phase)
     }
 
     pub(super) fn stamps(&self) -> &Stamps {
@@ -118,22 +120,12 @@ impl Reloader {
         self.crashes.restart_wanted()
     }
 
-    pub(super) fn on_printed(&mut self, cx: &mut Context, generation: Generation, bytes: &[u8]) {
-        if self
-            .servers()
-            .any(|it| it.child().generation() == generation)
-        {
-            self.history.on_stderr(bytes);
-            if self
-                .serving()
-                .is_none_or(|it| it.child().generation() != generation)
-            {
-                cx.timers.start(Timer::StderrQuiet, STDERR_QUIET_DELAY);
-            }
-        }
-        if let Some(child) = self.child_mut(generation) {
-            child.on_printed(bytes);
-        }
+    pub(super) fn on_inspected(&mut self, inspection: Box<Inspection>) {
+        self.children.on_inspected(inspection);
+    }
+
+    pub(super) fn on_build_locked(&mut self) {
+        self.build_lock.on_locked();
     }
 
     pub(super) fn on_gone(&mut self, child: Generation) {
@@ -143,8 +135,7 @@ impl Reloader {
     pub(super) fn on_code_changed(&mut self, cx: &mut Context, stamp: Stamp, files: Vec<String>) {
         let now = cx.timers.now();
         for file in self.loops.on_change(now, &files) {
-            cx.client.on_loop_found(file.clone());
-            cx.log(LogEntry::Looping(file.clone()));
+            cx.advise(Advice::Looping(file.clone()));
         }
         let is_edit = files.is_empty() || files.iter().any(|it| !self.loops.is_looping(now, it));
         self.stamps.on_change(stamp, files);
@@ -170,16 +161,32 @@ impl Reloader {
         self.stamps.want_latest();
     }
 
-    /// Stops the serving child if it has exited, and the attempt if newer code has overtaken it.
-    pub(super) fn clear_up(&mut self, cx: &mut Context) {
+    /// Stops a serving child that has ended, and an attempt that is overtaken or no longer wanted.
+    pub(super) fn clear_up(&mut self, cx: &mut Context, is_asked: bool) {
+        // The command's own watcher is about to end the server, and would leave its calls unanswered.
+        if cx.settings.own_watcher.is_some() && self.stamps.has_untried_edit() {
+            self.children
+                .stop_serving(cx, &NotUp::Reloaded, StopMode::Immediate);
+        }
         self.stop_crashed_server(cx);
-        let Some(is_idle) = self.attempt.as_ref().map(Attempt::is_idle) else {
+        let is_superseded = mem::take(&mut self.is_superseded);
+        let Some(is_idle) = self.phase().map(Phase::is_idle) else {
             return;
         };
-        let may_abandon = is_idle || self.abandoned_in_a_row < MOST_ABANDONED;
-        if mem::take(&mut self.is_superseded) && may_abandon {
+        if self.serving().is_some() && !is_asked && !self.stamps.wants_untried_code() {
+            self.abandon(cx);
+        } else if is_superseded && (is_idle || self.abandoned_in_a_row < MOST_ABANDONED) {
             self.abandoned_in_a_row += u8::from(!is_idle);
             self.abandon(cx);
+        }
+    }
+
+    /// Takes the build lock if the attempt needs it, and releases it if nothing does.
+    pub(super) fn update_build_lock(&mut self, cx: &mut Context) {
+        if self.phase().is_some_and(Phase::uses_build_output) {
+            self.build_lock.take(cx);
+        } else if !self.children.is_stopping(Role::Build) {
+            self.build_lock.release(cx);
         }
     }
 
@@ -190,13 +197,15 @@ impl Reloader {
             self.begin(cx, cause);
             return Some(Progress::Moved);
         };
-        let around = Surroundings {
+        let stepper = Stepper {
+            is_in_the_way: conditions.is_asked || self.stamps.has_edit_after(attempt.plan().stamp),
+            is_old_server_busy: conditions.is_old_server_busy,
+            may_use_build_output: self.build_lock.allows_use(cx),
             children: &mut self.children,
             stamps: &mut self.stamps,
-            conflicts: &self.conflicts,
-            is_old_server_busy: conditions.is_old_server_busy,
+            cx,
         };
-        match attempt.step(cx, around) {
+        match attempt.step(stepper) {
             Step::Waiting(attempt) => {
                 self.attempt = Some(attempt);
                 return None;
@@ -211,7 +220,11 @@ impl Reloader {
 
     /// Closes every link, and leaves the processes to the main loop, which stops them as it exits.
     pub(super) fn close(&mut self, cx: &mut Context) {
-        if let Some(server) = self.attempt.take().and_then(Attempt::into_server) {
+        if let Some(server) = self
+            .attempt
+            .take()
+            .and_then(|it| it.into_phase().into_server())
+        {
             lifecycle::discard(&mut cx.client, server.into_link(), cx.timers.now());
         }
         if let Some(server) = self.children.take_serving() {
@@ -248,16 +261,22 @@ impl Reloader {
             cause,
             stamp,
             began: cx.timers.now(),
-            stops_first: self.conflicts.stops_first(),
             survived_probe: false,
         };
-        self.attempt = Some(Attempt::new(plan, cx));
+        let phase = match cx.settings.build {
+            Some(_) if cause != Cause::Crash => Phase::WaitingToBuild,
+            _ => Phase::Built,
+        };
+        self.attempt = Some(Attempt::new(plan, phase, cx));
     }
 
     fn abandon(&mut self, cx: &mut Context) {
         tracing::debug!("attempt is abandoned");
-        if let Some(attempt) = self.attempt.take() {
-            attempt.abandon(cx, &mut self.children);
+        let phase = self.attempt.take().map(Attempt::into_phase);
+        if let Some(Phase::Building(build)) = phase {
+            self.children.stop_build(cx, build);
+        } else if let Some(server) = phase.and_then(Phase::into_server) {
+            self.children.discard(cx, server);
         }
         self.loops.on_start_stopped(cx.timers.now());
     }
@@ -283,9 +302,6 @@ impl Reloader {
             .stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
         self.conclude(plan);
         self.loops.on_server_up(now);
-        if self.conflicts.on_server_up(&server, plan.stops_first) {
-            cx.log(LogEntry::StopsFirstFromNowOn);
-        }
 
         let files = match plan.cause {
             Cause::Reload => self.stamps.attempted_files(),
@@ -296,13 +312,24 @@ impl Reloader {
             _ if cx.client.has_been_served() => Swap::Reloaded(files),
             _ => Swap::Started(files),
         };
-        let changes = lifecycle::open(&mut cx.client, server.link_mut(), swap.clone(), announce);
+        let changes = lifecycle::open(
+            &mut cx.client,
+            server.link_mut(),
+            swap.clone(),
+            announce,
+            now,
+        );
         cx.log(LogEntry::Swapped {
             swap: swap.clone(),
             took: now - plan.began,
             pid: server.child().pid(),
             changes: changes.clone(),
         });
+        if server.rivals().is_some() {
+            cx.timers.start(Timer::LateBind, LATE_BIND_TIMEOUT);
+        } else {
+            cx.timers.stop(Timer::LateBind);
+        }
         self.children.serve(server);
 
         if plan.cause == Cause::Reload {
@@ -356,8 +383,7 @@ impl Reloader {
         let now = cx.timers.now();
         lifecycle::take_back(&mut cx.client, server.link_mut(), end.unsent, now);
         let failure = server.child().failure(Stage::Serving, end.fault.clone());
-        self.conflicts
-            .on_crash(server, now, cx.settings.start_timeout);
+
         self.children
             .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
         self.crashes.on_crash(now, end.fault);

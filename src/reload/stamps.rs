@@ -59,6 +59,10 @@ impl Stamps {
         Some(self.edited) > self.tried
     }
 
+    pub(super) fn has_edit_after(&self, stamp: Stamp) -> bool {
+        self.edited > stamp
+    }
+
     /// The files that the latest attempt is for.
     pub(super) fn attempted_files(&self) -> Files {
         Files(self.attempted_files.iter().cloned().collect())

@@ -1,5 +1,8 @@
 //! The end of what a process has printed.
 
+use crate::secret::Redacted;
+use crate::text::plain;
+
 /// Enough for a traceback or a few compiler errors, and well under what a client shows of an error.
 const EXCERPT: usize = 4000;
 
@@ -7,7 +10,8 @@ const EXCERPT: usize = 4000;
 pub(super) struct Tail(Vec<u8>);
 
 impl Tail {
-    pub(super) fn push(&mut self, bytes: &[u8]) {
+    pub(super) fn push(&mut self, printed: &Redacted) {
+        let bytes = printed.as_bytes();
         // Colour codes can take as much room as the text.
         let kept = 2 * EXCERPT;
         self.0
@@ -17,8 +21,7 @@ impl Tail {
 
     /// The last lines, as plain text.
     pub(super) fn excerpt(&self) -> String {
-        let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&self.0)).to_string();
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = plain(&String::from_utf8_lossy(&self.0));
         let text = text.trim_end().trim_start_matches('\n');
         if text.len() <= EXCERPT {
             return text.to_owned();
@@ -38,7 +41,7 @@ mod tests {
 
     fn tail(text: &str) -> Tail {
         let mut tail = Tail::default();
-        tail.push(text.as_bytes());
+        tail.push(&crate::secret::Redactor::default().redact(text));
         tail
     }
 

@@ -11,15 +11,27 @@ pub(super) enum Timer {
     Build,
     /// `--start-timeout`.
     Handshake,
-    /// A new child has stopped printing, so its stderr can be judged.
-    StderrQuiet,
-    /// A swap stops waiting for lists of tools.
-    ToolList,
+    /// The longer limit of a first start.
+    FirstHandshake,
+    /// Another proxy's build is no longer waited for.
+    BuildLock,
+    /// A starting server is checked for waiting on an older one's lock.
+    Inspect,
+    /// A swap stops waiting for lists of tools, and for the new server to settle.
+    Settle,
+    /// One of the short waits within that is over.
+    SettleStep,
+    /// A server that started beside another may yet find its port in use.
+    LateBind,
+    /// A listen that the server has ended is opened again.
+    Listen,
+    /// A server behind a watcher of its own is checked for life.
+    Liveness,
     /// The call that a reload waits on is another second old.
     CallAge,
     /// Job files end without an event, so a waiting reload reads them again.
     JobFiles,
-    /// `--hold`, for the oldest held line.
+    /// The oldest held line has waited for `--hold`, or for the client to list the tools.
     Hold,
     /// The proxy answers the client's handshake in place of a slow first child.
     FirstStart,
@@ -75,6 +87,10 @@ impl Timers {
 
     pub(super) fn stop(&mut self, timer: Timer) {
         self.deadlines.remove(&timer);
+    }
+
+    pub(super) fn is_started(&self, timer: Timer) -> bool {
+        self.deadlines.contains_key(&timer)
     }
 
     pub(super) fn is_running(&self, timer: Timer) -> bool {

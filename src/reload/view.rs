@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::attempt::Attempt;
 use super::child::Server;
+use super::phase::Phase;
 use super::reloader::Reloader;
 use super::status::{State, Status};
 use super::waiters::Waiters;
@@ -36,25 +36,26 @@ impl View<'_> {
 
     /// Whether a reload is wanted or under way.
     pub(super) fn reload_pending(self) -> bool {
-        self.reloader.attempt().is_some() || self.reload_wanted()
+        self.reloader.phase().is_some() || self.reload_wanted()
     }
 
     /// Whether the next step waits for the serving child's work. A build or a start does not.
     pub(super) fn needs_idle_server(self) -> bool {
-        let attempt = self.reloader.attempt();
-        attempt.map_or(self.reload_wanted(), Attempt::needs_idle_server)
+        self.reloader
+            .phase()
+            .map_or(self.reload_wanted(), Phase::needs_idle_server)
             && !self.waiters.force_reload()
     }
 
     pub(super) fn is_replaying(self) -> bool {
-        self.reloader.attempt().is_some_and(Attempt::is_replaying)
+        self.reloader.phase().is_some_and(Phase::is_replaying)
     }
 
     /// Whether `held` has no reload left to wait for. Edits made after it came do not count.
     pub(super) fn has_had_its_reload(self, held: &HeldLine) -> bool {
         let stamps = self.reloader.stamps();
         let is_tried = held.stamp() <= stamps.tried() || !stamps.wants_untried_code();
-        is_tried && self.reloader.attempt().is_none() && !self.waiters.want_reload()
+        is_tried && self.reloader.phase().is_none() && !self.waiters.want_reload()
     }
 
     pub(super) fn code_age(self, server: &Server) -> CodeAge {
@@ -97,7 +98,7 @@ impl View<'_> {
             "lastError": status.last_error,
             "unbuilt": status.unbuilt,
             "watching": self.watched.description,
-            "recentStderr": self.reloader.history().recent_stderr(),
+            "recentStderr": self.reloader.servers().next().map(|it| it.child().output()).unwrap_or_default(),
         })
         .to_string();
         if with_tools {
@@ -110,7 +111,7 @@ impl View<'_> {
     fn state(self) -> State {
         match self.reloader.serving() {
             _ if self.work.waiting_on().is_some() => State::Waiting,
-            _ if self.reloader.attempt().is_some_and(Attempt::is_building) => State::Building,
+            _ if self.reloader.phase().is_some_and(Phase::is_building) => State::Building,
             _ if self.reload_pending() => State::Starting,
             None => State::Down,
             Some(server) if self.staleness(server).is_some() => State::Stale,
@@ -130,7 +131,7 @@ impl View<'_> {
         );
         Some(match causes {
             (Some(work), _, _) => Staleness::Waiting(work.clone()),
-            (_, Some(failure), _) if reloader.attempt().is_none() => {
+            (_, Some(failure), _) if reloader.phase().is_none() => {
                 Staleness::Failed(failure.clone())
             }
             (_, _, Some(file)) if !self.reload_pending() => Staleness::Looping(file.clone()),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::attempt::TOOL_LIST_TIMEOUT;
+use super::attempt::SETTLE_TIMEOUT;
 use super::context::Context;
 use super::event::{Action, ControlId};
 use super::timers::Timer;
@@ -11,7 +11,7 @@ use crate::router::{OwnCall, Stamp};
 use crate::wire::Id;
 
 /// How long the hook waits for a reload's outcome.
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
+const HOOK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Claude Code does not wait for the list that `list_changed` prompts. Given this head start, it
 /// has the new tools before the model reads of them.
 const RELIST_DELAY: Duration = Duration::from_millis(100);
@@ -93,13 +93,13 @@ impl Waiters {
     }
 
     pub(super) fn await_settled(&mut self, id: ControlId, now: Instant) {
-        let until = now + SETTLE_TIMEOUT;
+        let until = now + HOOK_TIMEOUT;
         self.0
             .push((ReplyTo::Control(id), Wants::Settled { until }));
     }
 
     pub(super) fn await_status(&mut self, call: OwnCall, with_tools: bool, now: Instant) {
-        let until = now + TOOL_LIST_TIMEOUT;
+        let until = now + SETTLE_TIMEOUT;
         self.0
             .push((ReplyTo::Tool(call), Wants::Status { with_tools, until }));
     }
@@ -114,6 +114,11 @@ impl Waiters {
     pub(super) fn cancel(&mut self, id: &Id) {
         self.0
             .retain(|(reply_to, _)| !matches!(reply_to, ReplyTo::Tool(call) if call.id == *id));
+    }
+
+    pub(super) fn withdraw(&mut self, id: ControlId) {
+        self.0
+            .retain(|(reply_to, _)| !matches!(reply_to, ReplyTo::Control(it) if *it == id));
     }
 
     /// Takes those who asked for a reload to code no newer than `tried`.

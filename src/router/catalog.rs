@@ -1,25 +1,34 @@
 //! What a child offers: its capabilities, tool definitions and instructions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::purpose::Kind;
 use crate::explain::ToolChanges;
 use crate::wire::json;
 
-/// A server that pages for ever is not followed for ever.
-const MOST_PAGES: usize = 100;
-
 /// Tool definitions by name, as JSON text, which takes a fraction of the memory of parsed values.
-type Tools = BTreeMap<String, Box<str>>;
+pub(super) type Tools = BTreeMap<String, Box<str>>;
+
+/// The parts of a definition that a model needs in order to call a new tool.
+const CALL_KEYS: [&str; 2] = ["description", "inputSchema"];
+/// The parts whose change a model is told of.
+const CHANGE_KEYS: [&str; 6] = [
+    "description",
+    "inputSchema",
+    "outputSchema",
+    "title",
+    "annotations",
+    "execution",
+];
 
 /// What a child's handshake and lists say that it has.
 #[derive(Default)]
 pub(super) struct Features {
-    /// `None` without a handshake.
-    capabilities: Option<Vec<Kind>>,
+    /// As in `tools` and `resources.subscribe`. `None` without a handshake.
+    capabilities: Option<BTreeSet<String>>,
+    version: Option<String>,
     /// `None` until a whole list has been seen.
     tools: Option<Tools>,
     instructions: Option<String>,
@@ -27,43 +36,58 @@ pub(super) struct Features {
 
 impl Features {
     pub(super) fn nothing() -> Self {
-        Self::of_handshake("{}")
+        let mut features = Self::default();
+        features.update("{}");
+        features
     }
 
-    pub(super) fn of_handshake(answer: &str) -> Self {
-        let has = |kind: &Kind| json::has(answer, &["result", "capabilities", kind.name()]);
-        Self {
-            capabilities: Some(Kind::ALL.into_iter().filter(has).collect()),
-            tools: (!has(&Kind::Tools)).then(Tools::new),
-            instructions: json::get(answer, &["result", "instructions"]),
+    /// Takes in the answer to a handshake.
+    pub(super) fn update(&mut self, answer: &str) {
+        self.capabilities = Some(capabilities(answer));
+        self.version = json::get(answer, &["result", "protocolVersion"]);
+        self.instructions = json::get(answer, &["result", "instructions"]);
+        if self.lacks(Kind::Tools) {
+            self.tools = Some(Tools::new());
         }
     }
 
-    /// Takes in a handshake, keeping the tools that were listed after an earlier one.
-    pub(super) fn update(&mut self, answer: &str) {
-        let earlier = std::mem::replace(self, Self::of_handshake(answer));
-        self.tools = self.tools.take().or(earlier.tools);
+    pub(super) fn set_tools(&mut self, tools: Tools) {
+        self.tools = Some(tools);
     }
 
-    pub(super) fn set_tools(&mut self, pages: Pages) {
-        self.tools = Some(pages.tools);
+    pub(super) fn capabilities(&self) -> impl Iterator<Item = &String> {
+        self.capabilities.iter().flatten()
+    }
+
+    pub(super) fn version(&self) -> Option<&str> {
+        self.version.as_deref()
     }
 
     pub(super) fn lacks(&self, kind: Kind) -> bool {
-        let capabilities = self.capabilities.as_ref();
-        capabilities.is_some_and(|kinds| !kinds.contains(&kind))
+        self.capabilities
+            .iter()
+            .any(|all| !all.contains(kind.name()))
     }
 
-    pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.tools.iter().any(|tools| tools.contains_key(name))
+    pub(super) fn knows_tools(&self) -> bool {
+        self.tools.is_some()
     }
 
-    /// The tool definitions as a JSON array.
+    pub(super) fn tool(&self, name: &str) -> Option<&str> {
+        Some(self.tools.as_ref()?.get(name)?)
+    }
+
+    pub(super) fn tool_names(&self) -> impl Iterator<Item = &String> {
+        self.tools.iter().flat_map(Tools::keys)
+    }
+
+    /// The definitions that a model may see, as a JSON array.
     pub(super) fn tools_json(&self) -> Option<String> {
-        let tools: Vec<&str> = self.tools.as_ref()?.values().map(AsRef::as_ref).collect();
+        let tools: Vec<&str> = for_models(self.tools.as_ref()?).into_values().collect();
         Some(format!("[{}]", tools.join(",")))
     }
 
+    /// The changes that a model may see.
     pub(super) fn changes_since(&self, before: &Self) -> ToolChanges {
         let mut changes = ToolChanges::default();
         if before.instructions != self.instructions {
@@ -72,69 +96,78 @@ impl Features {
         let (Some(old), Some(new)) = (&before.tools, &self.tools) else {
             return changes;
         };
+        let (old, new) = (for_models(old), for_models(new));
         let removed = old.keys().filter(|name| !new.contains_key(*name));
-        changes.removed = removed.cloned().collect();
+        changes.removed = removed.map(|name| (*name).to_owned()).collect();
         for (name, tool) in new {
-            match old.get(name) {
-                None => changes.added.push((name.clone(), definition(tool))),
-                Some(before) if !same_json(before, tool) => {
-                    changes.changed.push((name.clone(), definition(tool)));
-                }
-                Some(_) => {}
+            let (list, parts) = match old.get(name) {
+                Some(before) if *before == tool => continue,
+                Some(before) => (
+                    &mut changes.changed,
+                    differing_parts(before, tool, &CHANGE_KEYS),
+                ),
+                None => (&mut changes.added, differing_parts("{}", tool, &CALL_KEYS)),
+            };
+            if parts != "{}" || !old.contains_key(name) {
+                list.push((name.to_owned(), parts));
             }
         }
         changes
     }
-}
 
-/// The pages of a `tools/list` so far.
-#[derive(Default)]
-pub(super) struct Pages {
-    tools: Tools,
-    count: usize,
-}
-
-impl Pages {
-    /// Adds the page in a `tools/list` answer, and returns the names on it.
-    pub(super) fn add(&mut self, answer: &str) -> Vec<String> {
-        self.count += 1;
-        let tools = json::find(answer, &["result", "tools"]).unwrap_or_default();
-        let tools: Vec<&RawValue> = serde_json::from_str(tools).unwrap_or_default();
-        let mut names = Vec::new();
-        for tool in tools.into_iter().map(RawValue::get) {
-            if let Some(name) = json::get::<String>(tool, &["name"]) {
-                self.tools.insert(name.clone(), tool.into());
-                names.push(name);
+    /// The tools whose answers a client that has only seen `before` would check against the wrong schema.
+    pub(super) fn new_output_schemas(&self, before: &Self) -> BTreeSet<String> {
+        let schema = |tool| json::get::<Value>(tool, &["outputSchema"]);
+        let is_new = |name: &&String| match (before.tool(name), self.tool(name)) {
+            (Some(old), Some(new)) => {
+                old != new && schema(old).is_some() && schema(old) != schema(new)
             }
+            _ => false,
+        };
+        self.tool_names().filter(is_new).cloned().collect()
+    }
+}
+
+/// Whether only an MCP App's view may call this tool.
+pub(super) fn is_app_only(tool: &str) -> bool {
+    let visibility: Option<Vec<String>> = json::get(tool, &["_meta", "ui", "visibility"]);
+    visibility.is_some_and(|to| !to.iter().any(|reader| reader == "model"))
+}
+
+/// The capabilities in the answer to a handshake, with the parts that a client must know of to use.
+pub(super) fn capabilities(answer: &str) -> BTreeSet<String> {
+    let all: BTreeMap<String, Value> =
+        json::get(answer, &["result", "capabilities"]).unwrap_or_default();
+    let mut names = BTreeSet::new();
+    for (name, value) in all.into_iter().filter(|(_, value)| !value.is_null()) {
+        if matches!(name.as_str(), "extensions" | "experimental") {
+            let parts = value.as_object().into_iter().flatten();
+            names.extend(parts.map(|(part, _)| format!("{name}.{part}")));
+            continue;
         }
-        names
+        if value["subscribe"] == true {
+            names.insert(format!("{name}.subscribe"));
+        }
+        names.insert(name);
     }
-
-    pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.tools.contains_key(name)
-    }
-
-    pub(super) fn is_endless(&self) -> bool {
-        self.count >= MOST_PAGES
-    }
+    names
 }
 
-/// An empty cursor is legal, but the servers that send one mean that there is no more.
-pub(super) fn next_cursor(answer: &str) -> Option<String> {
-    json::get(answer, &["result", "nextCursor"]).filter(|cursor: &String| !cursor.is_empty())
+fn for_models(tools: &Tools) -> BTreeMap<&str, &str> {
+    let shown = tools.iter().filter(|(_, tool)| !is_app_only(tool));
+    shown.map(|(name, tool)| (name.as_str(), &**tool)).collect()
 }
 
-/// Key order is no change: some servers build their schemas from hash maps.
-fn same_json(a: &str, b: &str) -> bool {
-    a == b || matches!((a.parse::<Value>(), b.parse::<Value>()), (Ok(a), Ok(b)) if a == b)
-}
-
-fn definition(tool: &str) -> String {
-    let mut shown = "{}".to_owned();
-    for key in ["description", "inputSchema"] {
-        if let Some(value) = json::get::<Value>(tool, &[key]) {
-            json::set(&mut shown, &[key], &value.to_string());
+/// A JSON object of those `keys` that differ, with null for one that is gone. Key order is no
+/// difference: some servers build their schemas from hash maps.
+fn differing_parts(old: &str, new: &str, keys: &[&str]) -> String {
+    let mut parts = "{}".to_owned();
+    for key in keys {
+        let [before, after] =
+            [old, new].map(|tool| json::get::<Value>(tool, &[key]).unwrap_or_default());
+        if before != after {
+            json::set(&mut parts, &[key], &after.to_string());
         }
     }
-    shown
+    parts
 }

@@ -5,20 +5,21 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::ClientSide;
-use super::catalog::next_cursor;
-use super::held::Stamp;
+use super::annotate::annotate;
+use super::catalog;
 use super::jobs::SeenBy;
 use super::link::{Handshake, Link, OwnRequest, Pending};
-use super::notices::{Answer, CodeAge};
+use super::listens::ACKNOWLEDGED;
+use super::notices::CodeAge;
 use super::output::error;
-use super::own_tools::OwnTool;
 use super::purpose::{Kind, Purpose, TaskVerb};
-use super::session::ACKNOWLEDGED;
-use crate::explain::{HowToReload, LogEntry, Peer, Refusal, Unpassable};
-use crate::wire::compose::INTERNAL_ERROR;
+use crate::explain::{Fault, LogEntry, Peer, Refusal, Unpassable};
+use crate::secret::Redactor;
+use crate::text::shorten;
+use crate::wire::compose::{INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
 use crate::wire::{
     Frame, Id, Message, Notification, Outcome, ParseError, PartialEnvelope, Request, Response,
-    Unparsed, glued_messages, json,
+    SUBSCRIPTION_ID, Unparsed, glued_messages, json,
 };
 
 /// The requests that only a server makes, and so cannot be its print of a request from the client.
@@ -44,12 +45,9 @@ impl FromChild<'_> {
                 None
             }
             Frame::Line(line) => match Message::parse(line) {
-                // An answer with no id is for no request, but a batch is refused in this way.
-                Ok(Message::Response(Response { id: None, line, .. })) => {
-                    if !self.link.take_batch() {
-                        return Some(line);
-                    }
-                    self.client.out.client(line);
+                Ok(Message::Response(answer)) if answer.id.is_none() => self.on_null_id(answer),
+                Ok(Message::Batch(line)) => {
+                    self.on_batch(&line);
                     None
                 }
                 Ok(message) => {
@@ -68,24 +66,62 @@ impl FromChild<'_> {
             Message::Response(answer) => self.on_answer(answer),
             Message::Notification(notification) => self.on_notification(notification),
             Message::Request(request) => {
+                self.client.habits.asks_for_roots |=
+                    request.method == "roots/list" && self.link.is_opening(self.now);
                 let line = self.client.server_requests.open(child, request);
                 self.client.out.client(line);
             }
-            Message::Batch(line) => self.client.out.client(line),
+            Message::Batch(_) => {}
         }
     }
 
+    /// Each message is routed as if it had come alone, and what is for the client goes on as a batch.
+    fn on_batch(&mut self, line: &str) {
+        let mark = self.client.out.mark();
+        for message in Message::in_batch(line) {
+            match message {
+                Message::Response(Response {
+                    id: Some(ref id), ..
+                }) if self.link.uses_id(id) => {
+                    self.client.session.on_batch_answered();
+                    self.on_message(message);
+                }
+                // It may be the error for an item that had no id to track.
+                Message::Response(answer) => self.client.out.client(answer.line),
+                message => self.on_message(message),
+            }
+        }
+        self.client.out.join_since(mark);
+    }
+
+    /// An error with a null id refuses a handshake or a batch. Anything else is returned as a stray.
+    fn on_null_id(&mut self, answer: Response) -> Option<String> {
+        if answer.is_error() && *self.link.handshake() == Handshake::Sent && !self.link.is_open() {
+            self.link.set_handshake(Handshake::Refused(refusal(
+                &answer,
+                &self.client.settings.redactor,
+            )));
+        } else if answer.is_error() && !self.link.take_batches().is_empty() {
+            self.client.out.client(answer.line);
+        } else {
+            return Some(answer.line);
+        }
+        None
+    }
+
     fn on_answer(&mut self, answer: Response) {
-        let Some(id) = &answer.id else { return };
-        if let Some(pending) = self.link.take_pending(id) {
+        let Some(id) = answer.id.clone() else { return };
+        if let Some(pending) = self.link.take_pending(&id) {
             self.link
                 .jobs()
                 .on_answer(self.now, &pending.label, &answer);
             self.pass_answer(pending, answer);
-        } else if let Some(request) = self.link.take_own(id) {
+        } else if let Some(request) = self.link.take_own(&id) {
             self.on_own_answer(request, &answer);
-        } else if self.client.session.has_listen(id) {
-            self.on_listen_ended();
+        } else if self.client.listens.contains(&id) {
+            self.on_listen_ended(&id, answer.line);
+        } else {
+            self.client.out.log(LogEntry::DroppedAnswer(id));
         }
     }
 
@@ -95,18 +131,31 @@ impl FromChild<'_> {
             // A client that caches would go on showing the old code's results.
             json::set(&mut answer.line, &["result", "ttlMs"], "0");
         }
+        if let (Some(meta), false) = (&pending.modern_meta, answer.is_error()) {
+            self.client.session.accept_meta(meta);
+        }
+        if pending.purpose.runs_code() && (succeeded || answer.is_error()) {
+            annotate(
+                self.client,
+                self.link,
+                &self.age,
+                Some(&pending),
+                &mut answer.line,
+                &[],
+            );
+        }
         let session = &mut self.client.session;
         match pending.purpose {
-            Purpose::ToolCall if succeeded || answer.is_error() => {
-                self.annotate(&mut answer.line, &["result"], pending.stamp);
-            }
             Purpose::Handshake(request) if succeeded => {
-                self.link.accept_handshake(&answer.line);
-                session.accept_handshake(*request);
+                self.link.accept_handshake(&answer.line, self.now);
+                session.accept_handshake(*request, &answer.line);
                 for kind in Kind::ALL {
                     let flag = ["result", "capabilities", kind.name(), "listChanged"];
                     json::set(&mut answer.line, &flag, "true");
                 }
+                self.client
+                    .notices
+                    .on_handshake(catalog::capabilities(&answer.line));
             }
             // An internal error is a broken first child, which the proxy can stand in for. Any
             // other refusal is the client's to hear.
@@ -115,7 +164,10 @@ impl FromChild<'_> {
                     && !self.link.is_open()
                     && answer.error_code() == Some(INTERNAL_ERROR) =>
             {
-                self.link.set_handshake(Handshake::refused_with(&answer));
+                self.link.set_handshake(Handshake::Refused(refusal(
+                    &answer,
+                    &self.client.settings.redactor,
+                )));
                 return self.link.expect(request.id.clone(), pending);
             }
             Purpose::Handshake(_)
@@ -135,12 +187,10 @@ impl FromChild<'_> {
             Purpose::Task { verb, task_id } => {
                 let jobs = self.link.jobs();
                 jobs.on_task_answer(self.now, verb, &task_id, &answer, SeenBy::Client);
-                let result: &[&str] = match verb {
-                    TaskVerb::Get => &["result", "result"],
-                    TaskVerb::Result | TaskVerb::Cancel => &["result"],
-                };
-                if json::has(&answer.line, &[result, &["content"]].concat()) {
-                    self.annotate(&mut answer.line, result, None);
+                match verb {
+                    TaskVerb::Get => self.annotate_task(&mut answer.line, &["result"]),
+                    TaskVerb::Result => self.annotate_task(&mut answer.line, &[]),
+                    TaskVerb::Cancel => {}
                 }
             }
             _ => {}
@@ -148,30 +198,19 @@ impl FromChild<'_> {
         self.client.out.client(answer.line);
     }
 
-    fn annotate(&mut self, line: &mut String, result: &[&str], asked_at: Option<Stamp>) {
-        let settings = &self.client.settings;
-        if !settings.notices {
-            return;
+    /// Adds notes to a task's result or error, if there is one at `outcome`.
+    fn annotate_task(&mut self, line: &mut String, outcome: &[&str]) {
+        let has = |keys: &[&str]| json::has(line, &[outcome, keys].concat());
+        if has(&["result", "content"]) || has(&["error"]) {
+            annotate(self.client, self.link, &self.age, None, line, outcome);
         }
-        let how_to_reload = if settings.own_tools && !self.link.has_tool(OwnTool::Reload.name()) {
-            HowToReload::Tool
-        } else {
-            HowToReload::Command
-        };
-        let answer = Answer {
-            line,
-            result,
-            asked_at,
-            how_to_reload,
-        };
-        let features = self.link.features();
-        self.client.notices.annotate(answer, &self.age, features);
     }
 
     fn on_tools_page(&mut self, is_first_page: bool, answer: &mut String) {
-        let names = self.link.on_client_page(is_first_page, answer);
-        self.client.listed_tools.extend(names);
-        if next_cursor(answer).is_none() {
+        let page = self.link.on_client_page(is_first_page, answer);
+        self.client.on_tools_listed(page.tools);
+        if page.is_first_end {
+            self.client.relist.on_listed();
             for tool in self.client.list_own_tools(Some(self.link), None) {
                 json::push(answer, &["result", "tools"], &tool.to_string());
             }
@@ -182,17 +221,19 @@ impl FromChild<'_> {
         match request {
             OwnRequest::Handshake if !answer.is_error() => {
                 self.client.session.on_replayed_handshake();
-                self.link.accept_handshake(&answer.line);
+                self.link.accept_handshake(&answer.line, self.now);
             }
             OwnRequest::Handshake => {
                 let is_broken = answer.error_code() == Some(INTERNAL_ERROR);
                 let handshake = if is_broken || self.client.session.requires_handshake() {
-                    Handshake::refused_with(answer)
+                    Handshake::Refused(refusal(answer, &self.client.settings.redactor))
                 } else {
                     Handshake::Answered
                 };
                 self.link.set_handshake(handshake);
             }
+            OwnRequest::Setting => {}
+            OwnRequest::Ping => self.link.on_ping_answered(),
             OwnRequest::Tools => {
                 if let Some(cursor) = self.link.on_own_page(answer) {
                     let params = json!({ "cursor": cursor });
@@ -207,16 +248,23 @@ impl FromChild<'_> {
         }
     }
 
-    /// A child has ended or refused a listen. The client's stays open, to hear of reloads.
-    fn on_listen_ended(&mut self) {
-        let acknowledgements = self.client.session.acknowledge_listens();
-        self.client.out.client_all(acknowledgements);
+    /// A child has ended or refused a listen with `line`. The client's stays open, to hear of reloads.
+    fn on_listen_ended(&mut self, id: &Id, line: String) {
+        if self.link.listens().on_ended(id) {
+            self.client.out.log(LogEntry::RefusedListen(id.clone()));
+            let told = self.client.listens.on_refusal(id, line);
+            self.client.out.client_all(told);
+        }
     }
 
     fn on_notification(&mut self, Notification { method, mut line }: Notification) {
         match method.as_str() {
             ACKNOWLEDGED => {
-                let first = self.client.session.pass_acknowledgement(line);
+                let Some(id) = Id::at(&line, &["params", "_meta", SUBSCRIPTION_ID]) else {
+                    return;
+                };
+                self.link.listens().on_acknowledged(&id);
+                let first = self.client.listens.pass_acknowledgement(&id, line);
                 return self.client.out.client_all(first);
             }
             "notifications/cancelled" => {
@@ -225,9 +273,9 @@ impl FromChild<'_> {
                 };
                 let requests = &mut self.client.server_requests;
                 let Some(seen_as) = requests.seen_as(self.link.generation(), &id) else {
-                    return self.on_listen_ended();
+                    return self.on_listen_ended(&id, line);
                 };
-                requests.close(&seen_as);
+                requests.close(&seen_as, self.now);
                 json::set(&mut line, &["params", "requestId"], &seen_as.to_string());
             }
             "notifications/tasks/status" | "notifications/tasks" => {
@@ -235,10 +283,12 @@ impl FromChild<'_> {
                 let task_id: String = json::get(view, &["taskId"]).unwrap_or_default();
                 let jobs = self.link.jobs();
                 jobs.on_status(self.now, &task_id, view, SeenBy::Client);
+                self.annotate_task(&mut line, &["params"]);
             }
             method if method.ends_with("/list_changed") => {
                 if method == Kind::Tools.list_changed() {
                     self.link.on_tools_changed();
+                    self.client.habits.adds_tools_late |= self.link.is_opening(self.now);
                 }
                 // Until the link is open, the client would only list the old child's again.
                 if !self.link.is_open() {
@@ -299,5 +349,17 @@ impl FromChild<'_> {
                 has_lifetime: false,
             });
         }
+    }
+}
+
+fn refusal(answer: &Response, redactor: &Redactor) -> Fault {
+    let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
+    let message = shorten(
+        &String::from_utf8_lossy(redactor.redact(message).as_bytes()),
+        1000,
+    );
+    match answer.error_code() {
+        Some(UNSUPPORTED_VERSION | METHOD_NOT_FOUND) => Fault::WrongVersion(message),
+        _ => Fault::RefusedHandshake(message),
     }
 }

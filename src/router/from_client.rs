@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
+use super::catalog::is_app_only;
 use super::held::{ClientLine, HeldLine, OVERHEAD, QUEUE_LIMIT, Stamp};
 use super::link::Link;
 use super::output::error;
@@ -43,14 +44,15 @@ pub(crate) struct FromClient<'a> {
 }
 
 impl FromClient<'_> {
-    pub(crate) fn receive(mut self, frame: Frame) -> Option<Demand> {
+    pub(crate) fn receive(mut self, frame: Frame) -> Vec<Demand> {
         match frame {
             Frame::Overlong(envelope) => {
                 let why = Unpassable::LongerThan(self.client.settings.max_message);
                 self.skip(envelope, why);
             }
             Frame::Line(line) => match Message::parse(line) {
-                Ok(message) => return self.on_message(message),
+                Ok(Message::Batch(line)) => return self.on_batch(line),
+                Ok(message) => return self.on_message(message).into_iter().collect(),
                 Err(unparsed) if unparsed.text.trim().is_empty() => {}
                 Err(unparsed) => {
                     let envelope = PartialEnvelope::of(&unparsed.text);
@@ -62,7 +64,7 @@ impl FromClient<'_> {
                 }
             },
         }
-        None
+        Vec::new()
     }
 
     fn on_message(&mut self, message: Message) -> Option<Demand> {
@@ -71,9 +73,38 @@ impl FromClient<'_> {
             Message::Request(request) => return self.on_request(request),
             Message::Notification(notification) => return self.on_notification(notification),
             Message::Response(response) => self.on_response(response),
-            Message::Batch(line) => self.hold_untracked(ClientLine::Batch(line)),
+            Message::Batch(_) => {}
         }
         None
+    }
+
+    /// A batch is held whole, less what is for the proxy, cancels a request, or answers a child.
+    fn on_batch(&mut self, line: String) -> Vec<Demand> {
+        tracing::debug!("the client sent a batch, {} bytes", line.len());
+        let is_full = self.is_full();
+        let (held, others): (Vec<_>, Vec<_>) =
+            Message::in_batch(&line)
+                .into_iter()
+                .partition(|message| match message {
+                    Message::Request(it) => {
+                        !is_full && self.own_tool(it).is_none() && !self.is_in_use(&it.id)
+                    }
+                    Message::Notification(it) => !is_full && it.method != "notifications/cancelled",
+                    Message::Response(_) | Message::Batch(_) => false,
+                });
+        let (is_whole, mark) = (others.is_empty(), self.client.out.mark());
+        let mut demands: Vec<Demand> = others
+            .into_iter()
+            .filter_map(|it| self.on_message(it))
+            .collect();
+        self.client.out.join_since(mark);
+        if !held.is_empty() {
+            let rest =
+                || compose::batch(&held.into_iter().map(Message::into_line).collect::<Vec<_>>());
+            self.hold(ClientLine::Batch(if is_whole { line } else { rest() }));
+            demands.push(Demand::Request);
+        }
+        demands
     }
 
     fn on_request(&mut self, request: Request) -> Option<Demand> {
@@ -97,17 +128,30 @@ impl FromClient<'_> {
             _ if request.method == "ping" => self.on_ping(request),
             _ if self.is_full() => self.client.out.refuse(&request.id, &Refusal::QueueFull),
             _ if request.method == "subscriptions/listen" => self.on_listen(request),
-            Some(OwnTool::Call) => {
-                match own_tools::unwrap_call(&request, &self.client.listed_tools) {
-                    Ok(inner) => return Some(self.hold_request(inner)),
-                    Err(mistake) => {
-                        let answer = compose::tool_result(&request.id, request.era(), Err(mistake));
-                        self.client.out.client(answer);
-                    }
-                }
-            }
+            Some(OwnTool::Call) => return self.on_reload_call(&request),
             None => return Some(self.hold_request(request)),
         }
+        None
+    }
+
+    fn on_reload_call(&mut self, call: &Request) -> Option<Demand> {
+        let features = self.link.as_ref().map(|link| link.features());
+        let is_listed = |name: &str| self.client.listed_tools.contains_key(name);
+        let is_for_apps = |name: &str| {
+            features
+                .and_then(|it| it.tool(name))
+                .is_some_and(is_app_only)
+        };
+        let mistake = match own_tools::unwrap_call(call, is_listed) {
+            Ok(inner) if inner.name.as_deref().is_some_and(is_for_apps) => {
+                own_tools::NOT_FOR_MODELS.to_owned()
+            }
+            Ok(inner) => return Some(self.hold_request(inner)),
+            Err(mistake) => mistake,
+        };
+        self.client
+            .out
+            .client(compose::tool_result(&call.id, call.era(), Err(mistake)));
         None
     }
 
@@ -129,19 +173,26 @@ impl FromClient<'_> {
     }
 
     fn hold(&mut self, line: ClientLine) {
-        stand_in::answer_or_hold(self.client, HeldLine::new(line, self.now, self.code_stamp));
+        let held = HeldLine::new(line, self.now, self.code_stamp);
+        // The list that a held call waits for must not queue behind that call.
+        if self.client.relist.is_awaited(self.now)
+            && held.request().is_some_and(|it| it.method == "tools/list")
+        {
+            return self.client.held.push_front(held);
+        }
+        stand_in::answer_or_hold(self.client, held);
     }
 
     fn is_in_use(&self, id: &Id) -> bool {
         self.client.held.contains(id)
             || self.client.own_calls.contains(id)
-            || self.client.session.has_listen(id)
+            || self.client.listens.contains(id)
             || self.link.as_ref().is_some_and(|link| link.uses_id(id))
     }
 
     fn is_full(&self) -> bool {
         let pending = self.link.as_ref().map_or(0, |link| link.pending_count());
-        let open = pending + self.client.session.listens().len();
+        let open = pending + self.client.listens.len();
         self.client.held.bytes() + self.backlog + open * OVERHEAD >= QUEUE_LIMIT
     }
 
@@ -162,13 +213,13 @@ impl FromClient<'_> {
         let client = &mut *self.client;
         match &mut self.link {
             Some(link) if link.is_open() => {
-                link.listens().insert(listen.id.clone());
+                link.listens().on_sent(listen.id.clone(), self.now);
                 client.out.child(link.generation(), listen.line.clone());
-                client.session.open_listen(listen);
+                client.listens.open(listen);
             }
             _ => {
-                client.session.open_listen(listen);
-                client.out.client_all(client.session.acknowledge_listens());
+                client.listens.open(listen);
+                client.out.client_all(client.listens.acknowledge_all());
             }
         }
     }
@@ -182,7 +233,11 @@ impl FromClient<'_> {
         let tool = OwnTool::ALL.into_iter().find(|tool| tool.name() == name)?;
         let is_the_servers = match &self.link {
             Some(link) if link.is_open() => link.has_tool(name),
-            _ => self.client.last_features.iter().any(|it| it.has_tool(name)),
+            _ => self
+                .client
+                .last_features
+                .iter()
+                .any(|it| it.tool(name).is_some()),
         };
         (!is_the_servers).then_some(tool)
     }
@@ -222,9 +277,9 @@ impl FromClient<'_> {
         if self.client.held.take(id).is_some() {
             return;
         }
-        self.client.session.close_listen(id);
+        self.client.listens.close(id);
         let Some(link) = &mut self.link else { return };
-        let was_sent = link.take_pending(id).is_some() || link.listens().remove(id);
+        let was_sent = link.take_pending(id).is_some() || link.listens().on_cancelled(id);
         // An open link also hears of ids that are not tracked, such as a batch's.
         if was_sent || link.is_open() {
             self.client.out.child(link.generation(), line);
@@ -234,7 +289,7 @@ impl FromClient<'_> {
     fn on_response(&mut self, mut response: Response) {
         if let Some(request) = response
             .id
-            .and_then(|id| self.client.server_requests.close(&id))
+            .and_then(|id| self.client.server_requests.close(&id, self.now))
         {
             json::set(&mut response.line, &["id"], &request.id.to_string());
             self.client.out.child(request.child, response.line);
@@ -249,7 +304,7 @@ impl FromClient<'_> {
             Some(id) if envelope.is_request || !envelope.is_response => {
                 out.refuse(&id, &Refusal::BadRequest(Peer::Client, &why));
             }
-            Some(id) if let Some(request) = self.client.server_requests.close(&id) => {
+            Some(id) if let Some(request) = self.client.server_requests.close(&id, self.now) => {
                 let refusal = Refusal::BadAnswer(Peer::Client, &why);
                 out.child(request.child, error(Some(&request.id), &refusal));
             }

@@ -9,11 +9,14 @@ use crate::wire::{Id, Notification, Request};
 pub(crate) const QUEUE_LIMIT: usize = 64 << 20;
 /// What keeping track of one request is taken to cost, so that tiny ones add up too.
 pub(super) const OVERHEAD: usize = 256;
+const LARGE: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Held {
     lines: Ledger<HeldLine>,
     bytes: usize,
+    /// The costs of the lines over [`LARGE`].
+    large: Vec<usize>,
 }
 
 /// The age of some code: when it was last changed, in milliseconds since the epoch.
@@ -38,12 +41,12 @@ impl Held {
         if let (1.., ClientLine::Request(request)) = (self.bytes, &mut held.line) {
             request.line.shrink_to_fit();
         }
-        self.bytes += held.cost();
+        self.count(&held);
         self.lines.push_back(held.id(), held);
     }
 
     pub(super) fn push_front(&mut self, held: HeldLine) {
-        self.bytes += held.cost();
+        self.count(&held);
         self.lines.push_front(held.id(), held);
     }
 
@@ -52,23 +55,34 @@ impl Held {
     }
 
     pub(super) fn pop_front(&mut self) -> Option<HeldLine> {
-        self.lines
-            .pop_front()
-            .inspect(|held| self.bytes -= held.cost())
+        self.lines.pop_front().inspect(|held| self.uncount(held))
     }
 
     pub(super) fn take(&mut self, id: &Id) -> Option<HeldLine> {
-        self.lines
-            .take(id)
-            .inspect(|held| self.bytes -= held.cost())
+        self.lines.take(id).inspect(|held| self.uncount(held))
     }
 
     pub(super) fn contains(&self, id: &Id) -> bool {
         self.lines.contains(id)
     }
 
+    /// The bytes that are held, less the largest line: one message alone does not fill the queue.
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes - self.large.iter().max().unwrap_or(&0)
+    }
+
+    fn count(&mut self, held: &HeldLine) {
+        self.bytes += held.cost();
+        if held.cost() > LARGE {
+            self.large.push(held.cost());
+        }
+    }
+
+    fn uncount(&mut self, held: &HeldLine) {
+        self.bytes -= held.cost();
+        if let Some(at) = self.large.iter().position(|cost| *cost == held.cost()) {
+            self.large.swap_remove(at);
+        }
     }
 }
 
@@ -112,6 +126,11 @@ impl HeldLine {
             ClientLine::Request(request) => Some(request),
             ClientLine::Notification(_) | ClientLine::Batch(_) => None,
         }
+    }
+
+    pub(super) fn called_tool(&self) -> Option<&str> {
+        let call = self.request().filter(|it| it.method == "tools/call")?;
+        call.name.as_deref()
     }
 
     pub(super) fn is_handshake(&self) -> bool {

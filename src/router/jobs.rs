@@ -15,6 +15,8 @@ const COLLECT_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a task may go without a status before the proxy asks.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// How often every task is looked at, so that no message costs as much as there are tasks.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 const MOST_FAILED_POLLS: u8 = 3;
 
@@ -22,6 +24,8 @@ const MOST_FAILED_POLLS: u8 = 3;
 pub(super) struct Jobs {
     tasks: BTreeMap<String, Task>,
     inputs: VecDeque<PendingInput>,
+    /// When every task was last looked at.
+    swept: Option<Instant>,
 }
 
 struct Task {
@@ -156,6 +160,11 @@ impl Jobs {
     /// The unfinished tasks that the client has stopped asking about. Each is returned once,
     /// until its next status.
     pub(super) fn take_unpolled(&mut self, now: Instant) -> Vec<String> {
+        if self.swept.is_some_and(|at| now - at < SWEEP_INTERVAL) {
+            return Vec::new();
+        }
+        self.swept = Some(now);
+        self.tasks.retain(|_, task| task.is_alive(now));
         let unfinished = self
             .tasks
             .iter_mut()
@@ -181,7 +190,7 @@ impl Jobs {
     fn start_task(&mut self, now: Instant, id: String, label: &str, view: &str) {
         // Sweeping at each doubling keeps abandoned tasks few, at a constant cost for each.
         if self.tasks.len().is_power_of_two() {
-            self.expire(now);
+            self.tasks.retain(|_, task| task.is_alive(now));
         }
         let task = Task {
             label: label.to_owned(),
@@ -195,18 +204,27 @@ impl Jobs {
         self.on_status(now, &id, view, SeenBy::Client);
     }
 
+    /// Drops the jobs that have ended from the front of each list.
     fn expire(&mut self, now: Instant) {
         while self
             .inputs
             .pop_front_if(|input| input.expires <= now)
             .is_some()
         {}
-        self.tasks.retain(|_, task| {
-            task.lifetime
-                .is_none_or(|lifetime| now - task.created < lifetime)
-                && task
-                    .finished
-                    .is_none_or(|finished| now - finished < COLLECT_TIMEOUT)
-        });
+        while let Some(first) = self.tasks.first_entry()
+            && !first.get().is_alive(now)
+        {
+            first.remove();
+        }
+    }
+}
+
+impl Task {
+    fn is_alive(&self, now: Instant) -> bool {
+        self.lifetime
+            .is_none_or(|lifetime| now - self.created < lifetime)
+            && self
+                .finished
+                .is_none_or(|finished| now - finished < COLLECT_TIMEOUT)
     }
 }

@@ -7,8 +7,9 @@ use serde_json::json;
 use super::held::HeldLine;
 use super::link::{Handshake, Link, OwnRequest};
 use super::purpose::{Kind, Purpose};
-use super::{ClientSide, stand_in, to_child};
-use crate::explain::{Job, NotUp, Refusal, Swap, ToolChanges};
+use super::server_requests::Roots;
+use super::{ClientSide, listens, stand_in, to_child};
+use crate::explain::{Advice, Job, NotUp, Refusal, Swap, ToolChanges};
 use crate::wire::{Era, Message, compose};
 
 /// A request this young may have been forwarded between a child's exit and the report of it.
@@ -52,12 +53,18 @@ fn pass_clients_handshakes(client: &mut ClientSide, link: &mut Link, now: Instan
 }
 
 /// Tells a child that has answered its handshake the rest of the session.
-pub(crate) fn replay_session(client: &mut ClientSide, link: &mut Link) {
-    // The answers match nothing that is pending, so a refused setting blocks no swap.
-    for line in client.session.replay() {
+pub(crate) fn replay_session(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    if let Some(line) = client.session.initialized() {
         client.out.child(link.generation(), line);
     }
-    to_child::sync_listens(client, link);
+    for (method, params) in client.session.settings() {
+        client.ask(link, OwnRequest::Setting, method, params);
+    }
+    to_child::sync_listens(client, link, now);
+}
+
+/// Has a child that is about to take over list its tools, and again after it announces a change.
+pub(crate) fn list_new_tools(client: &mut ClientSide, link: &mut Link) {
     // The first child's tools need no comparing.
     if client.has_been_served || client.last_features.is_some() {
         list_tools(client, link);
@@ -93,10 +100,13 @@ pub(crate) fn open(
     link: &mut Link,
     swap: Swap,
     announce: Announce,
+    now: Instant,
 ) -> ToolChanges {
     link.open();
     client.has_been_served = true;
-    to_child::sync_listens(client, link);
+    to_child::sync_listens(client, link, now);
+    let roots = client.server_requests.roots(link.generation());
+    client.habits.asks_for_roots &= !matches!(roots, Roots::NotAsked);
     let Some(before) = client.last_features.take() else {
         return ToolChanges::default();
     };
@@ -107,9 +117,29 @@ pub(crate) fn open(
             *kind == Kind::Tools || !before.lacks(*kind) || !link.features().lacks(*kind)
         };
         let kinds: Vec<Kind> = Kind::ALL.into_iter().filter(either_has).collect();
-        client.out.client_all(client.session.announcements(&kinds));
+        let lines = match client.era() {
+            Some(Era::Modern) => client.listens.announcements(&kinds),
+            _ => listens::changes(kinds, client.session.subscriptions()).collect(),
+        };
+        if !(lines.is_empty() || client.listed_tools.is_empty()) {
+            client
+                .relist
+                .begin(link.features().new_output_schemas(&before), now);
+        }
+        client.out.client_all(lines);
     }
-    client.notices.on_swap(swap, before);
+    // The wait for late tools was in vain. A server that does add them is about to show that again.
+    client.habits.adds_tools_late &= changes.removed.is_empty();
+    if let (Some(agreed), Some(spoken)) =
+        (client.session.legacy_version(), link.features().version())
+        && agreed != spoken
+        && before.version() != Some(spoken)
+    {
+        client
+            .notices
+            .advise(Advice::ReconnectToSpeak(spoken.to_owned()));
+    }
+    client.notices.on_swap(swap, before, link.features());
     changes
 }
 
@@ -136,6 +166,11 @@ pub(crate) fn take_back(
 /// Ends a link that was open. The requests that it leaves unanswered fail.
 pub(crate) fn close(client: &mut ClientSide, mut link: Link, why: &NotUp) {
     let era = client.era().unwrap_or(Era::Legacy);
+    let mark = client.out.mark();
+    for id in link.take_batches() {
+        client.out.refuse(&id, &Refusal::RestartedMidCall(why));
+    }
+    client.out.join_since(mark);
     for (id, pending) in link.take_all_pending() {
         match pending.purpose {
             Purpose::Ping => client.out.client(compose::result(&id, era, json!({}))),
@@ -145,7 +180,7 @@ pub(crate) fn close(client: &mut ClientSide, mut link: Link, why: &NotUp) {
             _ => client.out.refuse(&id, &Refusal::RestartedMidCall(why)),
         }
     }
-    client.out.client_all(client.session.acknowledge_listens());
+    client.out.client_all(client.listens.acknowledge_all());
     let cancellations = client.server_requests.withdraw(link.generation());
     client.out.client_all(cancellations);
     client.last_features = Some(link.into_features());

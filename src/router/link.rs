@@ -1,17 +1,21 @@
 //! The protocol's state with one child: what it owes, and what it offers.
 
-use std::collections::{BTreeSet, HashMap};
-use std::mem;
-use std::time::Instant;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use super::catalog::{Features, Pages, next_cursor};
+use super::catalog::Features;
 use super::held::Stamp;
 use super::jobs::Jobs;
 use super::ledger::Ledger;
+use super::listens::SentListens;
 use super::output::Generation;
+use super::pages::{Page, Pages};
 use super::purpose::{Kind, Purpose};
-use crate::text::shorten;
-use crate::wire::{Id, Response, json};
+use crate::explain::Fault;
+use crate::wire::{Id, Response};
+
+/// What a child does unprompted this soon after its handshake is part of its start.
+const OPENING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Link {
     generation: Generation,
@@ -22,15 +26,20 @@ pub(crate) struct Link {
     blocking: Ledger<Pending>,
     non_blocking: Ledger<Pending>,
     own_requests: HashMap<Id, OwnRequest>,
-    /// The client's listens that this child has been sent.
-    listens: BTreeSet<Id>,
+    listens: SentListens,
     jobs: Jobs,
     /// It was sent the client's `server/discover`, which locks some servers and kills others.
     saw_probe: bool,
-    owes_batch: bool,
+    /// The ids in the batches that it has been sent.
+    batch_ids: Vec<Id>,
+    answered_at: Option<Instant>,
+    /// When the ping that it has yet to answer was sent.
+    pinged_at: Option<Instant>,
+    /// When the last ping that it answered was sent.
+    alive_at: Option<Instant>,
     features: Features,
-    /// The tools in `features` are whole, and the child has announced no change since.
-    knows_tools: bool,
+    /// A list of its tools has been asked for since it last announced a change.
+    is_list_current: bool,
     client_pages: Option<Pages>,
     own_pages: Option<Pages>,
 }
@@ -43,13 +52,19 @@ pub(super) struct Pending {
     pub(super) since: Instant,
     /// The code stamp when the request came.
     pub(super) stamp: Option<Stamp>,
+    pub(super) modern_meta: Option<Box<str>>,
 }
 
-/// A request of the proxy's own. The answers to those that replay settings are not awaited.
+/// A request of the proxy's own.
 pub(super) enum OwnRequest {
     Handshake,
+    /// A setting that is replayed. Its refusal blocks no swap.
+    Setting,
+    Ping,
     Tools,
-    TaskStatus { task_id: String },
+    TaskStatus {
+        task_id: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,14 +73,7 @@ pub(crate) enum Handshake {
     NotSent,
     Sent,
     Answered,
-    Refused(String),
-}
-
-impl Handshake {
-    pub(super) fn refused_with(answer: &Response) -> Self {
-        let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
-        Self::Refused(shorten(&message, 1000))
-    }
+    Refused(Fault),
 }
 
 impl Link {
@@ -77,12 +85,15 @@ impl Link {
             blocking: Ledger::default(),
             non_blocking: Ledger::default(),
             own_requests: HashMap::new(),
-            listens: BTreeSet::new(),
+            listens: SentListens::default(),
             jobs: Jobs::default(),
             saw_probe: false,
-            owes_batch: false,
+            batch_ids: Vec::new(),
+            answered_at: None,
+            pinged_at: None,
+            alive_at: None,
             features: Features::default(),
-            knows_tools: false,
+            is_list_current: false,
             client_pages: None,
             own_pages: None,
         }
@@ -133,7 +144,8 @@ impl Link {
         self.handshake = handshake;
     }
 
-    pub(super) fn accept_handshake(&mut self, answer: &str) {
+    pub(super) fn accept_handshake(&mut self, answer: &str, now: Instant) {
+        self.answered_at = Some(now);
         self.features.update(answer);
         self.handshake = Handshake::Answered;
         // Some servers never answer the probe, and clients move on without cancelling it.
@@ -145,6 +157,13 @@ impl Link {
             };
             ledger.push_back(Some(id), pending);
         }
+    }
+
+    /// Whether what the child sends now is part of its start, and no effect of a tool call.
+    pub(super) fn is_opening(&self, now: Instant) -> bool {
+        let is_call = |it: &Pending| matches!(it.purpose, Purpose::ToolCall { .. });
+        self.answered_at.is_none_or(|at| now - at < OPENING)
+            && !self.blocking.front().is_some_and(is_call)
     }
 
     pub(super) fn expect(&mut self, id: Id, pending: Pending) {
@@ -188,15 +207,49 @@ impl Link {
         self.pending(id).is_some() || self.own_requests.contains_key(id)
     }
 
-    pub(super) fn expect_batch(&mut self) {
-        self.owes_batch = true;
+    /// Expects the answer to a request in a batch. Unless it `is_certain`, no reload waits for it.
+    pub(super) fn expect_in_batch(&mut self, id: Id, pending: Pending, is_certain: bool) {
+        if self.pending_count() == 0 {
+            self.batch_ids.clear();
+        }
+        self.batch_ids.push(id.clone());
+        if is_certain {
+            self.expect(id, pending);
+        } else {
+            self.non_blocking.push_back(Some(id), pending);
+        }
     }
 
-    pub(super) fn take_batch(&mut self) -> bool {
-        mem::take(&mut self.owes_batch)
+    /// Takes the ids of the requests in batches that are not answered.
+    pub(super) fn take_batches(&mut self) -> Vec<Id> {
+        let mut ids = std::mem::take(&mut self.batch_ids);
+        ids.retain(|id| self.take_pending(id).is_some());
+        ids
     }
 
-    pub(super) fn listens(&mut self) -> &mut BTreeSet<Id> {
+    /// Whether the child has answered a ping that was sent at `time` or later.
+    pub(crate) fn was_alive_at(&self, time: Instant) -> bool {
+        self.alive_at >= Some(time)
+    }
+
+    pub(crate) fn unanswered_ping(&self) -> Option<Instant> {
+        self.pinged_at
+    }
+
+    pub(super) fn on_ping_sent(&mut self, now: Instant) {
+        self.pinged_at = Some(now);
+    }
+
+    pub(super) fn on_ping_answered(&mut self) {
+        self.alive_at = self.pinged_at.take();
+    }
+
+    /// When a listen that the child has ended is to be opened again.
+    pub(crate) fn next_reopening(&self) -> Option<Instant> {
+        self.listens.next_reopening()
+    }
+
+    pub(super) fn listens(&mut self) -> &mut SentListens {
         &mut self.listens
     }
 
@@ -213,15 +266,19 @@ impl Link {
     }
 
     pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.features.has_tool(name) || self.client_pages.iter().any(|it| it.has_tool(name))
+        self.features.tool(name).is_some()
+            || self
+                .client_pages
+                .iter()
+                .any(|it| it.tools().contains_key(name))
     }
 
     pub(super) fn on_tools_changed(&mut self) {
-        self.knows_tools = false;
+        self.is_list_current = false;
     }
 
-    /// Takes in a page that the client asked for, and returns the names on it.
-    pub(super) fn on_client_page(&mut self, is_first_page: bool, answer: &str) -> Vec<String> {
+    /// Takes in a page that the client asked for.
+    pub(super) fn on_client_page(&mut self, is_first_page: bool, answer: &str) -> Page {
         if is_first_page {
             self.client_pages = Some(Pages::default());
         }
@@ -229,20 +286,23 @@ impl Link {
         let Some(mut pages) = self.client_pages.take() else {
             return Pages::default().add(answer);
         };
-        let names = pages.add(answer);
-        match next_cursor(answer) {
-            Some(_) => self.client_pages = Some(pages),
-            None => self.set_tools(pages),
+        let page = pages.add(answer);
+        if page.may_end {
+            self.features.set_tools(pages.tools().clone());
+            self.is_list_current = true;
         }
-        names
+        self.client_pages = page.next.is_some().then_some(pages);
+        page
     }
 
     /// Returns whether the proxy is to send a `tools/list`.
     pub(super) fn begin_listing(&mut self) -> bool {
-        if self.knows_tools || self.is_listing() || self.features.lacks(Kind::Tools) {
+        let has_failed = self.is_open && !self.features.knows_tools();
+        let is_wanted = has_failed || !self.is_list_current;
+        if !is_wanted || self.is_listing() || self.features.lacks(Kind::Tools) {
             return false;
         }
-        self.own_pages = Some(Pages::default());
+        (self.own_pages, self.is_list_current) = (Some(Pages::default()), true);
         true
     }
 
@@ -252,20 +312,11 @@ impl Link {
         if answer.is_error() {
             return None;
         }
-        pages.add(&answer.line);
-        let Some(cursor) = next_cursor(&answer.line) else {
-            self.set_tools(pages);
-            return None;
-        };
-        if pages.is_endless() {
-            return None;
+        let page = pages.add(&answer.line);
+        if page.may_end {
+            self.features.set_tools(pages.tools().clone());
         }
-        self.own_pages = Some(pages);
-        Some(cursor)
-    }
-
-    fn set_tools(&mut self, pages: Pages) {
-        self.features.set_tools(pages);
-        self.knows_tools = true;
+        self.own_pages = page.next.is_some().then_some(pages);
+        page.next
     }
 }

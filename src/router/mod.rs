@@ -6,6 +6,7 @@
 //! Invariant: an accepted request is in exactly one place until it is answered or cancelled. It is
 //! held, or pending on one link, or an open listen, or a call to one of the proxy's own tools.
 
+mod annotate;
 mod catalog;
 pub(crate) mod from_child;
 pub(crate) mod from_client;
@@ -14,16 +15,22 @@ mod jobs;
 mod ledger;
 pub(crate) mod lifecycle;
 mod link;
+mod listens;
 mod notices;
 mod output;
 mod own_tools;
+mod pages;
 mod purpose;
 mod server_requests;
 mod session;
+pub(crate) mod settling;
 pub(crate) mod stand_in;
 pub(crate) mod to_child;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -33,16 +40,19 @@ pub(crate) use notices::CodeAge;
 pub(crate) use output::{Generation, Output};
 pub(crate) use own_tools::OwnCall;
 
-use crate::explain::{NotUp, ToolChanges};
+use crate::explain::{Advice, NotUp, Swap, ToolChanges};
+use crate::secret::Redactor;
 use crate::wire::{Era, Id, compose};
-use catalog::Features;
+use catalog::{Features, Tools};
 use held::Held;
 use link::OwnRequest;
+use listens::Listens;
 use notices::Notices;
 use output::Outputs;
 use own_tools::OwnTool;
 use server_requests::ServerRequests;
 use session::Session;
+use settling::{Habits, Relist};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -51,25 +61,32 @@ pub(crate) struct Settings {
     /// Sets the ids of this proxy's own requests apart from any client's, another proxy included.
     pub(crate) id_prefix: String,
     pub(crate) own_tools: bool,
+    /// The child is the built-in dev-process server, and no code of the user's.
+    pub(crate) is_built_in: bool,
     pub(crate) notices: bool,
     pub(crate) max_message: usize,
+    pub(crate) redactor: Redactor,
 }
 
 /// What the proxy knows of its client, which outlasts every child.
 pub(crate) struct ClientSide {
     settings: Settings,
     session: Session,
+    listens: Listens,
     held: Held,
     server_requests: ServerRequests,
     /// Calls to the proxy's own tools that are not answered yet.
     own_calls: HashSet<Id>,
-    /// Every tool name that the client has been given in a list.
-    listed_tools: HashSet<String>,
+    /// Every tool name that the client has been given in a list, with a hash of its first definition.
+    listed_tools: HashMap<String, u64>,
+    hasher: RandomState,
     /// What the client was offered before the next child: by the last one, or by the proxy alone.
     last_features: Option<Features>,
     /// While set, the proxy answers handshakes and lists itself, and this is why.
     standing_in: Option<NotUp>,
     has_been_served: bool,
+    habits: Habits,
+    relist: Relist,
     notices: Notices,
     out: Outputs,
 }
@@ -79,13 +96,17 @@ impl ClientSide {
         Self {
             session: Session::new(settings.id_prefix.clone()),
             settings,
+            listens: Listens::default(),
             held: Held::default(),
             server_requests: ServerRequests::default(),
             own_calls: HashSet::new(),
-            listed_tools: HashSet::new(),
+            listed_tools: HashMap::new(),
+            hasher: RandomState::new(),
             last_features: None,
             standing_in: None,
             has_been_served: false,
+            habits: Habits::default(),
+            relist: Relist::default(),
             notices: Notices::default(),
             out: Outputs::default(),
         }
@@ -113,6 +134,11 @@ impl ClientSide {
         self.held.front()
     }
 
+    /// Until when the oldest held line waits for the client to list the tools again.
+    pub(crate) fn awaits_relist_until(&self) -> Option<Instant> {
+        self.relist.holds_back(self.held.front()?.called_tool()?)
+    }
+
     /// Whether a request that is with no child is still to be answered.
     pub(crate) fn awaits_answers(&self) -> bool {
         self.held.front().is_some() || !self.own_calls.is_empty()
@@ -122,13 +148,29 @@ impl ClientSide {
         self.notices.on_failure();
     }
 
-    pub(crate) fn on_loop_found(&mut self, file: String) {
-        self.notices.on_loop_found(file);
+    /// Tells the model once, with the next tool result.
+    pub(crate) fn advise(&mut self, advice: Advice) {
+        self.notices.advise(advice);
     }
 
-    /// The changes that no note has told of yet, for a reply to tell instead.
-    pub(crate) fn take_untold_swap(&mut self, link: &Link) -> Option<ToolChanges> {
-        Some(self.notices.take_swap(link.features())?.1)
+    /// What has changed since the model was last told of a swap; after this, it counts as told.
+    pub(crate) fn take_untold_swap(&mut self, link: &Link) -> Option<(Swap, ToolChanges)> {
+        let (swap, before) = self.notices.take_swap()?;
+        let mut changes = link.features().changes_since(&before);
+        // Claude Code keeps the first definition that it is given, so only that one is no news.
+        let listed = changes.added.extract_if(.., |(name, _)| {
+            let definition = link
+                .features()
+                .tool(name)
+                .map(|it| self.hasher.hash_one(it));
+            self.listed_tools.get(name).copied() == definition
+        });
+        changes.already_listed = listed.map(|(name, _)| name).collect();
+        if matches!(swap, Swap::Started(_)) {
+            changes.already_listed.clear();
+        }
+        changes.names_reload_call = self.has_own_tool(link, OwnTool::Call);
+        Some((swap, changes))
     }
 
     /// Answers a call to one of the proxy's tools, unless it has been cancelled.
@@ -140,21 +182,37 @@ impl ClientSide {
     }
 
     /// Sends a child a request of the proxy's own, whose answer the client never sees.
-    fn ask(&mut self, link: &mut Link, request: OwnRequest, method: &str, params: Value) {
+    fn ask(&mut self, link: &mut Link, request: OwnRequest, method: &str, params: impl Display) {
         let (id, line) = self.session.own_request(method, params);
         link.expect_own(id, request);
         self.out.child(link.generation(), line);
     }
 
-    /// Lists the proxy's tools, less any that `link` has one of the same name for.
+    /// A server's tool of the same name wins over one of the proxy's.
+    fn has_own_tool(&self, link: &Link, tool: OwnTool) -> bool {
+        self.settings.own_tools && !link.has_tool(tool.name())
+    }
+
     fn list_own_tools(&mut self, link: Option<&Link>, not_up: Option<&NotUp>) -> Vec<Value> {
-        if !self.settings.own_tools {
-            return Vec::new();
+        let is_offered = |tool: &OwnTool| {
+            link.map_or(self.settings.own_tools, |it| self.has_own_tool(it, *tool))
+        };
+        let tools: Vec<OwnTool> = OwnTool::ALL.into_iter().filter(is_offered).collect();
+        self.on_tools_listed(
+            tools
+                .iter()
+                .map(|it| (it.name().to_owned(), Box::default()))
+                .collect(),
+        );
+        let define = |tool: &OwnTool| tool.definition(self.settings.is_built_in, not_up);
+        tools.iter().map(define).collect()
+    }
+
+    fn on_tools_listed(&mut self, tools: Tools) {
+        for (name, definition) in tools {
+            self.listed_tools
+                .entry(name)
+                .or_insert(self.hasher.hash_one(&*definition));
         }
-        let is_free = |tool: &OwnTool| !link.is_some_and(|link| link.has_tool(tool.name()));
-        let tools = OwnTool::ALL.into_iter().filter(is_free);
-        self.listed_tools
-            .extend(tools.clone().map(|tool| tool.name().to_owned()));
-        tools.map(|tool| tool.definition(not_up)).collect()
     }
 }

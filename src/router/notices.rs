@@ -1,13 +1,19 @@
-//! Adds the proxy's notes to tool results, the only place where a model will see them.
+//! Adds the proxy's notes to answers, each in the place where its reader will see it.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use serde_json::json;
 
 use super::catalog::Features;
 use super::held::Stamp;
-use crate::explain::{HowToReload, Note, Staleness, Swap, ToolChanges};
+use crate::explain::{Advice, HowToReload, Note, Staleness, Swap};
 use crate::wire::json;
+
+/// The key of a note in `_meta`.
+const META_KEY: &str = "mcp-reload/notice";
+/// The key of a note in `structuredContent`.
+const STRUCTURED_KEY: &str = "mcpReloadNotice";
 
 /// The code of the child that gave an answer, beside the code on disk.
 pub(crate) struct CodeAge {
@@ -15,14 +21,13 @@ pub(crate) struct CodeAge {
     pub(crate) staleness: Option<Staleness>,
 }
 
-/// An answer that can take notes.
-pub(super) struct Answer<'a> {
-    pub(super) line: &'a mut String,
-    /// Where the tool result is in the line.
-    pub(super) result: &'a [&'a str],
-    /// The code stamp when its request came.
-    pub(super) asked_at: Option<Stamp>,
-    pub(super) how_to_reload: HowToReload,
+/// The kinds of result, by where a note can go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    ToolResult,
+    Prompt,
+    /// Its contents are never altered.
+    Other,
 }
 
 /// What the model has and has not been told.
@@ -31,14 +36,28 @@ pub(super) struct Notices {
     has_told_failure: bool,
     /// The latest swap that no note has mentioned, with what the model knew before the first such.
     untold_swap: Option<(Swap, Features)>,
-    /// A file that has been found to loop.
-    untold_loop: Option<String>,
+    untold_advice: Vec<Advice>,
+    /// The capabilities that the client has been given, or has been told to reconnect for.
+    known_capabilities: Option<BTreeSet<String>>,
 }
 
 impl Notices {
-    pub(super) fn on_swap(&mut self, swap: Swap, before: Features) {
+    pub(super) fn on_handshake(&mut self, capabilities: BTreeSet<String>) {
+        self.known_capabilities = Some(capabilities);
+    }
+
+    pub(super) fn on_swap(&mut self, swap: Swap, before: Features, now: &Features) {
         let earlier = self.untold_swap.take().map(|(_, earlier)| earlier);
         self.untold_swap = Some((swap, earlier.unwrap_or(before)));
+        let Some(known) = &mut self.known_capabilities else {
+            return;
+        };
+        // A client gets log messages without knowing of them.
+        let is_new = |name: &&String| *name != "logging" && known.insert((*name).clone());
+        let new: Vec<String> = now.capabilities().filter(is_new).cloned().collect();
+        if !new.is_empty() {
+            self.advise(Advice::ReconnectFor(new));
+        }
     }
 
     /// A new attempt has failed, which is told in full even if it failed in the same words.
@@ -46,73 +65,110 @@ impl Notices {
         self.has_told_failure = false;
     }
 
-    pub(super) fn on_loop_found(&mut self, file: String) {
-        self.untold_loop = Some(file);
-    }
-
-    /// What has happened since the model was last told; after this, it counts as told.
-    pub(super) fn take_swap(&mut self, features: &Features) -> Option<(Swap, ToolChanges)> {
-        let (swap, before) = self.untold_swap.take()?;
-        Some((swap, features.changes_since(&before)))
-    }
-
-    pub(super) fn annotate(&mut self, answer: Answer<'_>, age: &CodeAge, features: &Features) {
-        let (swap, untold_loop) = (self.take_swap(features), self.untold_loop.take());
-        let looping = match &age.staleness {
-            Some(Staleness::Looping(file)) => Some(file),
-            _ => untold_loop.as_ref(),
-        };
-        let notes = [
-            swap.as_ref()
-                .map(|(swap, tools)| Note::Swapped(swap, tools)),
-            self.stale_note(&answer, age),
-            looping.map(|file| Note::Looping(file)),
-        ];
-        let notes = notes.iter().flatten();
-        let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
-        if !notes.is_empty() {
-            append(answer.line, answer.result, &notes.join("\n"));
+    /// Tells the model once, with the next tool result.
+    pub(super) fn advise(&mut self, advice: Advice) {
+        if !self.untold_advice.contains(&advice) {
+            self.untold_advice.push(advice);
         }
     }
 
-    fn stale_note<'a>(&mut self, answer: &Answer<'_>, age: &'a CodeAge) -> Option<Note<'a>> {
-        let reload = answer.how_to_reload;
-        let was_fresh_when_asked = answer.asked_at <= Some(age.stamp);
-        Some(match age.staleness.as_ref()? {
-            Staleness::Failed(failure) if mem::replace(&mut self.has_told_failure, true) => {
-                Note::StillFailed(failure, reload)
-            }
-            Staleness::Failed(failure) => Note::Failed(failure, reload),
-            Staleness::Waiting(_) | Staleness::Reloading if was_fresh_when_asked => {
-                Note::ChangedDuringCall(reload)
-            }
-            Staleness::Waiting(work) => Note::Waiting(work, reload),
-            Staleness::Reloading => Note::Reloading(reload),
-            Staleness::Unbuilt(why) => Note::Unbuilt(why, reload),
-            Staleness::Looping(_) => return None,
-        })
+    pub(super) fn has_untold(&self) -> bool {
+        self.untold_swap.is_some() || !self.untold_advice.is_empty()
+    }
+
+    /// The swap that the model has not been told of; after this, it counts as told.
+    pub(super) fn take_swap(&mut self) -> Option<(Swap, Features)> {
+        self.untold_swap.take()
+    }
+
+    /// The advice that the model has not been given; after this, it counts as given.
+    pub(super) fn take_advice(&mut self, age: &CodeAge) -> Vec<Advice> {
+        if let Some(Staleness::Looping(file)) = &age.staleness {
+            self.advise(Advice::Looping(file.clone()));
+        }
+        mem::take(&mut self.untold_advice)
+    }
+
+    /// Returns whether the model had already been told the failure in full.
+    pub(super) fn tell_failure(&mut self, age: &CodeAge) -> bool {
+        matches!(age.staleness, Some(Staleness::Failed(_)))
+            && mem::replace(&mut self.has_told_failure, true)
     }
 }
 
-fn append(answer: &mut String, result: &[&str], note: &str) {
-    let member = |key| [result, &[key]].concat();
-    if json::extend(answer, &["error", "message"], &format!("\n\n{note}")) {
+/// Why an answer is from older code. `asked_at` is the code stamp when its request came.
+pub(super) fn stale_note(
+    age: &CodeAge,
+    asked_at: Option<Stamp>,
+    is_repeat: bool,
+    reload: HowToReload,
+) -> Option<Note<'_>> {
+    let was_fresh_when_asked = asked_at <= Some(age.stamp);
+    Some(match age.staleness.as_ref()? {
+        Staleness::Failed(failure) if is_repeat => Note::StillFailed(failure, reload),
+        Staleness::Failed(failure) => Note::Failed(failure, reload),
+        Staleness::Waiting(_) | Staleness::Reloading if was_fresh_when_asked => {
+            Note::ChangedDuringCall(reload)
+        }
+        Staleness::Waiting(work) => Note::Waiting(work, reload),
+        Staleness::Reloading => Note::Reloading(reload),
+        Staleness::Unbuilt(why) => Note::Unbuilt(why, reload),
+        Staleness::Looping(_) => return None,
+    })
+}
+
+/// Adds `note` to the `result` or `error` that is at `outcome` in `line`.
+pub(super) fn append(line: &mut String, outcome: &[&str], shape: Shape, note: &str) {
+    let path = |keys: &[&'static str]| [outcome, keys].concat();
+    if json::extend(line, &path(&["error", "message"]), &format!("\n\n{note}"))
+        || !is_object(line, &path(&["result"]))
+    {
         return;
     }
-    // Beside `structuredContent`, Claude Code drops text blocks but shows resources.
-    let is_structured = json::has(answer, &member("structuredContent"))
-        && json::get(answer, &member("isError")) != Some(true);
-    let block = if is_structured {
-        json!({"type": "resource", "resource": {"uri": "reload://notice", "mimeType": "text/plain", "text": note}})
-    } else {
-        json!({"type": "text", "text": note})
+    let text = json!({"type": "text", "text": note});
+    let (list, item) = match shape {
+        Shape::Other => {
+            return json::set(
+                line,
+                &path(&["result", "_meta", META_KEY]),
+                &json::quote(note),
+            );
+        }
+        Shape::Prompt => ("messages", json!({"role": "user", "content": text})),
+        // Beside `structuredContent`, Claude Code drops text blocks but shows resources.
+        Shape::ToolResult
+            if json::has(line, &path(&["result", "structuredContent"]))
+                && json::get(line, &path(&["result", "isError"])) != Some(true) =>
+        {
+            let resource =
+                json!({"uri": "reload://notice", "mimeType": "text/plain", "text": note});
+            ("content", json!({"type": "resource", "resource": resource}))
+        }
+        Shape::ToolResult => ("content", text),
     };
-    let is_object = json::find(answer, result).is_some_and(|result| result.starts_with('{'));
-    let content = member("content");
-    if !json::push(answer, &content, &block.to_string())
-        && is_object
-        && !json::has(answer, &content)
-    {
-        json::set(answer, &content, &format!("[{block}]"));
+    let list = path(&["result", list]);
+    if !json::push(line, &list, &item.to_string()) && !json::has(line, &list) {
+        json::set(line, &list, &format!("[{item}]"));
     }
+}
+
+/// Puts `note` into a tool result's `structuredContent`, for a client that shows a model nothing else.
+pub(super) fn append_structured(line: &mut String, outcome: &[&str], note: &str) {
+    let path = [outcome, &["result", "structuredContent"]].concat();
+    let Some(value) = json::find(line, &path).filter(|value| *value != "null") else {
+        return;
+    };
+    if !value.starts_with('{') {
+        let wrapped = format!(r#"{{"result":{value}}}"#);
+        json::set(line, &path, &wrapped);
+    }
+    json::set(
+        line,
+        &[&path[..], &[STRUCTURED_KEY]].concat(),
+        &json::quote(note),
+    );
+}
+
+fn is_object(line: &str, path: &[&str]) -> bool {
+    json::find(line, path).is_some_and(|value| value.starts_with('{'))
 }

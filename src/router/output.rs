@@ -1,6 +1,6 @@
 //! What the router asks to have written.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 use crate::explain::{LogEntry, Refusal};
@@ -44,6 +44,29 @@ impl Outputs {
 
     pub(super) fn refuse(&mut self, id: &Id, refusal: &Refusal<'_>) {
         self.client(error(Some(id), refusal));
+    }
+
+    /// Marks the start of a batch's outputs, for [`Self::join_since`].
+    pub(super) fn mark(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Joins the lines since `mark` into one batch for each peer.
+    pub(super) fn join_since(&mut self, mark: usize) {
+        let mut batches: BTreeMap<Option<Generation>, Vec<String>> = BTreeMap::new();
+        for output in self.0.split_off(mark) {
+            match output {
+                Output::ToClient(line) => batches.entry(None).or_default().push(line),
+                Output::ToChild(child, line) => batches.entry(Some(child)).or_default().push(line),
+                log @ Output::Log(_) => self.0.push_back(log),
+            }
+        }
+        for (peer, lines) in batches {
+            match peer {
+                None => self.client(compose::batch(&lines)),
+                Some(child) => self.child(child, compose::batch(&lines)),
+            }
+        }
     }
 
     pub(super) fn log(&mut self, entry: LogEntry) {

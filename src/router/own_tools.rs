@@ -1,11 +1,11 @@
 //! The proxy's own tools: their definitions and arguments.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
 
 use crate::explain::NotUp;
 use crate::wire::{Era, Id, Message, Request, json};
+
+pub(super) const NOT_FOR_MODELS: &str = "That tool is only for the server's own views.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnTool {
@@ -33,7 +33,7 @@ impl OwnTool {
     }
 
     /// `not_up` says why the server's own tools are missing, if they are.
-    pub(super) fn definition(self, not_up: Option<&NotUp>) -> Value {
+    pub(super) fn definition(self, is_built_in: bool, not_up: Option<&NotUp>) -> Value {
         let (description, schema, annotations) = match self {
             Self::Status => (
                 "Shows whether this server runs its latest code, why not, and its recent stderr. \
@@ -60,11 +60,18 @@ impl OwnTool {
                 json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true}),
             ),
         };
+        let description = if is_built_in {
+            format!(
+                "Concerns only mcp-reload itself, never a dev process: for those, use restart_process and list_processes. {description}"
+            )
+        } else {
+            description.to_owned()
+        };
         let description = match not_up {
             Some(why) if self == Self::Status => {
                 format!("{description}\nWhen this list was made, the server was not up: {why}")
             }
-            _ => description.to_owned(),
+            _ => description,
         };
         json!({"name": self.name(), "description": description, "inputSchema": schema, "annotations": annotations})
     }
@@ -79,7 +86,10 @@ pub(super) fn flag(call: &Request, name: &str) -> bool {
 }
 
 /// The call that a `reload_call` stands for, under the same id.
-pub(super) fn unwrap_call(call: &Request, listed: &HashSet<String>) -> Result<Request, String> {
+pub(super) fn unwrap_call(
+    call: &Request,
+    is_listed: impl Fn(&str) -> bool,
+) -> Result<Request, String> {
     let argument = |key| json::find(&call.line, &["params", "arguments", key]);
     let name = argument("name")
         .filter(|name| name.starts_with('"'))
@@ -93,7 +103,7 @@ pub(super) fn unwrap_call(call: &Request, listed: &HashSet<String>) -> Result<Re
     match Message::from_text(line) {
         Ok(Message::Request(inner)) if arguments.starts_with('{') => match &inner.name {
             // Otherwise this would be a way round the client's permissions for that tool.
-            Some(name) if listed.contains(name) => Err(format!(
+            Some(name) if is_listed(name) => Err(format!(
                 "`{name}` has been in your tool list, so call it directly. \
                  reload_call reaches only tools that were never listed to this client."
             )),

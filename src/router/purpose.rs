@@ -7,7 +7,10 @@ use crate::wire::{Request, json};
 pub(super) enum Purpose {
     /// `initialize` or `server/discover`, kept whole so that it can go to another child.
     Handshake(Box<Request>),
-    ToolCall,
+    ToolCall {
+        name: Option<String>,
+    },
+    Prompt,
     List {
         list: List,
         is_first_page: bool,
@@ -44,7 +47,10 @@ impl Purpose {
         let param = |key| json::get::<String>(&request.line, &["params", key]);
         let task = |verb| param("taskId").map(|task_id| Self::Task { verb, task_id });
         let known = match request.method.as_str() {
-            "tools/call" => Some(Self::ToolCall),
+            "tools/call" => Some(Self::ToolCall {
+                name: request.name.clone(),
+            }),
+            "prompts/get" => Some(Self::Prompt),
             "initialize" | "server/discover" => Some(Self::Handshake(Box::new(request.clone()))),
             "resources/read" => Some(Self::Read),
             "logging/setLevel" => {
@@ -70,6 +76,14 @@ impl Purpose {
     /// Whether this is `server/discover`, by which clients find out whether a server is modern.
     pub(super) fn is_probe(&self) -> bool {
         matches!(self, Self::Handshake(request) if request.method != "initialize")
+    }
+
+    /// Whether the answer depends on the server's code, and so says when that is stale.
+    pub(super) fn runs_code(&self) -> bool {
+        matches!(
+            self,
+            Self::ToolCall { .. } | Self::Prompt | Self::Read | Self::List { .. } | Self::Other
+        )
     }
 
     pub(super) fn is_cacheable(&self) -> bool {

@@ -4,6 +4,7 @@
 //! old child's request could approve a new child's.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use super::output::Generation;
 use crate::wire::{Id, Request, compose, json};
@@ -13,18 +14,32 @@ pub(super) struct ServerRequests {
     /// By the id that the client sees.
     open: BTreeMap<Id, ServerRequest>,
     count: i64,
+    /// The newest child that has asked for the roots, and how far that has come.
+    roots: Option<(Generation, Roots)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Roots {
+    NotAsked,
+    Asked,
+    Answered(Instant),
 }
 
 pub(super) struct ServerRequest {
     pub(super) child: Generation,
     /// The id that the child chose.
     pub(super) id: Id,
+    is_for_roots: bool,
     progress_token: Option<Id>,
 }
 
 impl ServerRequests {
     /// Records a child's request, and returns it as the client is to see it.
     pub(super) fn open(&mut self, child: Generation, request: Request) -> String {
+        let is_for_roots = request.method == "roots/list";
+        if is_for_roots && self.roots.is_none_or(|(asker, _)| asker <= child) {
+            self.roots = Some((child, Roots::Asked));
+        }
         let Request { id, mut line, .. } = request;
         // Never 0: some clients ignore its cancellation.
         self.count += 1;
@@ -35,14 +50,26 @@ impl ServerRequests {
             ServerRequest {
                 child,
                 id,
+                is_for_roots,
                 progress_token,
             },
         );
         line
     }
 
-    pub(super) fn close(&mut self, seen_as: &Id) -> Option<ServerRequest> {
-        self.open.remove(seen_as)
+    pub(super) fn close(&mut self, seen_as: &Id, now: Instant) -> Option<ServerRequest> {
+        let request = self.open.remove(seen_as)?;
+        if request.is_for_roots && self.roots.is_some_and(|(asker, _)| asker == request.child) {
+            self.roots = Some((request.child, Roots::Answered(now)));
+        }
+        Some(request)
+    }
+
+    pub(super) fn roots(&self, child: Generation) -> Roots {
+        match self.roots {
+            Some((asker, roots)) if asker == child => roots,
+            _ => Roots::NotAsked,
+        }
     }
 
     /// The id under which the client knows a child's open request.

@@ -1,39 +1,36 @@
-//! What the client has told the server that a new child must be told again.
+//! What the client and the server have agreed, which a new child must be told again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use serde_json::json;
 
-use super::purpose::Kind;
-use crate::wire::{Era, Id, Notification, PROTOCOL_META, Request, SUBSCRIPTION_ID, compose, json};
+use crate::wire::{Era, Id, Notification, PROTOCOL_META, Request, compose, json};
 
-pub(super) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
-const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+/// The members of a modern request's `_meta` that say who is asking. The rest, such as a log level
+/// or a progress token, belong to that request alone.
+const IDENTITY: [&str; 3] = ["protocolVersion", "clientInfo", "clientCapabilities"];
+/// The one revision that has batches.
+const BATCH_VERSION: &str = "2025-03-26";
 
 #[derive(Default)]
 pub(super) struct Session {
     /// `None` until a handshake succeeds or a modern request comes.
     era: Option<Era>,
-    /// The last `initialize` line that was accepted.
+    /// The last `initialize` line that was accepted, asking for the version that was agreed.
     initialize: String,
-    /// The `_meta` of the last modern request.
+    /// The `_meta` of the last modern request that succeeded, or else of the last that came.
     meta: String,
+    is_meta_accepted: bool,
     /// Some child has answered `server/discover`, which a server need not implement.
     discover_works: bool,
+    batches_work: bool,
     initialized: bool,
     /// The `params` of the last `logging/setLevel` that succeeded.
     log_level: Option<String>,
     subscriptions: BTreeSet<String>,
-    listens: BTreeMap<Id, Listen>,
     id_prefix: String,
     own_requests: u64,
-}
-
-/// An open `subscriptions/listen`. No client listens again promptly, so it never ends.
-struct Listen {
-    line: String,
-    acknowledged: bool,
 }
 
 impl Session {
@@ -56,23 +53,71 @@ impl Session {
         }
     }
 
-    pub(super) fn on_request(&mut self, request: &Request) {
-        if let Some(meta) = request.modern_meta() {
-            meta.clone_into(&mut self.meta);
-            // The probe only asks whether the server is modern.
-            if request.method != "server/discover" {
-                self.era = Some(Era::Modern);
-            }
+    /// The version that `initialize` agreed on.
+    pub(super) fn legacy_version(&self) -> Option<String> {
+        json::get(&self.initialize, &["params", "protocolVersion"])
+    }
+
+    pub(super) fn client_name(&self) -> Option<String> {
+        match self.era? {
+            Era::Legacy => json::get(&self.initialize, &["params", "clientInfo", "name"]),
+            Era::Modern => json::get(&self.meta, &[&meta_key("clientInfo"), "name"]),
         }
     }
 
-    pub(super) fn accept_handshake(&mut self, request: Request) {
+    /// Whether the client takes a log message at level `warning`, for a request with this `_meta`.
+    pub(super) fn wants_warnings(&self, modern_meta: Option<&str>) -> bool {
+        let level: Option<String> = match (modern_meta, &self.log_level) {
+            (Some(meta), _) => json::get(meta, &[&meta_key("logLevel")]),
+            (None, Some(params)) => json::get(params, &["level"]),
+            (None, None) => return true,
+        };
+        matches!(
+            level.as_deref(),
+            Some("debug" | "info" | "notice" | "warning")
+        )
+    }
+
+    /// Whether a batch can be counted on to be answered. The official SDKs ignore them.
+    pub(super) fn expects_batch_answers(&self) -> bool {
+        self.batches_work || self.legacy_version().as_deref() == Some(BATCH_VERSION)
+    }
+
+    pub(super) fn on_batch_answered(&mut self) {
+        self.batches_work = true;
+    }
+
+    pub(super) fn subscriptions(&self) -> &BTreeSet<String> {
+        &self.subscriptions
+    }
+
+    pub(super) fn on_request(&mut self, request: &Request) {
+        let Some(meta) = request.modern_meta() else {
+            return;
+        };
+        if !self.is_meta_accepted {
+            meta.clone_into(&mut self.meta);
+        }
+        // The probe only asks whether the server is modern. Some clients begin without it.
+        if request.method != "server/discover" {
+            self.era.get_or_insert(Era::Modern);
+        }
+    }
+
+    /// A modern request with this `_meta` has succeeded.
+    pub(super) fn accept_meta(&mut self, meta: &str) {
+        meta.clone_into(&mut self.meta);
+        self.is_meta_accepted = true;
+    }
+
+    pub(super) fn accept_handshake(&mut self, mut request: Request, answer: &str) {
         if request.method == "initialize" {
-            self.era = Some(Era::Legacy);
-            self.initialize = request.line;
+            if let Some(agreed) = json::find(answer, &["result", "protocolVersion"]) {
+                json::set(&mut request.line, &["params", "protocolVersion"], agreed);
+            }
+            (self.era, self.initialize) = (Some(Era::Legacy), request.line);
         } else {
-            self.era = Some(Era::Modern);
-            self.discover_works = true;
+            (self.era, self.discover_works) = (Some(Era::Modern), true);
         }
     }
 
@@ -111,152 +156,64 @@ impl Session {
         (id, line)
     }
 
+    /// The cheapest request that a live server answers. The modern era has no `ping`.
+    pub(super) fn ping_method(&self) -> &'static str {
+        match self.era {
+            Some(Era::Modern) => "server/discover",
+            _ => "ping",
+        }
+    }
+
     /// A request of the proxy's own, made in the client's name.
     pub(super) fn own_request(&mut self, method: &str, params: impl Display) -> (Id, String) {
         let (id, mut params) = (self.next_id(), params.to_string());
         if self.era == Some(Era::Modern) {
-            for (key, value) in json::members(&self.meta).unwrap_or_default() {
-                // The rest, such as a progress token, belonged to the client's request alone.
-                if key.starts_with(PROTOCOL_META) {
-                    json::set(&mut params, &["_meta", &key], value.get());
+            for key in IDENTITY.map(meta_key) {
+                if let Some(value) = json::find(&self.meta, &[&key]) {
+                    json::set(&mut params, &["_meta", &key], value);
                 }
+            }
+            // Capabilities are declared for each request, and the last may not have needed tasks.
+            let tasks = [
+                "_meta",
+                &meta_key("clientCapabilities"),
+                "extensions",
+                &meta_key("tasks"),
+            ];
+            if method.starts_with("tasks/") && !json::has(&params, &tasks) {
+                json::set(&mut params, &tasks, "{}");
             }
         }
         let line = compose::request(&id, method, params);
         (id, line)
     }
 
-    /// The lines that follow a new child's handshake, listens aside.
-    pub(super) fn replay(&mut self) -> Vec<String> {
-        let mut lines = Vec::new();
+    /// The notification that follows a new child's handshake, if the client has sent it.
+    pub(super) fn initialized(&self) -> Option<String> {
+        let is_due = self.initialized && self.era != Some(Era::Modern);
+        is_due.then(|| compose::notification("notifications/initialized"))
+    }
+
+    /// The methods and `params` of the requests that give a new child the client's settings.
+    pub(super) fn settings(&self) -> Vec<(&'static str, String)> {
         if self.era == Some(Era::Modern) {
-            return lines;
+            return Vec::new();
         }
-        if self.initialized {
-            lines.push(compose::notification("notifications/initialized"));
-        }
-        if let Some(params) = self.log_level.clone() {
-            lines.push(self.own_request("logging/setLevel", params).1);
-        }
-        for uri in self.subscriptions.clone() {
-            lines.push(
-                self.own_request("resources/subscribe", json!({ "uri": uri }))
-                    .1,
-            );
-        }
-        lines
-    }
-
-    /// The notifications that tell the client that everything of these kinds may have changed.
-    pub(super) fn announcements(&self, kinds: &[Kind]) -> Vec<String> {
-        let list_changed = |kind: &Kind| compose::notification(&kind.list_changed());
-        let updated = |uri: &String| {
-            let mut line = compose::notification(RESOURCE_UPDATED);
-            json::set(&mut line, &["params", "uri"], &json::quote(uri));
-            line
-        };
-        if self.era != Some(Era::Modern) {
-            return kinds
-                .iter()
-                .map(list_changed)
-                .chain(self.subscriptions.iter().map(updated))
-                .collect();
-        }
-        let mut lines = Vec::new();
-        for (id, listen) in &self.listens {
-            let uris: Option<Vec<String>> = json::get(listen.filter(), &["resourceSubscriptions"]);
-            let changed = kinds
-                .iter()
-                .filter(|kind| listen.asks_for(**kind))
-                .map(list_changed);
-            lines.extend(
-                changed
-                    .chain(uris.iter().flatten().map(updated))
-                    .map(|line| tagged(line, id)),
-            );
-        }
-        lines
-    }
-
-    /// The open listens, with their lines.
-    pub(super) fn listens(&self) -> impl ExactSizeIterator<Item = (&Id, &str)> {
-        self.listens.iter().map(|(id, it)| (id, it.line.as_str()))
-    }
-
-    pub(super) fn has_listen(&self, id: &Id) -> bool {
-        self.listens.contains_key(id)
-    }
-
-    pub(super) fn close_listen(&mut self, id: &Id) {
-        self.listens.remove(id);
-    }
-
-    pub(super) fn open_listen(&mut self, request: Request) {
-        self.listens.insert(
-            request.id,
-            Listen {
-                line: request.line,
-                acknowledged: false,
-            },
-        );
-    }
-
-    /// A child's acknowledgement as the client is to see it: once, and with every list-changed
-    /// kind that was asked for, since the proxy sends those whatever the child supports.
-    pub(super) fn pass_acknowledgement(&mut self, mut line: String) -> Option<String> {
-        let id = Id::at(&line, &["params", "_meta", SUBSCRIPTION_ID])?;
-        let listen = self
-            .listens
-            .get_mut(&id)
-            .filter(|listen| !listen.acknowledged)?;
-        listen.acknowledged = true;
-        for kind in Kind::ALL.into_iter().filter(|kind| listen.asks_for(*kind)) {
-            json::set(
-                &mut line,
-                &["params", "notifications", &kind.filter()],
-                "true",
-            );
-        }
-        Some(line)
-    }
-
-    /// The proxy's own acknowledgements, for the listens that no child has acknowledged.
-    pub(super) fn acknowledge_listens(&mut self) -> Vec<String> {
-        let unacknowledged = self
-            .listens
-            .iter_mut()
-            .filter(|(_, listen)| !listen.acknowledged);
-        unacknowledged
-            .map(|(id, listen)| {
-                listen.acknowledged = true;
-                let mut line = compose::notification(ACKNOWLEDGED);
-                json::set(&mut line, &["params", "notifications"], listen.filter());
-                tagged(line, id)
-            })
+        let level = self.log_level.clone().map(|it| ("logging/setLevel", it));
+        let subscribe = |uri| ("resources/subscribe", json!({ "uri": uri }).to_string());
+        level
+            .into_iter()
+            .chain(self.subscriptions.iter().map(subscribe))
             .collect()
     }
 
+    /// The Ruby SDK refuses an id with anything but letters, digits, `-` and `_`.
     fn next_id(&mut self) -> Id {
         self.own_requests += 1;
-        Id::string(&format!("{}:{}", self.id_prefix, self.own_requests))
+        Id::string(&format!("{}-{}", self.id_prefix, self.own_requests))
     }
 }
 
-impl Listen {
-    fn filter(&self) -> &str {
-        json::find(&self.line, &["params", "notifications"]).unwrap_or("{}")
-    }
-
-    fn asks_for(&self, kind: Kind) -> bool {
-        json::get(self.filter(), &[&kind.filter()]) == Some(true)
-    }
-}
-
-fn tagged(mut notification: String, listen: &Id) -> String {
-    json::set(
-        &mut notification,
-        &["params", "_meta", SUBSCRIPTION_ID],
-        &listen.to_string(),
-    );
-    notification
+fn meta_key(name: &str) -> String {
+    format!("{PROTOCOL_META}{name}")
 }

@@ -6,13 +6,13 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::ClientSide;
-use super::catalog::Features;
+use super::catalog::{self, Features};
 use super::held::{ClientLine, HeldLine};
 use super::link::{Handshake, Link, OwnRequest};
 use super::purpose::{Kind, List, Purpose};
 use crate::explain::{NotUp, Refusal};
 use crate::wire::compose::{self, METHOD_NOT_FOUND};
-use crate::wire::{Era, Id, Request, json};
+use crate::wire::{Era, Id, Message, Request, json};
 
 const LEGACY_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const MODERN_VERSION: &str = "2026-07-28";
@@ -53,19 +53,31 @@ pub(crate) fn refuse_next_held(client: &mut ClientSide, why: &NotUp) -> bool {
         return false;
     };
     match held.into_line() {
-        ClientLine::Request(request) => {
-            // A client that has no list at all could not even ask the proxy what is wrong.
-            let needs_list =
-                client.listed_tools.is_empty() && List::named(&request.method).is_some();
-            if !(needs_list && answer(client, &request, why)) {
-                let refusal = Refusal::RestartedMidCall(why);
-                client.out.refuse(&request.id, &refusal);
-            }
-        }
+        ClientLine::Request(request) => refuse(client, &request, why),
         ClientLine::Notification(notification) => client.session.on_notification(&notification),
-        ClientLine::Batch(_) => {}
+        ClientLine::Batch(line) => {
+            let mark = client.out.mark();
+            for message in Message::in_batch(&line) {
+                match message {
+                    Message::Request(request) => refuse(client, &request, why),
+                    Message::Notification(it) => client.session.on_notification(&it),
+                    Message::Response(_) | Message::Batch(_) => {}
+                }
+            }
+            client.out.join_since(mark);
+        }
     }
     true
+}
+
+fn refuse(client: &mut ClientSide, request: &Request, why: &NotUp) {
+    // A client that has no list at all could not even ask the proxy what is wrong.
+    let needs_list = client.listed_tools.is_empty() && List::named(&request.method).is_some();
+    if !(needs_list && answer(client, request, why)) {
+        client
+            .out
+            .refuse(&request.id, &Refusal::RestartedMidCall(why));
+    }
 }
 
 /// Refuses the probes at the head of the queue, so that the client goes on to `initialize`.
@@ -113,15 +125,19 @@ fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
                 .into_iter()
                 .find(|known| *known == asked)
                 .unwrap_or(LEGACY_VERSIONS[0]);
-            client.session.accept_handshake(*request);
             let server = json!({"name": client.settings.name, "version": "unknown"});
             let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": server});
-            compose::result(id, era, result)
+            let answer = compose::result(id, era, result);
+            client.session.accept_handshake(*request, &answer);
+            client.notices.on_handshake(catalog::capabilities(&answer));
+            answer
         }
         Purpose::Handshake(_) if client.era() == Some(Era::Modern) => {
             let result =
                 json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities()});
-            compose::uncached_result(id, era, result)
+            let answer = compose::uncached_result(id, era, result);
+            client.notices.on_handshake(catalog::capabilities(&answer));
+            answer
         }
         // Every server can serve the legacy era later; a modern answer would strand some.
         Purpose::Handshake(_) => {
@@ -148,9 +164,10 @@ fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
 
 /// Clients read capabilities once, so whatever the child may turn out to have is claimed now.
 fn capabilities() -> Value {
-    let mut capabilities = json!({"logging": {}});
+    let mut capabilities = json!({"logging": {}, "completions": {}});
     for kind in Kind::ALL {
         capabilities[kind.name()] = json!({"listChanged": true});
     }
+    capabilities["resources"]["subscribe"] = true.into();
     capabilities
 }

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use super::ClientSide;
 use super::held::{ClientLine, Stamp};
-use super::link::{Link, Pending};
+use super::link::{Link, OwnRequest, Pending};
 use super::purpose::{Kind, Purpose};
 use crate::text::shorten;
-use crate::wire::{Request, compose};
+use crate::wire::{Message, Request, compose};
 
 /// The most bytes of a method and a tool's name that are shown in `waitingOn`.
 const LONGEST_LABEL: usize = 160;
@@ -25,7 +25,7 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
             client.out.child(link.generation(), notification.line);
         }
         ClientLine::Batch(line) => {
-            link.expect_batch();
+            expect_batch(client, link, &line, stamp, now);
             client.out.child(link.generation(), line);
         }
     }
@@ -50,33 +50,64 @@ pub(super) fn forward(
         let answer = compose::uncached_result(&request.id, request.era(), list.result(items));
         return client.out.client(answer);
     }
-    let label = match &request.name {
-        Some(name) => shorten(&format!("{} {name}", request.method), LONGEST_LABEL),
-        None => shorten(&request.method, LONGEST_LABEL),
-    };
-    link.jobs().on_request(&label, &request);
-    let pending = Pending {
-        label,
-        purpose,
-        since: now,
-        stamp,
-    };
+    let pending = pending(link, &request, purpose, stamp, now);
     link.expect(request.id, pending);
     client.out.child(link.generation(), request.line);
 }
 
-/// Sends a child the open listens that it lacks, and cancels those that have been closed.
-pub(super) fn sync_listens(client: &mut ClientSide, link: &mut Link) {
-    let (child, session) = (link.generation(), &client.session);
-    for closed in link.listens().extract_if(.., |id| !session.has_listen(id)) {
-        client.out.child(
-            child,
-            compose::cancelled(&closed, "The client closed this listen"),
-        );
-    }
-    for (id, line) in session.listens() {
-        if link.listens().insert(id.clone()) {
-            client.out.child(child, line.to_owned());
+/// A batch goes on as it is, and each request in it is owed an answer like any other.
+fn expect_batch(
+    client: &mut ClientSide,
+    link: &mut Link,
+    batch: &str,
+    stamp: Option<Stamp>,
+    now: Instant,
+) {
+    let is_certain = client.session.expects_batch_answers();
+    for message in Message::in_batch(batch) {
+        match message {
+            Message::Request(request) if !link.uses_id(&request.id) => {
+                let pending = pending(link, &request, Purpose::of(&request), stamp, now);
+                link.expect_in_batch(request.id, pending, is_certain);
+            }
+            Message::Notification(notification) => client.session.on_notification(&notification),
+            _ => {}
         }
+    }
+}
+
+fn pending(
+    link: &mut Link,
+    request: &Request,
+    purpose: Purpose,
+    stamp: Option<Stamp>,
+    now: Instant,
+) -> Pending {
+    let label = match &request.name {
+        Some(name) => shorten(&format!("{} {name}", request.method), LONGEST_LABEL),
+        None => shorten(&request.method, LONGEST_LABEL),
+    };
+    link.jobs().on_request(&label, request);
+    Pending {
+        label,
+        purpose,
+        since: now,
+        stamp,
+        modern_meta: request.modern_meta().map(Box::from),
+    }
+}
+
+/// Sends a child the open listens that it lacks, and cancels those that have been closed.
+pub(crate) fn sync_listens(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    for line in link.listens().sync(&client.listens, now) {
+        client.out.child(link.generation(), line);
+    }
+}
+
+/// Asks a child for a sign of life, unless it has yet to answer the last such request.
+pub(crate) fn ping(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    if link.unanswered_ping().is_none() {
+        link.on_ping_sent(now);
+        client.ask(link, OwnRequest::Ping, client.session.ping_method(), "{}");
     }
 }

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 
 use super::{Folder, ProxyState};
 
@@ -34,18 +35,20 @@ pub(crate) struct Reply {
 pub(crate) type Call = (Request, oneshot::Sender<Reply>);
 
 /// Starts passing the requests that come to `folder`'s socket on to `calls`.
-pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<()> {
+pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<AbortHandle> {
     let mut listener = transport::Listener::bind(folder)?;
-    tokio::spawn(async move {
+    let task = tokio::spawn(async move {
         loop {
             match listener.accept().await {
-                Ok(stream) => drop(tokio::spawn(serve(stream, calls.clone()))),
+                Ok(stream) => {
+                    tokio::spawn(serve(stream, calls.clone()));
+                }
                 // Most likely out of descriptors, which trying again at once would not mend.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
     });
-    Ok(())
+    Ok(task.abort_handle())
 }
 
 /// Sends a request to the proxy that owns `folder`, and waits for its reply.
@@ -64,7 +67,12 @@ async fn serve(
         .send((read_line(&mut stream).await.ok()?, reply_to))
         .await
         .ok()?;
-    write_line(&mut stream, &reply.await.ok()?).await.ok()
+    // The sender writes nothing more, so a read ends only when it hangs up.
+    let reply = tokio::select! {
+        reply = reply => reply.ok()?,
+        _ = stream.read_u8() => return None,
+    };
+    write_line(&mut stream, &reply).await.ok()
 }
 
 async fn write_line(
@@ -104,6 +112,7 @@ mod transport {
     impl Listener {
         pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
             let (path, _folder) = address(folder)?;
+            let _ = std::fs::remove_file(&path);
             UnixListener::bind(path).map(Self)
         }
 

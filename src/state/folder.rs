@@ -1,6 +1,7 @@
 //! The private folder of each proxy, and the pruning of dead ones.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,6 +22,12 @@ pub(crate) fn state_root() -> io::Result<PathBuf> {
         .and_then(|()| secure(&root))
         .map_err(in_context)?;
     Ok(root)
+}
+
+/// The file that the proxies of one project lock while they build.
+pub(crate) fn build_lock_file(project_root: &Path) -> io::Result<PathBuf> {
+    let project = BuildHasherDefault::<DefaultHasher>::default().hash_one(project_root);
+    Ok(state_root()?.join(format!("build-{project:016x}.lock")))
 }
 
 fn root_path() -> Option<PathBuf> {
@@ -82,6 +89,18 @@ impl Folder {
         let file = File::create(self.0.join("lock"))?;
         file.lock()?;
         Ok(file)
+    }
+
+    /// Makes what is missing of a live proxy's folder. Returns a new lock if the old one was deleted.
+    pub(crate) fn restore_if_deleted(&self) -> Option<File> {
+        if !self.jobs().exists() {
+            create_private(&self.jobs()).ok()?;
+        }
+        if self.0.join("lock").exists() {
+            None
+        } else {
+            self.lock().ok()
+        }
     }
 
     pub(super) fn is_locked(&self) -> bool {

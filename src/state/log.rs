@@ -13,6 +13,8 @@ use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
 use super::{Folder, state_root};
+use crate::secret::Redacted;
+use crate::text::plain;
 
 const QUEUE_LIMIT: usize = 512 * 1024;
 /// The live log is two files of this size at most.
@@ -63,8 +65,9 @@ pub(crate) fn keep_in(folder: &Folder) {
     LIVE_LOG.start("log", RotatingFile::new(folder.logs(), HALF_LOG));
 }
 
-/// Passes on what a child has printed, as it is.
-pub(crate) fn relay(bytes: &[u8]) {
+/// Passes on what a child has printed.
+pub(crate) fn relay(printed: &Redacted) {
+    let bytes = printed.as_bytes();
     STDERR.push(bytes, false);
     LIVE_LOG.push(bytes, false);
 }
@@ -106,7 +109,10 @@ impl MakeWriter<'_> for Entry {
 
 impl Write for Entry {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let entry = format!("mcp-reload: {}\n", String::from_utf8_lossy(bytes).trim());
+        let entry = format!(
+            "mcp-reload: {}\n",
+            plain(&String::from_utf8_lossy(bytes)).trim()
+        );
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let with_time = format!("{time} {entry}");
         match self {
@@ -270,6 +276,9 @@ impl RotatingFile {
     }
 
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if !self.path.exists() {
+            (self.file, self.size) = (None, 0);
+        }
         if self.size > 0 && self.size + bytes.len() as u64 > self.limit {
             (self.file, self.size) = (None, 0);
             fs::rename(&self.path, &self.older)?;

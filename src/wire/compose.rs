@@ -12,6 +12,7 @@ pub(crate) const INVALID_REQUEST: i64 = -32600;
 pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
 pub(crate) const INVALID_PARAMS: i64 = -32602;
 pub(crate) const INTERNAL_ERROR: i64 = -32603;
+pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// `params` displays as JSON.
 pub(crate) fn request(id: &Id, method: &str, params: impl Display) -> String {
@@ -24,6 +25,11 @@ pub(crate) fn request(id: &Id, method: &str, params: impl Display) -> String {
 /// A notification without `params`; [`super::json::set`] adds them.
 pub(crate) fn notification(method: &str) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"method\":{}}}\n", quote(method))
+}
+
+pub(crate) fn batch(lines: &[String]) -> String {
+    let messages: Vec<&str> = lines.iter().map(|line| line.trim()).collect();
+    format!("[{}]\n", messages.join(","))
 }
 
 pub(crate) fn cancelled(id: &Id, reason: &str) -> String {

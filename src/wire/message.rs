@@ -122,6 +122,17 @@ impl Message {
         Err(Unparsed { text: line, error })
     }
 
+    /// The messages in the line of a [`Self::Batch`].
+    pub(crate) fn in_batch(line: &str) -> Vec<Self> {
+        let items: Vec<&RawValue> = serde_json::from_str(line).unwrap_or_default();
+        let message = |item: &RawValue| Self::from_text(format!("{item}\n")).ok();
+        items.into_iter().filter_map(message).collect()
+    }
+
+    pub(crate) fn into_line(mut self) -> String {
+        std::mem::take(self.line_mut())
+    }
+
     /// The kind, method, id and size, with nothing of the body: for the debug log.
     pub(crate) fn outline(&self) -> String {
         match self {

@@ -5,6 +5,7 @@
 //! it and daemons such as nginx, Redis and PostgreSQL write their titles over it.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::process::Command;
@@ -79,4 +80,14 @@ fn mark_of(pid: u32) -> Option<u64> {
         )
     };
     (status == 0).then_some(limit.rlim_cur)
+}
+
+/// Whether a process in a group of its own is still part of its server, and no daemon: it is in this
+/// session, and reads or writes a pipe.
+pub(in crate::process) fn is_attached(pid: u32) -> bool {
+    // SAFETY: `getsid` takes no pointers.
+    let in_session = unsafe { libc::getsid(pid.cast_signed()) == libc::getsid(0) };
+    let is_pipe =
+        |fd| fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|it| it.file_type().is_fifo());
+    in_session && (0..3).any(is_pipe)
 }

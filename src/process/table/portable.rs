@@ -56,6 +56,12 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
     }
 }
 
+/// Without a mark, no process outside a server's group is ever found.
+#[cfg(unix)]
+pub(in crate::process) fn is_attached(_pid: u32) -> bool {
+    false
+}
+
 /// `pid` and the processes below it.
 #[cfg(windows)]
 pub(in crate::process) fn descendants(pid: u32) -> Vec<u32> {

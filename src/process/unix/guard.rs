@@ -61,6 +61,21 @@ fn end(mut sets: Vec<ProcessSet>) {
     }
 }
 
+/// Starts another guard if this one has been killed.
+pub(super) fn replace_if_killed() {
+    let mut registry = registry();
+    let status = registry
+        .guard
+        .as_mut()
+        .and_then(|guard| guard.process.try_wait().ok()?);
+    // A guard that exits by itself would do so again.
+    if status.is_some_and(|status| status.code().is_none())
+        && let Err(error) = registry.pipe()
+    {
+        tracing::warn!("could not start the orphan guard again: {error}");
+    }
+}
+
 /// Lets the guard go before a normal exit, and waits for it unless it has trees to end.
 pub(crate) fn dismiss_guard() {
     let mut registry = registry();
@@ -194,7 +209,13 @@ impl Record {
     fn set(self) -> ProcessSet {
         ProcessSet {
             group: Some(self.group),
-            mark: self.detached.then_some(self.id),
+            // Elsewhere the mark is a variable, and a server's environment is not to change.
+            mark: (self.detached || cfg!(target_os = "linux")).then_some(self.id),
+            scope: if self.detached {
+                KillScope::Detached
+            } else {
+                KillScope::Group
+            },
         }
     }
 

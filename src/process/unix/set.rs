@@ -2,26 +2,36 @@
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
 
-use crate::process::table;
+use crate::process::{KillScope, table};
 
 /// How the processes of one tree are known.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ProcessSet {
     /// The leader's pid, which names the process group. `None` once it may have been reused.
     pub(super) group: Option<u32>,
-    /// What the parts that leave the group still carry, if they are to be stopped too.
+    /// What the parts that leave the group still carry.
     pub(super) mark: Option<u64>,
+    pub(super) scope: KillScope,
 }
 
 impl ProcessSet {
     /// The members that still run. Zombies are left out, as some containers never reap them.
     pub(super) fn living(&self) -> Vec<u32> {
         let mut members = table::select(self.group, self.mark);
+        if self.scope == KillScope::Group {
+            let attached = members.iter().filter(|pid| table::is_attached(**pid));
+            let groups: Vec<u32> = attached
+                .filter_map(|pid| table::group_of(*pid))
+                .chain(self.group)
+                .collect();
+            members
+                .retain(|pid| table::group_of(*pid).is_some_and(|group| groups.contains(&group)));
+        }
         members.retain(|&member| {
             let alive = table::facts(member).is_some();
             // An orphan that this process adopted; a zombie still holds its pid-file lock.
             if !alive
-                && self.mark.is_some()
+                && self.scope == KillScope::Detached
                 && Some(member) != self.group
                 && let Some(pid) = to_pid(member)
             {

@@ -12,7 +12,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::guard::GuardEntry;
+use super::guard::{self, GuardEntry};
 use super::set::{ProcessSet, to_pid};
 use crate::process::{Exit, KILL_TIMEOUT, KillScope, table};
 
@@ -23,6 +23,11 @@ pub(crate) struct Members(ProcessSet);
 impl Members {
     pub(crate) fn pids(self) -> Vec<u32> {
         self.0.living()
+    }
+
+    /// The same with the parts that have detached themselves, where those can be told.
+    pub(crate) fn with_detached(self) -> Vec<u32> {
+        table::select(self.0.group, self.0.mark)
     }
 }
 
@@ -45,6 +50,8 @@ impl ProcessTree {
         let mut guard_entry = GuardEntry::register(&mut command, scope);
         if let Some(mark) = guard_entry.mark() {
             table::set_mark(&mut command, mark);
+        }
+        if scope == KillScope::Detached {
             // Orphans come to this process, to be reaped at once whatever init does.
             #[cfg(target_os = "linux")]
             let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -88,7 +95,8 @@ impl ProcessTree {
                 self.is_gone();
             } else {
                 self.child_signals.recv().await;
-                if self.set.mark.is_some() {
+                guard::replace_if_killed();
+                if self.set.scope == KillScope::Detached {
                     // Reaps the orphans that were adopted.
                     self.set.living();
                 }

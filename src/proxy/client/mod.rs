@@ -84,7 +84,7 @@ impl Client {
                 return Poll::Ready(Received::CaughtUp);
             }
             // Even refusals would pile up without end for a client that only writes.
-            if self.stdout.backlog_behind_first() >= QUEUE_LIMIT {
+            if self.stdout.backlog_less_largest() >= QUEUE_LIMIT {
                 return Poll::Pending;
             }
             self.stdin.poll_read(context).map(|read| match read {

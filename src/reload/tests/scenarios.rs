@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
-use crate::reload::{Event, Settings, State};
+use crate::reload::{Settings, State};
+use crate::secret::CommandName;
 use crate::wire::Era;
 
 fn serving(era: Era) -> World {
@@ -20,7 +21,7 @@ fn serving_with(settings: Settings, era: Era) -> World {
 
 fn building() -> Settings {
     Settings {
-        build: Some("make".to_owned()),
+        build: Some(CommandName::of(&["make"])),
         ..settings()
     }
 }
@@ -190,7 +191,7 @@ fn steady_output_on_stderr_postpones_no_reload() {
     world.edit(Code::default());
     let old = *world.processes.keys().next().unwrap();
     for _ in 0..26 {
-        world.feed(Event::Printed(old, b"still here\n".into()));
+        world.print(old, "still here\n");
         world.pass(100);
     }
     assert_eq!(world.status.reloads, 1);

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
 use crate::reload::{Event, Settings};
+use crate::secret::CommandName;
 use crate::wire::Era;
 
 /// Longer than any call, job, start or build in a schedule, and than all of them in a row.
@@ -52,7 +53,7 @@ impl Schedule {
             ..Code::default()
         };
         let settings = Settings {
-            build: (rng.u8(..3) == 0).then(|| "make".to_owned()),
+            build: (rng.u8(..3) == 0).then(|| CommandName::of(&["make"])),
             stop_first: rng.u8(..8) == 0,
             hold: Duration::from_secs(pick(&mut rng, &[50, 50, 50, 1, 0])),
             ..settings()

@@ -116,6 +116,7 @@ impl Server {
             "tasks/get" | "tasks/result" => {
                 self.task(now, id, method, params["taskId"].as_str().unwrap())
             }
+            "ping" => answer(id, json!({}), 0),
             _ => answer(id, json!({}), 1),
         };
         vec![reply]

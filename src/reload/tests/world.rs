@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use super::oracle::Oracle;
 use super::server::{Bug, Code, Effect, Server, Time};
 use crate::explain::Fault;
-use crate::process::Exit;
+use crate::process::{Exit, Holdings};
 use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
 };
+use crate::reload::{Inspect, Inspection};
 use crate::router::{self, Generation, Output, Stamp};
+use crate::secret::{CommandName, Redactor};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -36,6 +38,9 @@ pub(super) struct World {
     /// Whether each request on the control socket is forced, and its reply.
     pub(super) control_calls: Vec<(bool, Option<Result<String, String>>)>,
     pub(super) has_exited: bool,
+    pub(super) has_build_lock: bool,
+    /// How long another proxy keeps the build lock, each time that it is asked for.
+    pub(super) other_build_time: Time,
     is_traced: bool,
 }
 
@@ -57,6 +62,7 @@ enum Happening {
     Say(Generation, Value),
     Gone(Generation),
     ReportChanges,
+    Inspect(Inspect),
 }
 
 pub(super) fn settings() -> Settings {
@@ -68,8 +74,12 @@ pub(super) fn settings() -> Settings {
             own_tools: true,
             notices: true,
             max_message: 1 << 20,
+            is_built_in: false,
+            redactor: Redactor::default(),
         },
-        command: "server".to_owned(),
+        command: CommandName::of(&["server"]),
+        own_watcher: None,
+        first_start_timeout: Duration::from_secs(600),
         build: None,
         stop_first: false,
         start_timeout: Duration::from_secs(30),
@@ -100,6 +110,8 @@ impl World {
             log: Vec::new(),
             control_calls: Vec::new(),
             has_exited: false,
+            has_build_lock: false,
+            other_build_time: 0,
             is_traced: std::env::var_os("SIM_TRACE").is_some(),
         };
         world.feed(Event::Tick);
@@ -215,7 +227,7 @@ impl World {
                 _ => None,
             });
         let unsent = unread.collect();
-        self.feed(Event::Printed(child, stderr.into()));
+        self.print(child, stderr);
         self.feed(Event::Exited(
             child,
             Termination {
@@ -223,6 +235,10 @@ impl World {
                 unsent,
             },
         ));
+    }
+
+    pub(super) fn print(&mut self, child: Generation, stderr: &str) {
+        self.feed(Event::Printed(child, Redactor::default().redact(stderr)));
     }
 
     pub(super) fn answer(&self, id: u64) -> Option<&Value> {
@@ -341,7 +357,23 @@ impl World {
                 self.plan(wait, Happening::Read(child, line.parse().unwrap()));
             }
             Action::Route(Output::Log(entry)) => self.log.push(entry.to_string()),
-            Action::Stray(line) => self.log.push(line),
+            Action::Stray(line) => self
+                .log
+                .push(String::from_utf8_lossy(line.as_bytes()).into_owned()),
+            Action::Inspect(whom) => {
+                self.agenda
+                    .retain(|_, it| !matches!(it, Happening::Inspect(_)));
+                self.plan(0, Happening::Inspect(whom));
+            }
+            Action::LockBuild => {
+                assert!(!std::mem::replace(&mut self.has_build_lock, true));
+                self.plan(self.other_build_time, Happening::Event(Event::BuildLocked));
+            }
+            Action::UnlockBuild => {
+                self.has_build_lock = false;
+                self.agenda
+                    .retain(|_, it| !matches!(it, Happening::Event(Event::BuildLocked)));
+            }
             Action::Build(child) => {
                 assert!(
                     self.processes
@@ -426,6 +458,12 @@ impl World {
         match happening {
             Happening::Event(event) => self.feed(event),
             Happening::ReportChanges => self.report_changes(),
+            Happening::Inspect(whom) => self.feed(Event::Inspected(Box::new(Inspection {
+                serving: self.holdings(whom.serving.as_slice()),
+                stopping: self.holdings(&whom.stopping),
+                new: self.holdings(whom.new.as_slice()),
+                was_lock_opened: false,
+            }))),
             Happening::Gone(child) => {
                 self.exit(child, false, "terminated");
                 self.processes.remove(&child);
@@ -437,6 +475,23 @@ impl World {
                 self.feed(Event::FromChild(child, frame(message)))
             }
             Happening::Boot(_) | Happening::Read(..) | Happening::Say(..) => {}
+        }
+    }
+
+    fn holdings(&self, children: &[Generation]) -> Holdings {
+        let has_port = |child| {
+            self.processes
+                .get(child)
+                .is_some_and(|it: &Process| it.has_port)
+        };
+        Holdings {
+            ports: children
+                .iter()
+                .any(has_port)
+                .then_some(8080)
+                .into_iter()
+                .collect(),
+            ..Holdings::default()
         }
     }
 

@@ -63,9 +63,9 @@ fn the_debug_log_tells_every_step_and_no_content() {
     let path = project
         .state_root()
         .join(format!("debug-{}.log", client.pid()));
-    client.call("echo", json!({"text": "SECRET"}));
-    project.break_code("v1", "SECRET");
-    project.save_with("v2", json!({"refuse": "SECRET"}));
+    client.call("echo", json!({"text": "PRIVATE"}));
+    project.break_code("v1", "PRIVATE");
+    project.save_with("v2", json!({"refuse": "PRIVATE"}));
     project.until_state_says("lastError", "refused");
     project.save("v3");
     client.until_version("v3");
@@ -81,7 +81,7 @@ fn the_debug_log_tells_every_step_and_no_content() {
         "end of input",
     ];
     assert_mentions(&log, &steps);
-    assert!(!log.contains("SECRET"), "{log}");
+    assert!(!log.contains("SECRET") && !log.contains("PRIVATE"), "{log}");
     assert_mentions(&project.stderr(), &[path.to_str().unwrap()]);
     assert!(!project.stderr().contains("Handshaking"));
 }

@@ -2,28 +2,93 @@
 
 use serde_json::json;
 
-use crate::support::{Era, Job, Project, assert_mentions};
+use crate::support::{Era, Job, Project, assert_mentions, until};
 
 #[test]
-fn a_busy_port_or_lock_makes_the_proxy_stop_first_from_then_on() {
-    for (era, script) in [
+fn a_port_or_lock_is_handed_over_and_a_broken_edit_never_costs_the_old_child() {
+    let mut scripts = vec![
         (Era::Legacy, json!({"holdsPort": true})),
         (Era::Modern, json!({"holdsLock": true})),
         (
             Era::Legacy,
             json!({"holdsLock": true, "launcher": true, "ignoreEof": true}),
         ),
-    ] {
+        (
+            Era::Legacy,
+            json!({"holdsPort": true, "onConflict": "goOn"}),
+        ),
+    ];
+    if cfg!(target_os = "linux") {
+        scripts.push((
+            Era::Legacy,
+            json!({"holdsLock": true, "onConflict": "exitInSilence"}),
+        ));
+        scripts.push((
+            Era::Legacy,
+            json!({"holdsLock": true, "onConflict": "wait"}),
+        ));
+        scripts.push((
+            Era::Modern,
+            json!({"holdsLock": true, "onConflict": "goOn"}),
+        ));
+    }
+    for (era, script) in scripts {
         let project = Project::new();
         project.save_with("v0", script.clone());
         let mut client = project.connect(era, &[]);
         for version in ["v1", "v2"] {
             project.save_with(version, script.clone());
-            client.until_version(version);
+            assert_eq!(client.version(), version, "{script}");
         }
-        assert_eq!(project.starts(), ["v0", "v1", "v1", "v2"]);
+        assert_eq!(project.starts(), ["v0", "v1", "v1", "v2", "v2"], "{script}");
+        assert_eq!(project.versions("holds"), ["v0", "v1", "v2"], "{script}");
         assert!(project.until_reloads(2)["lastError"].is_null());
+
+        project.break_code("v3", "Tool check_port is already registered");
+        assert_eq!(client.version(), "v2", "{script}");
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lock_taken_on_first_use_is_free_for_the_held_call() {
+    let project = Project::new();
+    let script = json!({"ignoreEof": true});
+    project.save_with("v0", script.clone());
+    let mut client = project.connect(Era::Legacy, &[]);
+    assert_eq!(client.call("lock", json!({})).facts()["locked"], true);
+    project.save_with("v1", script);
+    let facts = client.call("lock", json!({})).facts();
+    assert_eq!(
+        (&facts["version"], &facts["locked"]),
+        (&json!("v1"), &json!(true))
+    );
+}
+
+#[test]
+fn a_failed_start_names_what_the_old_child_holds() {
+    let project = Project::new();
+    project.save_with("v0", json!({"holdsPort": true}));
+    let _client = project.connect(Era::Legacy, &[]);
+    assert_mentions(
+        &project.break_code("v1", "another copy runs"),
+        &["holds port", "--stop-first"],
+    );
+}
+
+#[test]
+fn an_address_that_is_found_in_use_after_the_swap_is_told_once() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    project.save("v1");
+    client.until_version("v1");
+    client.call(
+        "flood",
+        json!({"text": "no dashboard: Address already in use"}),
+    );
+    until("the advice", || project.stderr().contains("--stop-first"));
+    let notices = client.whoami().notice() + &client.whoami().notice();
+    assert!(notices.matches("--stop-first").count() <= 1, "{notices}");
 }
 
 #[test]
@@ -44,21 +109,12 @@ fn the_old_child_is_not_stopped_for_a_lock_while_work_runs() {
 }
 
 #[test]
-fn a_port_that_something_else_holds_teaches_nothing() {
+fn a_port_that_something_else_holds_does_not_cost_the_old_child() {
     let project = Project::new();
     let mut client = project.connect(Era::Legacy, &[]);
-    project.save_with(
-        "v1",
-        json!({"fail": "listen EADDRINUSE: address already in use"}),
-    );
-    project.until_state(|state| state["childPid"].is_null() && state["lastError"].is_string());
-    assert_mentions(client.whoami().restarted(), &["EADDRINUSE"]);
-    assert_eq!(project.starts(), ["v0", "v1", "v1"]);
-
-    project.save("v2");
-    client.until_version("v2");
-    project.break_code("v3", "boom");
-    assert_eq!(client.version(), "v2");
+    project.break_code("v1", "listen EADDRINUSE: address already in use");
+    assert_eq!(client.version(), "v0");
+    assert_eq!(project.starts(), ["v0", "v1"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The proxy, seen from its client and from its server.
 
+mod batches;
 mod build;
 mod chaos;
 mod crashes;
@@ -17,7 +18,13 @@ mod notices;
 mod own_tools;
 mod questions;
 mod routing;
+mod secrets;
+mod session;
+mod settling;
 mod shutdown;
+mod stale_notes;
 mod state;
 mod stray_output;
+#[cfg(unix)]
+mod surroundings;
 mod swap;

@@ -175,23 +175,6 @@ fn a_notice_keeps_the_servers_numbers_and_key_order() {
 }
 
 #[test]
-fn only_tool_calls_carry_notices() {
-    let project = Project::new();
-    let mut client = project.connect(Era::Legacy, &[]);
-    project.break_code("v1", "boom");
-    let read = client.request("resources/read", json!({"uri": "a://b"}));
-    assert_eq!(
-        *read.result(),
-        json!({"contents": [{"uri": "a://b", "text": "v0"}]})
-    );
-    assert_eq!(
-        client.request("vendor/x", json!({})).error().1,
-        "no method vendor/x"
-    );
-    assert_mentions(&client.whoami().notice(), &["boom", "server.js:1:1"]);
-}
-
-#[test]
 fn no_notices_leaves_results_alone() {
     let project = Project::new();
     let mut client = project.connect(Era::Legacy, &["--no-notices"]);

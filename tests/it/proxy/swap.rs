@@ -16,18 +16,22 @@ fn the_new_child_starts_beside_the_old_one() {
 }
 
 #[test]
-fn a_modern_child_is_checked_with_the_clients_last_meta() {
+fn a_modern_child_is_checked_in_the_clients_name_with_no_log_level() {
     let project = Project::new();
     let mut client = project.connect(Era::Modern, &[]);
     let meta = json!({"io.modelcontextprotocol/logLevel": "debug"});
     client.request("tools/call", json!({"name": "whoami", "_meta": meta}));
     project.save("v1");
     project.until_reloads(1);
-    let (last, probe) = (
+    let (mut last, probe) = (
         project.until_read("v0", |line| line["method"] == "tools/call"),
         &project.read_by("v1")[0],
     );
     assert_eq!(probe["method"], "server/discover");
+    last["params"]["_meta"]
+        .as_object_mut()
+        .unwrap()
+        .remove("io.modelcontextprotocol/logLevel");
     assert_eq!(probe["params"]["_meta"], last["params"]["_meta"]);
 }
 
@@ -141,7 +145,8 @@ fn new_code_that_lacks_the_sessions_era_is_a_failed_start() {
         let project = Project::new();
         let mut client = project.connect(era, &[]);
         project.save_with("v1", json!({"speaks": other}));
-        project.until_state_says("lastError", &format!("{other} only"));
+        let error = project.until_state_says("lastError", &format!("{other} only"));
+        assert!(error.contains("reconnect"), "{error}");
         assert_eq!(client.version(), "v0");
     }
 }

@@ -87,7 +87,13 @@ impl Project {
     /// What the hook tells the agent on `event`, if anything.
     #[track_caller]
     pub(crate) fn hook(&self, event: &str) -> Option<String> {
-        let input = json!({"hook_event_name": event, "session_id": "s", "cwd": self.dir});
+        self.hook_in(event, None)
+    }
+
+    /// The same for a subagent, if one is named.
+    #[track_caller]
+    pub(crate) fn hook_in(&self, event: &str, agent_id: Option<&str>) -> Option<String> {
+        let input = json!({"hook_event_name": event, "session_id": "s", "cwd": self.dir, "agent_id": agent_id});
         let stdout = Output::of(self.command(&["hook"]), &input.to_string()).success();
         if stdout.is_empty() {
             return None;

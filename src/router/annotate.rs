@@ -1,0 +1,89 @@
+//! Picks the notes for one answer.
+
+use serde_json::json;
+
+use super::ClientSide;
+use super::catalog::is_app_only;
+use super::link::{Link, Pending};
+use super::notices::{self, CodeAge, Shape};
+use super::own_tools::OwnTool;
+use super::purpose::Purpose;
+use crate::explain::{HowToReload, Note};
+use crate::wire::{compose, json};
+
+/// Codex shows a model only `structuredContent`, if a result has it.
+const CODEX: &str = "codex-mcp-client";
+
+/// Adds notes to the `result` or `error` that is at `outcome` in `line`. `request` is `None` for the
+/// outcome of a task.
+pub(super) fn annotate(
+    client: &mut ClientSide,
+    link: &Link,
+    age: &CodeAge,
+    request: Option<&Pending>,
+    line: &mut String,
+    outcome: &[&str],
+) {
+    if !client.settings.notices {
+        return;
+    }
+    let (shape, tool) = match request.map(|request| &request.purpose) {
+        None => (Shape::ToolResult, None),
+        Some(Purpose::ToolCall { name }) => (Shape::ToolResult, name.as_deref()),
+        Some(Purpose::Prompt) => (Shape::Prompt, None),
+        Some(_) => (Shape::Other, None),
+    };
+    let reload = if client.has_own_tool(link, OwnTool::Reload) {
+        HowToReload::Tool
+    } else {
+        HowToReload::Command
+    };
+    // What is told only once is kept for an answer that the model reads.
+    let is_app_call = || {
+        tool.and_then(|name| link.features().tool(name))
+            .is_some_and(is_app_only)
+    };
+    let has_news = age.staleness.is_some() || client.notices.has_untold();
+    let (swap, advice, is_repeat) = if shape == Shape::ToolResult && has_news && !is_app_call() {
+        let swap = client.take_untold_swap(link);
+        (
+            swap,
+            client.notices.take_advice(age),
+            client.notices.tell_failure(age),
+        )
+    } else {
+        (None, Vec::new(), false)
+    };
+    let notes = (swap
+        .iter()
+        .map(|(swap, changes)| Note::Swapped(swap, changes)))
+    .chain(notices::stale_note(
+        age,
+        request.and_then(|it| it.stamp),
+        is_repeat,
+        reload,
+    ))
+    .chain(advice.iter().map(Note::Advice));
+    let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
+    if notes.is_empty() {
+        return;
+    }
+
+    let note = notes.join("\n");
+    notices::append(line, outcome, shape, &note);
+    if shape == Shape::ToolResult && client.session.client_name().as_deref() == Some(CODEX) {
+        notices::append_structured(line, outcome, &note);
+    }
+    if let Some(Pending {
+        purpose: Purpose::Read,
+        modern_meta,
+        ..
+    }) = request
+        && client.session.wants_warnings(modern_meta.as_deref())
+    {
+        let mut log = compose::notification("notifications/message");
+        let params = json!({"level": "warning", "logger": "mcp-reload", "data": note});
+        json::set(&mut log, &["params"], &params.to_string());
+        client.out.client(log);
+    }
+}

@@ -1,0 +1,106 @@
+//! The short waits after a handshake, for a server or a client that is not yet ready for calls.
+//!
+//! Each wait needs a sign that it will help, so other servers pay nothing.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::ClientSide;
+use super::link::Link;
+use super::server_requests::Roots;
+
+/// How long a child is given to ask for the roots, if the last one did.
+const ROOTS_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a child is given to take in the roots. No message says that it has.
+const ROOTS_DELAY: Duration = Duration::from_millis(100);
+const LATE_TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
+/// Claude Code lists at most once a second.
+const RELIST_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// What the server has been seen to do just after its handshake.
+#[derive(Default)]
+pub(super) struct Habits {
+    pub(super) asks_for_roots: bool,
+    pub(super) adds_tools_late: bool,
+}
+
+pub(crate) enum Settling {
+    Done,
+    /// An answer is awaited, from the child or from the client.
+    Waiting,
+    Until(Instant),
+}
+
+/// Whether `new`, which was told the session at `since`, can take calls in place of `old`.
+pub(crate) fn of_child(
+    client: &ClientSide,
+    new: &Link,
+    old: Option<&Link>,
+    since: Instant,
+    now: Instant,
+) -> Settling {
+    if new.is_listing() || old.is_some_and(Link::is_listing) {
+        return Settling::Waiting;
+    }
+    let for_roots = match client.server_requests.roots(new.generation()) {
+        Roots::Asked => return Settling::Waiting,
+        Roots::Answered(at) => Some(at + ROOTS_DELAY),
+        Roots::NotAsked => client
+            .habits
+            .asks_for_roots
+            .then_some(since + ROOTS_REQUEST_TIMEOUT),
+    };
+    let for_tools = may_add_tools(client, new, old).then_some(since + LATE_TOOLS_TIMEOUT);
+    match for_roots.max(for_tools) {
+        Some(until) if now < until => Settling::Until(until),
+        _ => Settling::Done,
+    }
+}
+
+/// Whether a tool is missing that may yet be registered.
+fn may_add_tools(client: &ClientSide, new: &Link, old: Option<&Link>) -> bool {
+    let before = old.map(Link::features).or(client.last_features.as_ref());
+    let (Some(before), true) = (before, new.features().knows_tools()) else {
+        return false;
+    };
+    let is_missing = |name: &str| !new.has_tool(name);
+    let called = client.held.front().and_then(|held| held.called_tool());
+    match called.filter(|name| is_missing(name)) {
+        Some(name) if before.tool(name).is_some() => true,
+        Some(_) => client.habits.adds_tools_late,
+        None => client.habits.adds_tools_late && before.tool_names().any(|name| is_missing(name)),
+    }
+}
+
+/// Holds back calls whose answers the client would check against an old `outputSchema`, until it has
+/// listed the tools again.
+#[derive(Default)]
+pub(super) struct Relist {
+    tools: BTreeSet<String>,
+    until: Option<Instant>,
+}
+
+impl Relist {
+    /// The client has just been told that these tools have changed.
+    pub(super) fn begin(&mut self, tools: BTreeSet<String>, now: Instant) {
+        // A client that let the last such wait run out does not list again.
+        let was_ignored = self.until.is_some_and(|until| until <= now);
+        if !(tools.is_empty() || was_ignored) {
+            self.tools.extend(tools);
+            self.until = Some(now + RELIST_TIMEOUT);
+        }
+    }
+
+    pub(super) fn on_listed(&mut self) {
+        *self = Self::default();
+    }
+
+    pub(super) fn is_awaited(&self, now: Instant) -> bool {
+        self.until.is_some_and(|until| now < until)
+    }
+
+    /// Until when a call to `tool` waits.
+    pub(super) fn holds_back(&self, tool: &str) -> Option<Instant> {
+        self.until.filter(|_| self.tools.contains(tool))
+    }
+}

@@ -1,0 +1,90 @@
+//! No argument or variable reaches anything that the proxy shows or stores.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Client, Era, Project, assert_mentions};
+
+const ARGUMENTS: [&str; 4] = [
+    "--api-key",
+    "MARKERflag",
+    "--db=postgres://u:MARKERurl@db/x",
+    "MARKER4bare",
+];
+/// What a server that rejects its arguments prints.
+const ECHO: &str = "boom: --api-key MARKERflag postgres://u:MARKERurl@db/x MARKER4bare MARKERenv";
+
+fn connect(project: &Project, flags: &[&str]) -> Client {
+    let mut proxy = project.proxy(flags);
+    proxy
+        .args(ARGUMENTS)
+        .env("SERVICE_TOKEN", "MARKERenv")
+        .env("MCP_RELOAD_DEBUG", "1");
+    Client::connect(proxy, Era::Legacy)
+}
+
+#[track_caller]
+fn assert_no_marker(project: &Project, client: &mut Client, cause: &str) {
+    let mut places = vec![
+        client.call("echo", json!({})).line,
+        client.call("reload_server", json!({})).line,
+        client.status(),
+        project.hook("PostToolBatch").unwrap(),
+        project.run(&["status"]).stdout,
+        project.run(&["restart"]).stdout,
+    ];
+    for place in &places {
+        assert_mentions(place, &[cause]);
+    }
+    places.push(client.request("tools/list", json!({})).line);
+    places.push(project.run(&["logs"]).stdout);
+    places.push(project.stderr());
+    let files = project.state_files().into_iter();
+    places.extend(files.filter_map(|path| fs::read_to_string(path).ok()));
+    for place in places {
+        assert!(!place.contains("MARKER"), "{place}");
+    }
+}
+
+#[test]
+fn not_after_a_broken_edit() {
+    for script in [
+        json!({"fail": ECHO}),
+        json!({"refuse": ECHO}),
+        json!({"banner": format!("{ECHO}\n"), "fail": ""}),
+    ] {
+        let project = Project::new();
+        let mut client = connect(&project, &[]);
+        project.save_with("v1", script);
+        assert_no_marker(&project, &mut client, "boom");
+    }
+}
+
+#[test]
+fn not_after_a_broken_first_start() {
+    let project = Project::new();
+    project.save_with("v0", json!({"fail": ECHO}));
+    assert_no_marker(&project, &mut connect(&project, &[]), "`node server.js`");
+}
+
+#[cfg(unix)]
+#[test]
+fn not_from_the_build() {
+    let project = Project::new();
+    let build = "NPM_TOKEN=MARKERbuild sh -c 'echo $NPM_TOKEN $1; exit 3' --password MARKERword";
+    assert_no_marker(
+        &project,
+        &mut connect(&project, &["--build", build]),
+        "the build failed",
+    );
+}
+
+#[test]
+fn not_in_the_record_of_a_direct_run() {
+    let project = Project::new();
+    let _client = connect(&project, &["--child", "--build", "make TOKEN=MARKERbuild"]);
+    for path in project.state_files() {
+        assert!(!fs::read_to_string(path).unwrap().contains("MARKER"));
+    }
+}
