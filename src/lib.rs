@@ -11,6 +11,7 @@ mod devserver;
 mod explain;
 mod hint;
 mod own_watcher;
+mod preload;
 mod process;
 mod proxy;
 mod reload;

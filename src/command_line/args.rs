@@ -44,6 +44,10 @@ impl<'a> Args<'a> {
         Words(subcommands).has(self.peek()) && self.take().is_some()
     }
 
+    pub(crate) fn flags(&self) -> impl Iterator<Item = &'a str> {
+        self.flags.iter().map(|(name, _)| *name)
+    }
+
     pub(crate) fn has(&self, names: &'static str) -> bool {
         self.value(names).is_some()
     }

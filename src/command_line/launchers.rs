@@ -43,6 +43,17 @@ pub(crate) enum Kind {
     Remote,
 }
 
+impl Kind {
+    /// Whether it runs source files in its own process.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_interpreter(self) -> bool {
+        matches!(
+            self,
+            Self::Node | Self::Bun | Self::Deno | Self::Python | Self::Interpreter
+        )
+    }
+}
+
 pub(crate) struct Launcher {
     names: Words,
     pub(crate) kind: Kind,

@@ -21,6 +21,14 @@ pub(crate) fn split(text: &str) -> Vec<Command> {
         .replace("\\\n", " ")
         .replace("&&", " && ")
         .replace(';', " ; ");
+    // In cmd.exe a backslash is part of a path, and escapes nothing.
+    let text = if cfg!(windows) {
+        text.replace("\\\"", "\0")
+            .replace('\\', "/")
+            .replace('\0', "\\\"")
+    } else {
+        text
+    };
     let mut commands = Vec::new();
     for words in text.lines().filter_map(shlex::split) {
         let pieces = words.split_inclusive(|word| is_operator(word));

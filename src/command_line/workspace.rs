@@ -1,6 +1,5 @@
 //! Finds the workspace member that a package manager's command names.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -12,7 +11,8 @@ pub(crate) const FLAGS: &str = "--workspace -w --filter -F";
 
 /// Where members are looked for besides those that `package.json` lists.
 const USUAL_PLACES: [&str; 3] = ["packages/*", "apps/*", "servers/*"];
-const MOST_MEMBERS: usize = 200;
+const PNPM_WORKSPACE: &str = "pnpm-workspace.yaml";
+const MAX_MEMBERS: usize = 200;
 
 /// The folder of the member of `root` that has this path or package name.
 pub(crate) fn member(root: &Path, name: &str) -> Option<PathBuf> {
@@ -21,19 +21,37 @@ pub(crate) fn member(root: &Path, name: &str) -> Option<PathBuf> {
     }
     let manifest = |folder: &Path| text_file::json(&folder.join("package.json"));
     let workspaces = &manifest(root)["workspaces"];
-    let listed = workspaces.as_array().into_iter().flatten();
+    let listed = workspaces.as_array().or(workspaces["packages"].as_array());
+    let pnpm = text_file::lossy(&root.join(PNPM_WORKSPACE));
+    let items = pnpm
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("- "));
+    let listed = listed.into_iter().flatten().filter_map(Value::as_str);
     listed
-        .filter_map(Value::as_str)
+        .chain(items.map(|item| item.trim().trim_matches(['"', '\''])))
         .chain(USUAL_PLACES)
         .flat_map(|pattern| folders(root, pattern))
-        .take(MOST_MEMBERS)
+        .take(MAX_MEMBERS)
         .find(|folder| manifest(folder)["name"] == name)
 }
 
-fn folders(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    let Some(parent) = pattern.strip_suffix("/*") else {
-        return vec![root.join(pattern)];
-    };
-    let entries = fs::read_dir(root.join(parent)).into_iter().flatten();
-    entries.flatten().map(|entry| entry.path()).collect()
+pub(crate) fn is_root(folder: &Path) -> bool {
+    folder.join(PNPM_WORKSPACE).is_file()
+        || !text_file::json(&folder.join("package.json"))["workspaces"].is_null()
+}
+
+/// The folders that a workspace's pattern for its members matches.
+pub(crate) fn folders(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    let root = glob::Pattern::escape(&root.to_string_lossy());
+    // `**` would walk every node_modules, so it stands for one level or two.
+    let mut patterns = vec![pattern.replace("**", "*"), pattern.replace("**", "*/*")];
+    patterns.dedup();
+    let matches = patterns
+        .iter()
+        .flat_map(|it| glob::glob(&format!("{root}/{it}")));
+    matches
+        .flatten()
+        .flatten()
+        .filter(|it| it.is_dir())
+        .collect()
 }

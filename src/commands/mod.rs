@@ -6,3 +6,4 @@ pub(crate) mod logs;
 pub(crate) mod restart;
 mod select;
 pub(crate) mod status;
+pub(crate) mod why;

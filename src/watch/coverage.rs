@@ -6,69 +6,126 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::children::Usage;
+use super::index::{FileIndex, survey};
 use super::scope::{Build, RootKind, Scope};
-use super::tree::Tree;
 
-const EXACT: &str = "exact";
 pub(super) const CACHED_COPY: &str = "the command runs a cached copy of the project, which edits do \
                                       not reach; add `--with-editable .` to uvx, or use `uv run`";
 
-/// What is watched, and how well.
+/// What is watched, and how well. It is part of `reload.json`, so keys may only be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Coverage {
     pub(crate) roots: Vec<String>,
     pub(crate) files: usize,
-    /// `exact`, or as in `within 500ms`.
-    pub(crate) freshness: String,
+    pub(crate) freshness: Freshness,
     pub(crate) note: Option<String>,
+    #[serde(default)]
+    pub(crate) basis: Basis,
+}
+
+/// How long a save can go unseen. It is written as `exact`, or as in `within 500ms`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) enum Freshness {
+    #[default]
+    Exact,
+    Within(Duration),
+}
+
+/// How the files that cause a reload are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Basis {
+    /// From the command and the files' names.
+    #[default]
+    Inference,
+    /// From the server's complete report of what it loads.
+    Report,
 }
 
 impl Coverage {
-    /// `delay` is how long a change can go unseen, if it can at all.
-    pub(super) fn of(tree: &Tree, delay: Option<Duration>) -> Self {
-        let mut notes = notes(tree.scope());
+    pub(super) fn of(index: &FileIndex, freshness: Freshness, usage: Option<&Usage>) -> Self {
+        let mut notes = notes(index.scope());
         notes.extend(
-            tree.events
-                .gap
-                .iter()
+            index
+                .events()
+                .gap()
                 .map(|gap| format!("polling, because {gap}")),
         );
+        let gap = usage.and_then(Usage::gap);
+        notes.extend(gap.map(|gap| format!("the report of loaded files is incomplete: {gap}")));
         Self {
-            roots: roots(tree.scope()),
-            files: tree.count(),
-            freshness: match delay {
-                Some(delay) => format!("within {}", humantime::format_duration(delay)),
-                None => EXACT.to_owned(),
-            },
+            roots: roots(index.scope()),
+            files: survey::count(index),
+            freshness,
             note: (!notes.is_empty()).then(|| notes.join("; ")),
+            basis: if usage.is_some_and(Usage::is_complete) {
+                Basis::Report
+            } else {
+                Basis::Inference
+            },
         }
     }
 
-    pub(super) fn is_exact(&self) -> bool {
-        self.freshness == EXACT
+    /// Whether no save can cause a reload.
+    pub(crate) fn watches_nothing(&self) -> bool {
+        self.files == 0
     }
 }
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (files, roots, freshness) = (self.files, self.roots.join(", "), &self.freshness);
-        match files {
-            _ if roots.is_empty() => f.write_str("nothing")?,
-            1 => write!(f, "1 file in {roots} (freshness: {freshness})")?,
-            _ => write!(f, "{files} files in {roots} (freshness: {freshness})")?,
+        let (roots, freshness) = (self.roots.join(", "), self.freshness);
+        let files = match self.files {
+            1 => "1 file".to_owned(),
+            count => format!("{count} files"),
+        };
+        let basis = match self.basis {
+            Basis::Inference => "by inference",
+            Basis::Report => "by the server's report of what it loads",
+        };
+        match (roots.is_empty(), self.watches_nothing()) {
+            (true, true) => f.write_str("nothing")?,
+            (true, false) => write!(f, "{files} (freshness: {freshness}), {basis}")?,
+            (false, _) => write!(f, "{files} in {roots} (freshness: {freshness}), {basis}")?,
         }
         self.note.iter().try_for_each(|note| write!(f, "; {note}"))
     }
 }
 
+impl fmt::Display for Freshness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact => f.write_str("exact"),
+            Self::Within(delay) => write!(f, "within {}", humantime::format_duration(*delay)),
+        }
+    }
+}
+
+impl From<Freshness> for String {
+    fn from(freshness: Freshness) -> Self {
+        freshness.to_string()
+    }
+}
+
+impl TryFrom<String> for Freshness {
+    type Error = humantime::DurationError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.strip_prefix("within ") {
+            Some(delay) => humantime::parse_duration(delay).map(Self::Within),
+            None => Ok(Self::Exact),
+        }
+    }
+}
+
 /// The outermost folders and files in which a change calls for a reload.
 fn roots(scope: &Scope) -> Vec<String> {
-    let runs_output = matches!(scope.build, Build::Elsewhere { .. });
-    let roots = scope
-        .roots
-        .iter()
-        .filter(|root| !runs_output || root.kind == RootKind::Output);
+    let roots = scope.roots.iter().filter(|root| {
+        root.kind == RootKind::Output || !matches!(scope.build_of(root), Build::Elsewhere { .. })
+    });
     let mut shown: Vec<&Path> = Vec::new();
     for path in roots.map(|root| &root.path).chain(&scope.files) {
         if !shown.iter().any(|outer| path.starts_with(outer)) {

@@ -22,6 +22,14 @@ const SETTINGS: Words = Words(
      Makefile CMakeLists.txt Dockerfile",
 );
 
+/// The settings that only a build reads.
+const BUILD_SETTINGS: Words = Words("Makefile CMakeLists.txt Dockerfile");
+
+const DATA_EXTENSIONS: Words =
+    Words("json jsonc json5 yaml yml toml ini cfg conf config properties xml csv tsv txt sql");
+
+const RUNNING_EXTENSIONS: Words = Words("log out err db db3 sqlite sqlite3 duckdb wal pid sock");
+
 /// The usual names of a build's output folder.
 pub(super) const OUTPUT_FOLDERS: Words = Words("dist build out target _build zig-out");
 
@@ -86,7 +94,38 @@ pub(super) fn is_project_file(name: &str, extension: &str) -> bool {
 }
 
 pub(super) fn is_env_file(name: &str) -> bool {
-    name.starts_with(".env")
+    let samples = Words("example sample template dist schema tpl tmpl");
+    name.starts_with(".env") && !name.split(['.', '-', '_']).any(|part| samples.has(part))
+}
+
+/// Whether a runtime or a launcher may read `file` itself, unseen by the preload.
+pub(super) fn configures_runtime(file: &Path) -> bool {
+    let name = name(file);
+    is_env_file(name) || (is_project_file(name, extension(file)) && !BUILD_SETTINGS.has(name))
+}
+
+/// Whether `file` may be configuration or data, and is no test or documentation.
+pub(super) fn may_be_data(file: &Path) -> bool {
+    let documents = Words("readme license licence changelog changes notice authors todo notes");
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let is_document = extension(file) == "txt" && documents.has(&stem.to_lowercase());
+    let mut folders = file.ancestors().skip(1).take(2);
+    DATA_EXTENSIONS.has(extension(file))
+        && !is_document
+        && !is_dropping(name(file))
+        && !is_test_file(name(file))
+        && !folders.any(|folder| matches!(name(folder), "docs" | "doc"))
+}
+
+/// Whether `file` is of a kind that programs write as they run.
+pub(super) fn is_log_or_database(file: &Path) -> bool {
+    let kind = extension(file).split('-').next().unwrap_or_default();
+    RUNNING_EXTENSIONS.has(kind) || name(file).contains(".log.")
+}
+
+/// Whether `path` is what editors and programs leave behind, which nobody means as a change.
+pub(super) fn is_leftover(path: &Path) -> bool {
+    is_dropping(name(path)) || is_log_or_database(path) || name(path) == "__pycache__"
 }
 
 pub(super) fn is_test_file(name: &str) -> bool {

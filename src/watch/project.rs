@@ -52,33 +52,28 @@ pub(super) fn has_manifest(folder: &Path) -> bool {
 }
 
 pub(super) fn has_dotnet_project(folder: &Path) -> bool {
-    // Its name varies, so it takes a listing, which a huge folder must not make slow.
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .take(200)
-        .any(|entry| kinds::is_dotnet_project(kinds::extension(entry.file_name().as_ref())))
+    dotnet_projects(folder).next().is_some()
 }
 
-/// The Cargo or Go workspace around `project`, and the projects that it depends on by path.
-pub(super) fn companions(project: &Path) -> Vec<PathBuf> {
-    let is_cargo = project.join("Cargo.toml").is_file();
-    let is_go = project.join("go.mod").is_file();
-    let workspace = ancestors(project).skip(1).find(|folder| {
-        (is_cargo && text_file::lossy(&folder.join("Cargo.toml")).contains("[workspace"))
-            || (is_go && folder.join("go.work").is_file())
-    });
-    let manifests = ["Cargo.toml", "pyproject.toml", "go.mod"]
-        .map(|name| text_file::lossy(&project.join(name)));
-    let dependencies = manifests
-        .iter()
-        .flat_map(|manifest| manifest.lines())
-        .filter(|line| line.contains("path") || line.contains("=>"))
-        .flat_map(|line| line.split(['"', '\'', ' ']))
-        .filter(|word| word.starts_with("../"))
-        .map(|relative| real(&project.join(relative)))
-        .filter(|folder| has_manifest(folder) && !is_shared(folder));
-    let workspace = workspace.map(Path::to_owned);
-    workspace.into_iter().chain(dependencies).collect()
+pub(super) fn dotnet_projects(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    // Their names vary, so it takes a listing, which a huge folder must not make slow.
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let paths = entries.take(200).map(|entry| entry.path());
+    paths.filter(|path| kinds::is_dotnet_project(kinds::extension(path)))
+}
+
+/// The output folder from which a JavaScript package is imported, if it is built.
+pub(super) fn package_output(package: &Path) -> Option<PathBuf> {
+    let manifest = text_file::json(&package.join("package.json"));
+    let mut values = vec![&manifest["module"], &manifest["main"], &manifest["exports"]];
+    while let Some(value) = values.pop() {
+        let file = value.as_str().filter(|file| !file.ends_with(".d.ts"));
+        if let Some(output) = file.and_then(|it| output_folder(package, &real(&package.join(it)))) {
+            return Some(output);
+        }
+        values.extend(value.as_object().into_iter().flat_map(|it| it.values()));
+    }
+    None
 }
 
 /// The output folder of `project` that holds `script`, if one does.

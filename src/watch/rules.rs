@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::globs::Globs;
-use super::kinds::{self, ASSET_FOLDERS, FOREIGN_MARKERS, OUTPUT_FOLDERS, TEST_FOLDERS};
+use super::kinds::{
+    self, ASSET_FOLDERS, FOREIGN_MARKERS, LOCK_FILES, MANIFESTS, OUTPUT_FOLDERS, TEST_FOLDERS,
+};
 use super::project;
 use super::scope::{Build, Root, RootKind, Scope};
 use crate::text_file;
@@ -65,6 +67,55 @@ impl Rules {
         changed
     }
 
+    /// Whether a walk gets to `folder` from a root without going through a link.
+    pub(super) fn reaches(&self, folder: &Path) -> bool {
+        self.scope.roots.iter().any(|root| {
+            let mut steps = folder.ancestors().take_while(|step| *step != root.path);
+            folder.starts_with(&root.path) && steps.all(|step| self.admits_folder(root, step))
+        })
+    }
+
+    /// Whether `--ignore` covers `path`, or a folder above it.
+    pub(super) fn is_ignored_by_option(&self, path: &Path) -> bool {
+        if self.scope.ignore.is_empty() {
+            return false;
+        }
+        let mut bases = vec![self.scope.project_root.as_path(), &self.scope.cwd];
+        bases.extend(self.scope.roots.iter().map(|root| root.path.as_path()));
+        // A pattern with no slash also matches a loaded file that is far from all of these.
+        if !bases.iter().any(|base| path.starts_with(base)) {
+            bases.extend(path.parent());
+        }
+        self.globs.hide_file(&bases, path)
+    }
+
+    /// Whether no change to `path` counts, even if the server uses it.
+    pub(super) fn is_left_out(&self, path: &Path) -> bool {
+        let is_script = self.scope.script.as_deref() == Some(path);
+        !is_script && (self.scope.excludes(path) || self.is_ignored_by_option(path))
+    }
+
+    /// Whether a flag has asked for `file`, so that it counts even if the server has not loaded it.
+    pub(super) fn is_requested(&self, file: &Path) -> bool {
+        let is_added = |root: &Root| root.kind == RootKind::Added && file.starts_with(&root.path);
+        self.has_added_extension(kinds::name(file)) || self.scope.roots.iter().any(is_added)
+    }
+
+    /// Whether git ignores a file whose folder is walked.
+    pub(super) fn is_gitignored_file(&self, root: &Root, file: &Path) -> bool {
+        self.gitignored(root, file, false)
+    }
+
+    pub(super) fn role_of_named(&self, file: &Path) -> Option<FileRole> {
+        if !self.scope.files.iter().any(|named| named == file) {
+            None
+        } else if self.scope.outputs().any(|output| file.starts_with(output)) {
+            Some(FileRole::Output)
+        } else {
+            Some(FileRole::Runs)
+        }
+    }
+
     pub(super) fn admits_folder(&self, root: &Root, folder: &Path) -> bool {
         if root.kind == RootKind::Shallow || self.scope.excludes(folder) {
             return false;
@@ -96,7 +147,9 @@ impl Rules {
             "target" if parent.join("Cargo.toml").exists() => true,
             "bin" | "obj" => project::has_dotnet_project(parent),
             // With no build in sight, `dist` may well be what the server loads.
-            _ if self.scope.build == Build::None || root.kind == RootKind::Output => false,
+            _ if *self.scope.build_of(root) == Build::None || root.kind == RootKind::Output => {
+                false
+            }
             _ => {
                 OUTPUT_FOLDERS.has(name)
                     && (parent == self.scope.project_root || project::has_manifest(parent))
@@ -117,15 +170,18 @@ impl Rules {
         if kinds::is_env_file(&name) {
             return Some(FileRole::Runs);
         }
-        if self.scope.build != Build::None && project::is_compiled_in_place(file) {
-            return (self.scope.build != Build::OnStart).then_some(FileRole::Output);
+        let build = self.scope.build_of(root);
+        if *build != Build::None && project::is_compiled_in_place(file) {
+            return (*build != Build::OnStart).then_some(FileRole::Output);
         }
         if by_option.is_none() && self.gitignored(root, file, false) {
             return None;
         }
-        match &self.scope.build {
-            Build::None | Build::OnStart => Some(FileRole::Runs),
-            Build::Elsewhere { .. } if root.kind == RootKind::Output => Some(FileRole::Output),
+        match build {
+            Build::OnStart => Some(FileRole::Runs),
+            _ if root.kind == RootKind::Output => Some(FileRole::Output),
+            _ if root.kind == RootKind::Added => Some(FileRole::Runs),
+            Build::None => Some(FileRole::Runs),
             Build::Elsewhere { sources, .. } => self.role_beside_output(root, file, sources),
         }
     }
@@ -141,7 +197,11 @@ impl Rules {
         if is_built || is_in_src {
             return (!name.contains(".config.")).then_some(FileRole::Source);
         }
-        let is_read_at_start = self.has_added_extension(name) || is_in_asset_folder(root, file);
+        // A script's packages are looked up as it starts; a binary's were settled by its build.
+        let is_manifest = LOCK_FILES.has(name) || MANIFESTS.has(name);
+        let is_read_at_start = self.has_added_extension(name)
+            || is_in_asset_folder(root, file)
+            || (is_manifest && self.scope.script.is_some());
         is_read_at_start.then_some(FileRole::Runs)
     }
 
@@ -151,6 +211,8 @@ impl Rules {
             || kinds::is_env_file(name)
             || kinds::is_project_file(name, extension)
             || self.has_added_extension(name)
+            || (root.kind == RootKind::Added
+                && (kinds::is_asset(extension) || kinds::may_be_data(file)))
             || (root.kind == RootKind::Output && kinds::is_compiled(extension))
             || (kinds::is_asset(extension) && is_in_asset_folder(root, file));
         is_wanted
@@ -196,7 +258,8 @@ fn is_test(name: &str) -> bool {
 fn is_in_asset_folder(root: &Root, file: &Path) -> bool {
     // A project that happens to be called `prompts` is not all assets.
     let counts = |folder: &&Path| {
-        folder.starts_with(&root.path) && (root.kind == RootKind::Named || *folder != root.path)
+        folder.starts_with(&root.path)
+            && (matches!(root.kind, RootKind::Named | RootKind::Added) || *folder != root.path)
     };
     let mut folders = file.ancestors().skip(1).take_while(counts);
     folders.any(|folder| ASSET_FOLDERS.has(kinds::name(folder)))

@@ -14,7 +14,14 @@ use super::project::{self, in_real_folder, real};
 use crate::command_line::launchers::{self, Kind};
 use crate::command_line::shell::assignment;
 use crate::command_line::{Args, MOST_COMMANDS};
+use crate::preload::Runtime;
 use crate::text_file;
+use crate::words::Words;
+
+/// In a flag's name, these say that the server writes the file that follows.
+const OUTPUT_WORDS: Words =
+    Words("o out output log logfile db database state cache memory store pid trace");
+const NODE_SANDBOX_FLAGS: &str = "--permission --experimental-permission";
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
@@ -31,6 +38,35 @@ pub(super) struct Launch {
     pub(super) writes_lock_file: bool,
     /// It runs a copy of the project that it made once and keeps, as `uvx --from .` does.
     pub(super) runs_cached_copy: bool,
+    /// The existing files that its arguments name.
+    pub(super) arguments: Vec<PathBuf>,
+    /// The virtual environment that it runs in.
+    pub(super) environment: Option<PathBuf>,
+    pub(super) bytecode_prefix: Option<PathBuf>,
+    runner: Runner,
+}
+
+/// What runs the project's code, as far as the preload cares.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Runner {
+    #[default]
+    Unknown,
+    Reporting(Runtime),
+    /// A runtime that has no preload, or whose flags rule it out.
+    Silent,
+}
+
+impl Launch {
+    /// The runtimes to give the preload to. One that never loads it would leave it in the server's
+    /// environment, so this is as few as the command allows.
+    pub(super) fn runtimes(&self) -> Vec<Runtime> {
+        match (&self.entry, self.runner) {
+            (Some(Entry::Binary(_)), _) | (_, Runner::Silent) => Vec::new(),
+            (None, _) if self.project.is_none() => Vec::new(),
+            (_, Runner::Reporting(runtime)) => vec![runtime],
+            (_, Runner::Unknown) => Runtime::ALL.into(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -49,6 +85,9 @@ impl Entry {
 pub(super) fn read(command: &[OsString], cwd: &Path) -> Launch {
     let mut reader = Reader::new(cwd);
     reader.command(command);
+    reader.add_arguments(command);
+    let prefix = reader.variable("PYTHONPYCACHEPREFIX");
+    reader.launch.bytecode_prefix = prefix.map(|folder| reader.path(folder));
     reader.launch
 }
 
@@ -65,6 +104,8 @@ struct Reader {
     env: HashMap<String, OsString>,
     /// The program of the command being read, as it was written.
     program: OsString,
+    /// Every program so far, which is no argument of the wrapper before it.
+    programs: Vec<OsString>,
     commands_read: usize,
     launch: Launch,
 }
@@ -75,6 +116,7 @@ impl Reader {
             cwd: cwd.to_owned(),
             env: HashMap::new(),
             program: OsString::new(),
+            programs: Vec::new(),
             commands_read: 0,
             launch: Launch::default(),
         }
@@ -89,6 +131,7 @@ impl Reader {
             return;
         }
         self.program.clone_from(program);
+        self.programs.push(program.clone());
         let Some(launcher) = launchers::find(program) else {
             return self.unknown_program(program, rest);
         };
@@ -106,7 +149,56 @@ impl Reader {
         }
     }
 
+    /// Notes the files that a server's arguments name, as `FILE` or as `--flag=FILE`.
+    fn add_arguments(&mut self, words: &[OsString]) {
+        let mut flag = "";
+        for word in words.iter().skip(1) {
+            let text = word.to_str().unwrap_or_default();
+            let value = match text.split_once('=') {
+                Some((name, value)) if name.starts_with('-') => {
+                    flag = name;
+                    OsStr::new(value)
+                }
+                _ => word,
+            };
+            let is_for_writing = flag.split(['-', '_']).any(|part| OUTPUT_WORDS.has(part));
+            if !is_for_writing && !self.programs.contains(word) && self.cwd.join(value).is_file() {
+                let path = self.path(value);
+                let is_database = text_file::start(&path, 13) == "SQLite format";
+                if !is_database && !kinds::is_log_or_database(&path) && !kinds::is_installed(&path)
+                {
+                    self.launch.arguments.push(path);
+                }
+            }
+            flag = if value == word && text.starts_with('-') {
+                text
+            } else {
+                ""
+            };
+        }
+    }
+
     fn launcher(&mut self, kind: Kind, mut args: Args<'_>) {
+        self.launch.runner = match kind {
+            Kind::Node if args.has(NODE_SANDBOX_FLAGS) => Runner::Silent,
+            Kind::Python if python::skips_site(&args) => Runner::Silent,
+            Kind::Node => Runner::Reporting(Runtime::Node),
+            Kind::Bun => Runner::Reporting(Runtime::Bun),
+            Kind::Python | Kind::Uv | Kind::PythonTool | Kind::PythonProject | Kind::McpCli => {
+                Runner::Reporting(Runtime::Python)
+            }
+            Kind::Deno
+            | Kind::Cargo
+            | Kind::Go
+            | Kind::Java
+            | Kind::Dotnet
+            | Kind::Interpreter
+            | Kind::Remote => Runner::Silent,
+            Kind::PackageManager | Kind::PackageRunner | Kind::BuildTool | Kind::Compiler => {
+                Runner::Unknown
+            }
+            _ => self.launch.runner,
+        };
         match kind {
             Kind::Node => self.node(args),
             Kind::Bun => self.bun(args),
@@ -150,6 +242,7 @@ impl Reader {
 
     fn unknown_program(&mut self, program: &OsStr, args: &[OsString]) {
         let found = self.locate(program);
+        self.launch.runner = Runner::Unknown;
         // As in `op run -- node server.js`.
         let mut wrapped = args.split(|word| word == "--").skip(1);
         if let Some(words) = wrapped.find(|words| {
@@ -192,6 +285,7 @@ impl Reader {
         let start = text_file::start(&target, 256);
         let shebang = start.lines().next().filter(|line| line.starts_with("#!"));
         if self.console_script(&target, shebang) {
+            self.launch.runner = Runner::Reporting(Runtime::Python);
             return;
         }
         match shebang {
@@ -202,7 +296,11 @@ impl Reader {
             {
                 self.shell_script(path)
             }
-            Some(_) => self.script(path),
+            Some(line) => {
+                self.launch.runner = runner_of(line);
+                self.script(path);
+            }
+            None if matches!(kinds::extension(&path), "cmd" | "bat") => self.shell_script(path),
             None if kinds::is_code(kinds::extension(&path)) => self.script(path),
             None => self.launch.entry = Some(Entry::Binary(path)),
         }
@@ -267,5 +365,19 @@ impl Reader {
         let found = std::env::split_paths(&folders)
             .find_map(|dir| existing(self.cwd.join(dir).join(program)));
         found.map(|path| in_real_folder(&path))
+    }
+}
+
+fn runner_of(shebang: &str) -> Runner {
+    let mut kinds = shebang
+        .split(' ')
+        .filter_map(launchers::find)
+        .map(|it| it.kind);
+    match kinds.find(|kind| *kind != Kind::Env) {
+        Some(Kind::Node) => Runner::Reporting(Runtime::Node),
+        Some(Kind::Bun) => Runner::Reporting(Runtime::Bun),
+        Some(Kind::Python | Kind::Uv) => Runner::Reporting(Runtime::Python),
+        Some(Kind::Deno | Kind::Interpreter) => Runner::Silent,
+        _ => Runner::Unknown,
     }
 }

@@ -15,6 +15,9 @@ impl Reader {
         if args.has("-c") {
             return;
         }
+        let interpreter = self.locate(&self.program);
+        let environment = interpreter.as_deref().and_then(environment_of);
+        self.launch.environment = environment.map(Path::to_owned);
         if !args.has("-m -um -Bm -Im") {
             let main = self.path(args.peek()).join("__main__.py");
             return if main.is_file() {
@@ -23,8 +26,6 @@ impl Reader {
                 self.script_operand(args)
             };
         }
-        let interpreter = self.locate(&self.program);
-        let environment = interpreter.as_deref().and_then(environment_of);
         if !self.module(args.peek(), environment) && launchers::find(args.peek()).is_some() {
             self.command(args.rest);
         }
@@ -100,6 +101,7 @@ impl Reader {
         }
         match args.peek().split_once(".py:") {
             _ if args.peek().contains("://") => {}
+            _ if args.has("-m --module") => drop(self.module(args.peek(), None)),
             Some((stem, _)) => self.script(self.path(format!("{stem}.py"))),
             None if args.rest.is_empty() => self.in_project(),
             None => self.script_operand(args),
@@ -127,6 +129,7 @@ impl Reader {
         if environment.is_none() && !(text.len() < 1024 && text.contains("sys.argv[0] =")) {
             return false;
         }
+        self.launch.environment = environment.map(Path::to_owned);
         let mut imports = text
             .lines()
             .filter_map(|line| line.strip_prefix("from ")?.split(' ').next());
@@ -187,6 +190,15 @@ impl Reader {
         }
         true
     }
+}
+
+/// Whether Python's flags keep it from importing `sitecustomize` from `PYTHONPATH`.
+pub(super) fn skips_site(args: &Args<'_>) -> bool {
+    let is_short =
+        |flag: &&str| !flag.starts_with("--") && !flag.starts_with("-W") && !flag.starts_with("-X");
+    args.flags()
+        .filter(is_short)
+        .any(|flag| flag.contains(['S', 'I', 'E']))
 }
 
 fn python_project(folder: &Path) -> Option<PathBuf> {

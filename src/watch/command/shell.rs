@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Reader};
+use super::{Entry, Reader, Runner};
 use crate::command_line::shell::{CMD_SWITCHES, LINE_FLAGS, split};
 use crate::command_line::{Args, launchers};
 use crate::text_file;
@@ -51,6 +51,7 @@ impl Reader {
             self.launch.files.push(script);
         } else {
             self.launch.entry = None;
+            self.launch.runner = Runner::Unknown;
             self.script(script);
         }
     }
@@ -63,7 +64,13 @@ impl Reader {
                 self.launch.outputs.push(self.path(self.expand(output)));
             }
             let words: Vec<_> = command.words.iter().map(|word| self.expand(word)).collect();
+            let runner = self.launch.runner;
             self.command(&words);
+            if self.launch.entry.is_some() {
+                self.add_arguments(&words);
+            } else if server.is_some() {
+                self.launch.runner = runner;
+            }
             server = match (self.launch.entry.take(), server) {
                 // As in `node server.js | some-filter`.
                 (Some(Entry::Binary(_)), Some(Entry::Script(script))) if !self.launch.builds => {

@@ -5,10 +5,10 @@
 
 #[cfg(target_os = "linux")]
 mod inotify;
-#[cfg(any(test, not(target_os = "linux")))]
+#[cfg(any(test, debug_assertions, not(target_os = "linux")))]
 mod portable;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::task::{Context, Poll};
 
@@ -44,6 +44,10 @@ trait Source: Send {
     /// Whether a write's event can be read as soon as the write has returned.
     fn is_synchronous(&self) -> bool;
     fn watch(&mut self, folder: &Path) -> Result<(), String>;
+    /// The same where the folders below `folder` are of no interest.
+    fn watch_alone(&mut self, folder: &Path) -> Result<(), String> {
+        self.watch(folder)
+    }
     fn unwatch(&mut self, folder: &Path);
     fn follow(&mut self, path: &Path) -> Result<(), String>;
     fn unfollow(&mut self, path: &Path);
@@ -51,40 +55,75 @@ trait Source: Send {
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()>;
 }
 
+#[derive(Default)]
 pub(super) struct Events {
     source: Option<Box<dyn Source>>,
     /// Why some changes send no event.
-    pub(super) gap: Option<String>,
+    gap: Option<String>,
+    /// Paths that stay watched and followed whatever a walk makes of them.
+    pinned_files: HashSet<PathBuf>,
+    pinned_folders: HashSet<PathBuf>,
 }
 
 impl Events {
+    /// In a debug build, `MCP_RELOAD_FILE_EVENTS` lets tests pick other systems' events on Linux.
+    pub(super) fn of_this_system() -> Self {
+        #[cfg(debug_assertions)]
+        match std::env::var("MCP_RELOAD_FILE_EVENTS").as_deref() {
+            Ok("portable") => return Self::portable(),
+            Ok("late") => return Self::from(portable::Portable::late()),
+            Ok("none") => return Self::none(),
+            _ => {}
+        }
+        Self::native()
+    }
+
     pub(super) fn native() -> Self {
         Self::from(Native::new())
     }
 
     pub(super) fn none() -> Self {
-        Self {
-            source: None,
-            gap: None,
-        }
+        Self::default()
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, debug_assertions))]
     pub(super) fn portable() -> Self {
         Self::from(portable::Portable::new())
     }
 
     fn from(source: Result<impl Source + 'static, String>) -> Self {
+        let mut events = Self::none();
         match source {
-            Ok(source) => Self {
-                source: Some(Box::new(source)),
-                gap: None,
-            },
-            Err(gap) => Self {
-                source: None,
-                gap: Some(gap),
-            },
+            Ok(source) => events.source = Some(Box::new(source)),
+            Err(gap) => events.gap = Some(gap),
         }
+        events
+    }
+
+    pub(super) fn gap(&self) -> Option<&str> {
+        self.gap.as_deref()
+    }
+
+    /// Follows a file until [`Self::unpin`].
+    pub(super) fn pin_file(&mut self, file: &Path) {
+        self.pinned_files.insert(file.to_owned());
+        self.follow(file);
+    }
+
+    /// Follows a folder and watches its entries until [`Self::unpin`].
+    pub(super) fn pin_folder(&mut self, folder: &Path) {
+        self.pinned_folders.insert(folder.to_owned());
+        self.follow(folder);
+        self.arm(|source| source.watch_alone(folder));
+    }
+
+    pub(super) fn is_pinned(&self, path: &Path) -> bool {
+        self.pinned_files.contains(path) || self.pinned_folders.contains(path)
+    }
+
+    pub(super) fn unpin(&mut self, path: &Path) {
+        self.pinned_files.remove(path);
+        self.pinned_folders.remove(path);
     }
 
     pub(super) fn exist(&self) -> bool {
@@ -106,7 +145,9 @@ impl Events {
     }
 
     pub(super) fn unwatch(&mut self, folder: &Path) {
-        if let Some(source) = &mut self.source {
+        if !self.is_pinned(folder)
+            && let Some(source) = &mut self.source
+        {
             source.unwatch(folder);
         }
     }
@@ -117,7 +158,9 @@ impl Events {
     }
 
     pub(super) fn unfollow(&mut self, path: &Path) {
-        if let Some(source) = &mut self.source {
+        if !self.is_pinned(path)
+            && let Some(source) = &mut self.source
+        {
             source.unfollow(path);
         }
     }

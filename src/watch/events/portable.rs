@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
@@ -11,7 +12,7 @@ use super::{Hint, Hints, Source};
 use crate::watch::{kinds, project};
 
 /// Past this many paths, one rescan is cheaper than remembering them all.
-const MOST_HINTS: usize = 4096;
+const MAX_HINTS: usize = 4096;
 
 pub(super) struct Portable {
     watcher: RecommendedWatcher,
@@ -28,17 +29,22 @@ pub(super) struct Portable {
 struct EventQueue {
     hints: Hints,
     waker: Option<Waker>,
+    /// The folders of installed packages that are watched on purpose. An install floods the rest.
+    wanted_packages: BTreeSet<PathBuf>,
 }
 
 impl EventQueue {
     fn receive(&mut self, event: notify::Result<Event>) {
         match event {
-            Ok(event) if !event.need_rescan() && self.hints.paths.len() < MOST_HINTS => {
+            Ok(event) if !event.need_rescan() && self.hints.paths.len() < MAX_HINTS => {
                 // These arrive late and merged, perhaps after a rescan has seen the same change,
                 // so they prove nothing.
-                let paths = event.paths.into_iter();
-                let paths = paths.filter(|path| !kinds::is_installed(path));
-                paths.for_each(|path| self.hints.add(path, Hint::Touched));
+                for path in event.paths {
+                    let is_wanted = |folder: &Path| self.wanted_packages.contains(folder);
+                    if !kinds::is_installed(&path) || path.parent().is_some_and(is_wanted) {
+                        self.hints.add(path, Hint::Touched);
+                    }
+                }
             }
             _ => self.hints.overflowed = true,
         }
@@ -50,13 +56,27 @@ impl EventQueue {
 
 impl Portable {
     pub(super) fn new() -> Result<Self, String> {
+        Self::delayed_by(Duration::ZERO)
+    }
+
+    /// Stands in for FSEvents in tests.
+    #[cfg(debug_assertions)]
+    pub(super) fn late() -> Result<Self, String> {
+        Self::delayed_by(Duration::from_millis(20))
+    }
+
+    fn delayed_by(delay: Duration) -> Result<Self, String> {
         let queue = Arc::new(Mutex::new(EventQueue::default()));
         let shared = Arc::clone(&queue);
         // Without the mask, reading a file is an event.
         let config = Config::default()
             .with_event_kinds(EventKindMask::CORE)
             .with_follow_symlinks(false);
-        let watcher = RecommendedWatcher::new(move |event| lock(&shared).receive(event), config);
+        let receive = move |event| {
+            std::thread::sleep(delay);
+            lock(&shared).receive(event);
+        };
+        let watcher = RecommendedWatcher::new(receive, config);
         Ok(Self {
             watcher: watcher.map_err(|error| unavailable(&error))?,
             queue,
@@ -71,6 +91,9 @@ impl Portable {
     }
 
     fn add(&mut self, folder: &Path, mode: RecursiveMode) -> Result<(), String> {
+        if kinds::is_installed(folder) {
+            lock(&self.queue).wanted_packages.insert(folder.to_owned());
+        }
         if self.covers(folder) || !folder.is_dir() {
             return Ok(());
         }
@@ -95,13 +118,15 @@ impl Source for Portable {
 
     fn watch(&mut self, folder: &Path) -> Result<(), String> {
         let real = project::real(folder);
-        if self.covers(&real) {
-            Ok(())
-        } else if project::is_shared(&real) {
+        if !self.covers(&real) && project::is_shared(&real) {
             self.add(&real, RecursiveMode::NonRecursive)
         } else {
             self.add(&real, RecursiveMode::Recursive)
         }
+    }
+
+    fn watch_alone(&mut self, folder: &Path) -> Result<(), String> {
+        self.add(&project::real(folder), RecursiveMode::NonRecursive)
     }
 
     fn unwatch(&mut self, folder: &Path) {

@@ -1,20 +1,22 @@
 //! Decides which folders and files are a server's code, from its command and the watch options.
 
+mod infer;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::command::{self, Entry, Launch};
-use super::globs::{self, Globs};
-use super::kinds::{self, OUTPUT_FOLDERS};
 use super::project::{self, in_real_folder, real};
-use crate::hint::Hinted;
+use super::{command, index, kinds};
+use crate::preload::Runtime;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WatchOptions {
     pub(crate) watch: Vec<PathBuf>,
+    pub(crate) watch_also: Vec<PathBuf>,
+    pub(crate) no_preload: bool,
     pub(crate) ignore: Vec<String>,
     pub(crate) ext: Vec<String>,
     pub(crate) poll: Option<Duration>,
@@ -33,6 +35,21 @@ pub(crate) struct Scope {
     pub(super) roots: Vec<Root>,
     /// Files that count whatever their name, and whether or not they exist yet.
     pub(super) files: Vec<PathBuf>,
+    /// The files that the arguments name. They are not stored, since arguments may be secrets.
+    #[serde(skip)]
+    pub(super) arguments: Vec<PathBuf>,
+    /// The folders of installed packages.
+    pub(super) packages: Vec<PathBuf>,
+    /// The workspace that the project is a member of.
+    pub(super) workspace: Option<PathBuf>,
+    /// `--watch` has replaced what was inferred.
+    pub(super) is_replaced: bool,
+    /// The runtimes that get the preload.
+    #[serde(skip)]
+    pub(super) runtimes: Vec<Runtime>,
+    /// Where the command has Python keep its bytecode.
+    #[serde(skip)]
+    pub(super) bytecode_prefix: Option<PathBuf>,
     /// The script that runs: the folders above it are entered whatever they are called.
     pub(super) script: Option<PathBuf>,
     /// Files and folders that are written by a build or by the proxy itself.
@@ -51,6 +68,9 @@ pub(crate) struct Scope {
 pub(super) struct Root {
     pub(super) path: PathBuf,
     pub(super) kind: RootKind,
+    /// For a package with an output of its own; the rest are built as the scope says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) build: Option<Build>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +81,8 @@ pub(super) enum RootKind {
     Shallow,
     /// Given by `--watch`, so `.gitignore` files above it have no say.
     Named,
+    /// Given by `--watch-also`: the same, and its files count whether or not they are loaded.
+    Added,
     /// The build output that the command runs.
     Output,
 }
@@ -91,15 +113,18 @@ impl Scope {
     ) -> anyhow::Result<Self> {
         let mut scope = Self::empty(cwd);
         let launch = command::read(command, &scope.cwd);
-        scope.cover(launch, options);
+        infer::cover(&mut scope, launch, options);
         if !options.watch.is_empty() {
             scope.roots.clear();
             scope.files.clear();
+            scope.arguments.clear();
+            scope.packages.clear();
+            scope.is_replaced = true;
             if scope.build != Build::OnStart {
                 scope.build = Build::None;
             }
         }
-        scope.adjusted(options)
+        infer::adjusted(scope, options)
     }
 
     /// The code of the built-in server: this executable, and whatever `--watch` names.
@@ -116,7 +141,7 @@ impl Scope {
         } else {
             scope.files.push(executable);
         }
-        scope.adjusted(options)
+        infer::adjusted(scope, options)
     }
 
     /// Where `--build` runs: the cwd, if there is no project.
@@ -126,6 +151,63 @@ impl Scope {
 
     pub(crate) fn has_local_code(&self) -> bool {
         !self.roots.is_empty() || !self.files.is_empty()
+    }
+
+    /// When the code last changed, in milliseconds since the epoch. Walks the whole scope.
+    pub(crate) fn newest_change(&self) -> Option<u64> {
+        index::survey::newest_change(self.clone())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_local_code() && self.arguments.is_empty()
+    }
+
+    /// The files that are watched by name. A script outside `--watch` is, for the sake of a note.
+    pub(super) fn named_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let script = self
+            .script
+            .iter()
+            .filter(|it| self.is_replaced && !self.is_in_a_root(it));
+        self.files.iter().chain(&self.arguments).chain(script)
+    }
+
+    pub(super) fn names(&self, path: &Path) -> bool {
+        self.named_files().any(|file| file == path)
+    }
+
+    pub(super) fn build_of<'a>(&'a self, root: &'a Root) -> &'a Build {
+        root.build.as_ref().unwrap_or(&self.build)
+    }
+
+    /// The outputs of builds that are run outside the proxy.
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Path> {
+        let builds = self.roots.iter().filter_map(|root| root.build.as_ref());
+        builds.chain([&self.build]).filter_map(|build| match build {
+            Build::Elsewhere { output, .. } => Some(output.as_path()),
+            Build::None | Build::OnStart => None,
+        })
+    }
+
+    pub(super) fn is_in_a_root(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| match root.kind {
+            RootKind::Shallow => path == root.path || path.parent() == Some(&root.path),
+            _ => path.starts_with(&root.path),
+        })
+    }
+
+    /// Whether `path` belongs to the server's own project or workspace, watched or not.
+    pub(super) fn is_in_project(&self, path: &Path) -> bool {
+        let is_in_replaced = || {
+            self.is_replaced
+                && path.starts_with(&self.project_root)
+                && !project::is_shared(&self.project_root)
+        };
+        let is_in_workspace = self
+            .workspace
+            .as_ref()
+            .is_some_and(|it| path.starts_with(it));
+        let is_gits = path.ancestors().any(|it| kinds::name(it) == ".git");
+        !is_gits && (self.is_in_a_root(path) || is_in_workspace || is_in_replaced())
     }
 
     /// `path` as a person would name it.
@@ -144,200 +226,11 @@ impl Scope {
         }
     }
 
-    fn cover(&mut self, mut launch: Launch, options: &WatchOptions) {
-        let builds = options.build.is_some() || launch.builds;
-        self.writes_lock_file = launch.writes_lock_file || options.build.is_some();
-        self.runs_cached_copy = launch.runs_cached_copy && options.build.is_none();
-        self.files = std::mem::take(&mut launch.files);
-        let project = self.project_of(&launch, builds);
-        if let Some(project) = &project {
-            self.project_root.clone_from(project);
-            self.add_project(project);
-        }
-        if let Some(named) = &launch.project {
-            self.add_project(named);
-        }
-        if builds {
-            self.build = Build::OnStart;
-            self.excluded.extend(launch.outputs);
-            self.excluded
-                .extend(project::typescript_output(&self.project_root));
-            if let Some(build) = &options.build {
-                self.excluded
-                    .extend(command::outputs_of(build, &self.project_root));
-            }
-        }
-        match launch.entry {
-            Some(Entry::Script(script)) => self.cover_script(script),
-            Some(Entry::Binary(binary)) => self.cover_binary(binary, project.is_some()),
-            None => {}
-        }
-        // A build that writes into the project's own folder cannot take all of it out of view.
-        let sources = self.project_root.join("src");
-        self.excluded.retain(|output| !sources.starts_with(output));
-    }
-
-    fn project_of(&self, launch: &Launch, builds: bool) -> Option<PathBuf> {
-        let entry = launch.entry.as_ref().map(|entry| real(entry.path()));
-        let folder = entry.as_deref().and_then(Path::parent);
-        let marked = folder.and_then(project::nearest);
-        let is_inside = |named: &PathBuf| marked.as_ref().is_none_or(|own| own.starts_with(named));
-        if let Some(project) = launch.project.clone().filter(is_inside).or(marked) {
-            return Some(project);
-        }
-        let here = || {
-            let unmarked = || Some(self.cwd.clone()).filter(|cwd| !project::is_shared(cwd));
-            project::nearest(&self.cwd).or_else(unmarked)
-        };
-        match (&launch.entry, folder) {
-            (Some(Entry::Script(_)), Some(folder)) => {
-                let above_output = folder.parent().filter(|parent| {
-                    OUTPUT_FOLDERS.has(kinds::name(folder)) && !project::is_shared(parent)
-                });
-                let built_here = here().filter(|here| builds && folder.starts_with(here));
-                built_here.or_else(|| Some(above_output.unwrap_or(folder).to_owned()))
-            }
-            _ if builds => here(),
-            _ => None,
-        }
-    }
-
-    fn add_project(&mut self, project: &Path) {
-        if project::is_shared(project) {
-            return self.add_root(project.to_owned(), RootKind::Shallow);
-        }
-        self.add_root(project.to_owned(), RootKind::Project);
-        let shared = project::shared_folders().into_iter();
-        self.excluded
-            .extend(shared.filter(|folder| folder.starts_with(project)));
-        for companion in project::companions(project) {
-            self.add_root(companion, RootKind::Project);
-        }
-    }
-
-    fn add_root(&mut self, path: PathBuf, kind: RootKind) {
-        if self.roots.iter().all(|root| root.path != path) {
-            self.roots.push(Root { path, kind });
-        }
-    }
-
-    fn cover_script(&mut self, named: PathBuf) {
-        let script = real(&named);
-        let own_project = script.parent().and_then(project::nearest);
-        let project = own_project.unwrap_or_else(|| self.project_root.clone());
-        let output = project::output_folder(&project, &script)
-            .or_else(|| project::output_behind(&project, &script));
-        if self.build == Build::OnStart {
-            // A script that is not there yet can only be what the build is about to write.
-            let awaited = || (!script.exists()).then(|| top_level(&project, &script));
-            self.excluded.extend(output.or_else(awaited));
-            if !kinds::is_code(kinds::extension(&script)) && !self.excludes(&script) {
-                self.files.push(named);
-            }
-        } else {
-            if let Some(output) = output {
-                self.add_root(output.clone(), RootKind::Output);
-                self.build = built_elsewhere(&project, output);
-            } else if project::is_compiled_in_place(&script) {
-                self.build = built_elsewhere(&project, script.clone());
-            }
-            self.files.push(named);
-        }
-        self.script = Some(script);
-    }
-
-    fn cover_binary(&mut self, binary: PathBuf, has_project: bool) {
-        if self.build == Build::OnStart {
-            return self.excluded.extend([real(&binary), binary]);
-        }
-        if has_project {
-            self.build = built_elsewhere(&self.project_root, binary.clone());
-        }
-        self.files.push(binary);
-    }
-
     pub(super) fn excludes(&self, path: &Path) -> bool {
         self.excluded
             .iter()
             .any(|excluded| path.starts_with(excluded))
     }
-
-    fn adjusted(mut self, options: &WatchOptions) -> anyhow::Result<Self> {
-        self.poll = options.poll;
-        for list in &options.ext {
-            self.extensions.push(extension(list)?);
-        }
-        for glob in &options.ignore {
-            globs::validate(glob)?;
-            self.ignore.push(self.anchored(glob));
-        }
-        let globs = Globs::parse(&self.ignore.join("\n"));
-        let bases = [self.project_root.as_path(), self.cwd.as_path()];
-        self.files.retain(|file| !globs.hide_file(&bases, file));
-        for named in &options.watch {
-            let path = in_real_folder(&self.cwd.join(named));
-            match path.metadata() {
-                Ok(found) if found.is_dir() => {
-                    self.excluded.retain(|output| !path.starts_with(output));
-                    self.add_root(real(&path), RootKind::Named);
-                }
-                Ok(_) => self.files.push(path),
-                Err(error) => {
-                    let error = format!("cannot watch {}: {error}", named.display());
-                    let cwd = self.cwd.display();
-                    let hint =
-                        format!("--watch takes a file or folder, not a glob, found from {cwd}");
-                    return Err(Hinted::new(error, hint).into());
-                }
-            }
-        }
-        let own_files = options.own_files.iter();
-        self.excluded
-            .extend(own_files.map(|file| in_real_folder(&self.cwd.join(file))));
-        self.files.sort();
-        self.files.dedup();
-        Ok(self)
-    }
-
-    /// `glob` in `.gitignore` terms, where neither `./x` nor an absolute path would match.
-    fn anchored(&self, glob: &str) -> String {
-        let bases = [Path::new("."), &self.project_root, &self.cwd];
-        let relative = bases
-            .iter()
-            .find_map(|base| Path::new(glob).strip_prefix(base).ok());
-        relative.map_or_else(|| glob.to_owned(), |rest| format!("/{}", rest.display()))
-    }
-}
-
-fn built_elsewhere(project: &Path, output: PathBuf) -> Build {
-    let languages = [
-        ("Cargo.toml", "rs"),
-        ("go.mod", "go"),
-        ("tsconfig.json", "ts tsx mts cts"),
-    ];
-    let used = languages
-        .iter()
-        .filter(|(manifest, _)| project.join(manifest).is_file());
-    let sources = used
-        .flat_map(|(_, extensions)| extensions.split(' ').map(str::to_owned))
-        .collect();
-    Build::Elsewhere { output, sources }
-}
-
-/// The folder directly in `project` that holds `file`, or `file` itself if that could hold sources.
-fn top_level(project: &Path, file: &Path) -> PathBuf {
-    let top = file.ancestors().find(|path| path.parent() == Some(project));
-    let top = top.filter(|top| !top.exists() || kinds::name(top) == "lib");
-    top.unwrap_or(file).to_owned()
-}
-
-fn extension(given: &str) -> Result<String, Hinted> {
-    let extension = given.trim().trim_start_matches(['*', '.']);
-    if extension.is_empty() || extension.contains(['/', '\\', '*', ' ']) {
-        let error = format!("{given:?} is not a file extension");
-        return Err(Hinted::new(error, "list them as in --ext md,json"));
-    }
-    Ok(format!(".{extension}"))
 }
 
 #[cfg(test)]

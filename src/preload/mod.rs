@@ -1,0 +1,118 @@
+//! The scripts that make Node, Bun and Python report which files a server uses.
+//!
+//! A script is named in the runtime's own variable, and takes itself out of the environment before
+//! the project's code runs. A launcher such as `npm` runs none of that code, so it passes it on.
+
+mod report;
+mod silent;
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(crate) use report::{Record, Report, Use, Version};
+pub(crate) use silent::{has_silent_interpreter, may_run_project_code};
+
+const JAVASCRIPT: (&str, &str) = ("preload.cjs", include_str!("preload.cjs"));
+const PYTHON: (&str, &str) = ("sitecustomize.py", include_str!("sitecustomize.py"));
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Runtime {
+    Node,
+    Bun,
+    Python,
+}
+
+impl Runtime {
+    pub(crate) const ALL: [Self; 3] = [Self::Node, Self::Bun, Self::Python];
+}
+
+/// Variables to set for a child.
+pub(crate) type Environment = Vec<(&'static str, OsString)>;
+
+pub(crate) struct Preload {
+    folder: PathBuf,
+    runtimes: Vec<Runtime>,
+}
+
+impl Preload {
+    /// Nothing is written to `folder` until a child needs it.
+    pub(crate) fn new(folder: PathBuf, runtimes: Vec<Runtime>) -> Self {
+        Self { folder, runtimes }
+    }
+
+    /// Holds the scripts and the reports.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// An empty report for a child, and the variables that have its runtime fill it.
+    pub(crate) fn prepare(&mut self, generation: u64) -> io::Result<(Report, Environment)> {
+        self.write_scripts()?;
+        let report = Report::create(self.folder.join(format!("report-{generation}")))?;
+        let runtimes = self.runtimes.iter();
+        let mut environment: Environment = runtimes.filter_map(|it| self.variable(*it)).collect();
+        environment.push(("MCP_RELOAD_REPORT", report.path().into()));
+        Ok((report, environment))
+    }
+
+    /// Whether a failed start's output says that the runtime could not load the script, as happens
+    /// in a sandbox.
+    pub(crate) fn is_named_in(&self, output: &str) -> bool {
+        output.contains(&*self.folder.to_string_lossy())
+    }
+
+    /// Checked for each child, since Node does not start if the script is missing.
+    fn write_scripts(&mut self) -> io::Result<()> {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.folder)?;
+        // The scripts find themselves in the environment by their real path.
+        self.folder = dunce::canonicalize(&self.folder)?;
+        for (name, text) in [JAVASCRIPT, PYTHON] {
+            let path = self.folder.join(name);
+            if !fs::metadata(&path).is_ok_and(|file| file.len() == text.len() as u64) {
+                let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+                io::Write::write_all(&mut file, text.as_bytes())?;
+                file.persist(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the variable's syntax cannot hold the script's path.
+    fn variable(&self, runtime: Runtime) -> Option<(&'static str, OsString)> {
+        let script = self.folder.join(JAVASCRIPT.0);
+        let (name, ours, separator): (_, OsString, _) = match runtime {
+            Runtime::Node => {
+                let quoted = script.to_str()?.replace('\\', r"\\").replace('"', "\\\"");
+                (
+                    "NODE_OPTIONS",
+                    format!("--require \"{quoted}\"").into(),
+                    " ",
+                )
+            }
+            Runtime::Bun => {
+                let needs_quotes = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
+                let script = script
+                    .to_str()
+                    .filter(|path| !path.contains(needs_quotes))?;
+                ("BUN_OPTIONS", format!("--preload={script}").into(), " ")
+            }
+            Runtime::Python => {
+                let separator = if cfg!(windows) { ";" } else { ":" };
+                let folder = std::env::join_paths([&self.folder]).ok()?;
+                ("PYTHONPATH", folder, separator)
+            }
+        };
+        let mut value = ours.clone();
+        if let Some(users) = std::env::var_os(name) {
+            value.push(separator);
+            // An empty entry in PYTHONPATH would mean the working folder.
+            value.push(if users.is_empty() { ours } else { users });
+        }
+        Some((name, value))
+    }
+}

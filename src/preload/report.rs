@@ -1,0 +1,227 @@
+//! Reads the file to which a child's preload appends.
+//!
+//! A record is `KIND PID VERSION PATH`, ended by a NUL. VERSION is `MTIME_NS:SIZE` as the process
+//! found the file just before using it, or `-` if there was none. A record is written before the
+//! use, so whoever has seen a later change to the file can also see the record.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+const MAX_REPORT_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Record {
+    /// `version` is `None` if there was no such file, and for a write.
+    Used {
+        how: Use,
+        path: PathBuf,
+        version: Option<Version>,
+    },
+    /// The process imports installed packages from this folder.
+    Packages(PathBuf),
+    /// The process started this program.
+    Spawned(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Use {
+    Module,
+    Read,
+    Write,
+    List,
+}
+
+/// Tells one state of a file from the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Version {
+    modified: u128,
+    size: u64,
+}
+
+impl Version {
+    pub(crate) fn of(metadata: &Metadata) -> Option<Self> {
+        let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        Some(Self {
+            modified: modified.as_nanos(),
+            size: metadata.len(),
+        })
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (modified, size) = text.split_once(':')?;
+        Some(Self {
+            modified: modified.parse().ok()?,
+            size: size.parse().ok()?,
+        })
+    }
+}
+
+/// One child's report. The file is removed when this is dropped.
+pub(crate) struct Report {
+    path: PathBuf,
+    file: File,
+    bytes_read: u64,
+    /// The start of a record whose end has not been read.
+    unfinished: Vec<u8>,
+    /// The processes that run the project's code. A launcher's records are left out.
+    servers: Vec<u32>,
+    /// Why some records may be missing.
+    flaw: Option<&'static str>,
+}
+
+impl Report {
+    pub(super) fn create(path: PathBuf) -> io::Result<Self> {
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.create(true).write(true).truncate(true);
+        options.open(&path)?;
+        Ok(Self {
+            file: File::open(&path)?,
+            path,
+            bytes_read: 0,
+            unfinished: Vec::new(),
+            servers: Vec::new(),
+            flaw: None,
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn servers(&self) -> &[u32] {
+        &self.servers
+    }
+
+    /// Why some records may be missing, as of the last read.
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
+        let is_cut_off = !self.unfinished.is_empty();
+        self.flaw.or(is_cut_off.then_some("it is cut off"))
+    }
+
+    /// The records that have been added since the last call.
+    pub(crate) fn read(&mut self) -> Vec<Record> {
+        let Ok(size) = fs::metadata(&self.path).map(|file| file.len()) else {
+            self.flaw.get_or_insert("its file is gone");
+            return Vec::new();
+        };
+        if size < self.bytes_read {
+            self.flaw.get_or_insert("it is cut off");
+        } else if size > MAX_REPORT_BYTES {
+            self.flaw.get_or_insert("it is too long");
+            return Vec::new();
+        }
+        let mut bytes = std::mem::take(&mut self.unfinished);
+        let mut added = (&self.file).take(size.saturating_sub(self.bytes_read));
+        match added.read_to_end(&mut bytes) {
+            Ok(count) => self.bytes_read += count as u64,
+            Err(_) => self.flaw = Some("it cannot be read"),
+        }
+        let mut lines = bytes.split(|byte| *byte == 0);
+        self.unfinished = lines.next_back().unwrap_or_default().to_vec();
+        let mut records = Vec::new();
+        for line in lines {
+            if self.parse(line, &mut records).is_none() {
+                self.flaw.get_or_insert("it is malformed");
+            }
+        }
+        records
+    }
+
+    /// `None` if `line` is malformed.
+    fn parse(&mut self, line: &[u8], records: &mut Vec<Record>) -> Option<()> {
+        let mut fields = line.splitn(4, |byte| *byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let (kind, pid, version) = (text()?, text()?.parse().ok()?, text()?);
+        let path = path_from(fields.next()?)?;
+        let is_servers = self.servers.contains(&pid);
+        let used = |how, path: PathBuf| {
+            let version = Version::parse(version);
+            path.is_absolute()
+                .then_some(Record::Used { how, path, version })
+        };
+        let record = match kind {
+            "server" => {
+                self.servers.extend((!is_servers).then_some(pid));
+                return Some(());
+            }
+            "partial" => {
+                if is_servers {
+                    self.flaw.get_or_insert("the preload cannot see everything");
+                }
+                return Some(());
+            }
+            "module" => used(Use::Module, path)?,
+            "read" => used(Use::Read, path)?,
+            "write" => used(Use::Write, path)?,
+            "list" => used(Use::List, path)?,
+            "packages" => Record::Packages(path),
+            "spawn" => Record::Spawned(path),
+            _ => return None,
+        };
+        records.extend(is_servers.then_some(record));
+        Some(())
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn path_from(bytes: &[u8]) -> Option<PathBuf> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::ffi::OsStrExt;
+        Some(std::ffi::OsStr::from_bytes(bytes).into())
+    }
+    #[cfg(not(unix))]
+    {
+        let path = Path::new(str::from_utf8(bytes).ok()?);
+        Some(dunce::simplified(path).to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn report_of(bytes: &[u8]) -> (Report, Vec<Record>, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut report = Report::create(folder.path().join("report")).unwrap();
+        fs::write(report.path(), bytes).unwrap();
+        let records = report.read();
+        (report, records, folder)
+    }
+
+    #[test]
+    fn a_launchers_records_are_left_out() {
+        let (report, records, _folder) = report_of(b"spawn 1 - a\0server 2 - \0spawn 2 - b c\0");
+        assert_eq!(records, [Record::Spawned("b c".into())]);
+        assert_eq!((report.servers(), report.flaw()), (&[2][..], None));
+    }
+
+    #[test]
+    fn a_record_that_arrives_in_pieces_is_a_flaw_only_until_it_ends() {
+        let (mut report, records, _folder) = report_of(b"server 2 - \0spawn 2 - g");
+        assert_eq!((records, report.flaw()), (vec![], Some("it is cut off")));
+        let mut file = File::options().append(true).open(report.path()).unwrap();
+        file.write_all(b"it\0").unwrap();
+        assert_eq!(report.read(), [Record::Spawned("git".into())]);
+        assert_eq!(report.flaw(), None);
+    }
+
+    #[test]
+    fn junk_and_excess_are_flaws() {
+        let long = vec![b'x'; MAX_REPORT_BYTES as usize + 1];
+        for junk in [&b"\0"[..], b"\xff \0", b"read 1 - relative\0", &long] {
+            assert!(report_of(junk).0.flaw().is_some());
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What the watcher is told of the children, and what it reports.
+
+use std::fmt;
+
+use super::coverage::{CACHED_COPY, Coverage};
+
+/// A step in the life of a build or a server.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ChildEvent<'a> {
+    /// `--build` is about to be spawned.
+    Building,
+    /// The build succeeded, so later servers run its output.
+    Built,
+    /// The server answered its handshake.
+    Answered,
+    Serving,
+    /// The build or the start failed, with this on its stderr.
+    Failed {
+        output: &'a str,
+    },
+    /// It was told to stop, or has exited.
+    Stopped,
+    /// Its whole tree is gone, so it writes no more files.
+    Gone,
+}
+
+/// Files are named for people: relative to the project where they can be, and only the first few.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum WatchEvent {
+    /// A reload is called for. `files` is empty if none of them is part of the running code.
+    Changed {
+        code_stamp: u64,
+        files: Vec<ChangedFile>,
+    },
+    /// Every file that counts again has the bytes that the serving child started from.
+    Reverted,
+    /// These changes cause no reload, which the next answer should say.
+    NotReloaded {
+        files: Vec<String>,
+        reason: NotReloaded,
+    },
+    /// The server has loaded these after all, or their change was undone.
+    NoteWithdrawn {
+        files: Vec<String>,
+    },
+    Unbuilt(Option<Unbuilt>),
+    Coverage(Coverage),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ChangedFile {
+    pub(crate) name: String,
+    pub(crate) writer: Writer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writer {
+    /// A server has reported writing the file.
+    Server,
+    /// Neither a server nor a build can have written it.
+    Other,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NotReloaded {
+    NeverLoaded,
+    /// It may be configuration or data, and no report says whether the server reads it.
+    MayBeRead,
+    /// The server uses it, but `--watch` leaves it out.
+    OutsideWatch,
+}
+
+/// Why a saved source is not part of what runs. It is displayed with the way out.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Unbuilt {
+    NewerThanOutput { source: String },
+    CachedCopy { source: String },
+}
+
+impl fmt::Display for Unbuilt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CachedCopy { source } => write!(f, "{source} has changed, but {CACHED_COPY}"),
+            Self::NewerThanOutput { source } => write!(
+                f,
+                "{source} is newer than the build output that runs. Run the build, or give \
+                 mcp-reload `--build CMD` to have it run on each save"
+            ),
+        }
+    }
+}
