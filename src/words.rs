@@ -8,7 +8,7 @@ impl Words {
         self.iter().any(|known| known == word)
     }
 
-    pub(crate) fn iter(self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn iter(self) -> impl Iterator<Item = &'static str> + Clone {
         self.0.split_ascii_whitespace()
     }
 }

@@ -60,7 +60,10 @@ impl Preload {
     /// Whether a failed start's output says that the runtime could not load the script, as happens
     /// in a sandbox.
     pub(crate) fn is_named_in(&self, output: &str) -> bool {
-        output.contains(&*self.folder.to_string_lossy())
+        let folder = self.folder.to_string_lossy();
+        // A stack frame only shows that an error passed through the script.
+        let mut lines = output.lines().map(str::trim_start);
+        lines.any(|line| line.contains(&*folder) && !line.starts_with("at "))
     }
 
     /// Checked for each child, since Node does not start if the script is missing.
@@ -68,7 +71,10 @@ impl Preload {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.folder)?;
+        // Python would make this one for the script's bytecode, but open to all.
+        builder
+            .recursive(true)
+            .create(self.folder.join("__pycache__"))?;
         // The scripts find themselves in the environment by their real path.
         self.folder = dunce::canonicalize(&self.folder)?;
         for (name, text) in [JAVASCRIPT, PYTHON] {

@@ -18,6 +18,7 @@ const bun = Reflect.get(globalThis, "Bun");
 const REPORT_VARIABLE = "MCP_RELOAD_REPORT";
 const MAX_RECORDS = 20_000;
 const INSTALLED = /[\\/](node_modules|\.yarn)([\\/]|$)|[\\/]\.pnp\.(loader\.)?[cm]js$/;
+const SCRIPT = /\.[cm]?[jt]sx?$/;
 const PACKAGE_MANAGER = /^(np[mx]|pnp[mx]|yarn(pkg)?|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
 /** A shell line that only runs one program, and that program. */
 const SIMPLE_LINE = /^\s*([\w./-]+)(?:\s[^;&|`$(\n]*)?$/;
@@ -91,7 +92,8 @@ function versionOf(path) {
 function record(use, target) {
   const path = pathOf(target);
   if (path === undefined || !isNews(`${use} ${path}`)) return;
-  if (use === "module") becomeServer();
+  // Loaders such as jiti and vite-node only read the code that they run.
+  if (use === "module" || (use === "read" && SCRIPT.test(path))) becomeServer();
   send(use, path, use === "write" ? "-" : versionOf(path));
 }
 
@@ -184,6 +186,11 @@ function observeFiles() {
   };
   each("readFile createReadStream", ([file], trap) => record(isModuleRead(file, trap) ? "module" : "read", file));
   each("open", ([file, flags]) => record(isForWriting(flags) ? "write" : "read", file));
+  // A server that finds no configuration file has used that fact.
+  before(fs, "existsSync", ([file]) => {
+    const path = pathOf(file);
+    if (path && !SCRIPT.test(path) && !seen.has(`read ${path}`) && versionOf(path) === "-") record("read", path);
+  });
   each("readdir opendir", ([folder]) => record("list", folder));
   each("writeFile appendFile createWriteStream truncate unlink rm rmdir mkdir utimes", ([file]) => record("write", file));
   each("copyFile cp link symlink", ([, copy]) => record("write", copy));
@@ -195,14 +202,18 @@ function observeFiles() {
 
 function observeProcesses() {
   const processes = require("node:child_process");
-  for (const name of ["spawn", "spawnSync", "execFile", "execFileSync"]) {
+  // Every asynchronous way to start a process ends here, with any shell already in place.
+  before(processes.ChildProcess.prototype, "spawn", ([{ file, args }]) => {
+    const isShellLine = args.length === 3 && args[1] === "-c" && file === "/bin/sh";
+    recordSpawn(isShellLine ? args[2] : file, isShellLine);
+  });
+  for (const name of ["spawnSync", "execFileSync"]) {
     before(processes, name, ([program, ...rest]) => {
       const shell = rest.find((argument) => argument?.shell);
       recordSpawn(shell && Array.isArray(rest[0]) ? [program, ...rest[0]].join(" ") : program, shell);
     });
   }
-  for (const name of ["exec", "execSync"]) before(processes, name, ([line]) => recordSpawn(line, true));
-  before(processes, "fork", () => recordSpawn("node"));
+  before(processes, "execSync", ([line]) => recordSpawn(line, true));
   // A worker with options of its own does not inherit the preload.
   before(threads, "Worker", ([script, options]) => {
     const inherits = !bun && !options?.execArgv && !options?.env;

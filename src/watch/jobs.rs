@@ -9,8 +9,8 @@ use serde::Deserialize;
 use crate::process::is_in_tree;
 
 /// A file that does not parse and is this young is taken to be in the middle of being written.
-const BEING_WRITTEN: Duration = Duration::from_secs(1);
-const LARGEST_FILE: u64 = 1 << 20;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 struct JobFile {
@@ -57,7 +57,7 @@ fn running_job(path: &Path, child_pid: u32) -> Option<String> {
         .to_owned();
     let metadata = fs::metadata(path)
         .ok()
-        .filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+        .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
     let bytes = fs::read(path).ok()?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     match serde_json::from_str::<JobFile>(&text) {
@@ -66,7 +66,7 @@ fn running_job(path: &Path, child_pid: u32) -> Option<String> {
         }
         Err(error)
             if error.is_eof()
-                && metadata.modified().ok()?.elapsed().unwrap_or_default() < BEING_WRITTEN =>
+                && metadata.modified().ok()?.elapsed().unwrap_or_default() < WRITE_TIMEOUT =>
         {
             Some(stem)
         }

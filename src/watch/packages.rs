@@ -8,16 +8,14 @@ use super::snapshot::{self, Content};
 use super::{kinds, project};
 use crate::words::Words;
 
-/// What [`content`] costs for a usual folder, in the walk's units.
-pub(super) const READING_COST: usize = 400;
-
 /// The files in `node_modules` in which npm, pnpm and yarn list what they have installed.
 const NODE_RECORDS: Words =
     Words(".package-lock.json .pnpm/lock.yaml .yarn-state.yml .yarn-integrity");
 const PYTHON_RECORDS: Words = Words("dist-info egg-info egg-link pth");
 
-/// A value that changes when the packages in `folder` do, and not when they are merely used.
-pub(super) fn content(folder: &Path) -> Content {
+/// A value that changes when the packages in `folder` do, and not when they are merely used. With
+/// it comes how many entries, or pages of a file, were read.
+pub(super) fn content(folder: &Path) -> (Content, usize) {
     if kinds::name(folder) != "node_modules" {
         return entries(folder, |name| PYTHON_RECORDS.has(kinds::extension(name)));
     }
@@ -26,12 +24,10 @@ pub(super) fn content(folder: &Path) -> Content {
     if has_lock("bun.lock") || has_lock("bun.lockb") {
         return entries(folder, |name| !kinds::name(name).starts_with('.'));
     }
-    let records = NODE_RECORDS
-        .iter()
-        .map(|name| fs::read(folder.join(name)).ok());
-    Content::of(Vec::from_iter(
-        records.map(|bytes| bytes.as_deref().map(xxhash_rust::xxh3::xxh3_64)),
-    ))
+    let records = NODE_RECORDS.iter().map(|name| folder.join(name));
+    let sizes = records.clone().flat_map(fs::metadata).map(|it| it.len());
+    let hashes = Vec::from_iter(records.map(|record| snapshot::hash_file(&record)));
+    (Content::of(hashes), (sizes.sum::<u64>() / 4096) as usize)
 }
 
 /// The `node_modules` folders that `project` imports from, its own even if it is missing.
@@ -54,7 +50,7 @@ pub(super) fn python_folders(environment: &Path) -> Vec<PathBuf> {
 }
 
 /// Installing a package again gives its entry a new identity.
-fn entries(folder: &Path, is_package: impl Fn(&Path) -> bool) -> Content {
+fn entries(folder: &Path, is_package: impl Fn(&Path) -> bool) -> (Content, usize) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let identities: BTreeMap<_, _> = entries
         .filter(|entry| is_package(entry.file_name().as_ref()))
@@ -63,5 +59,5 @@ fn entries(folder: &Path, is_package: impl Fn(&Path) -> bool) -> Content {
             (entry.file_name(), metadata.as_ref().map(snapshot::identity))
         })
         .collect();
-    Content::of(identities)
+    (Content::of(&identities), identities.len())
 }

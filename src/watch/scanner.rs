@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep};
 use super::coverage::Freshness;
 use super::events::Events;
 use super::index::walk::{self, Pass};
-use super::index::{Change, FileIndex, Subject};
+use super::index::{Change, FileIndex, Hashing, Subject};
 use super::scope::Scope;
 
 // Budgets for walking, in the index's units of about a microsecond.
@@ -70,10 +70,10 @@ impl Scanner {
             has_looked: true,
             has_walked: true,
         };
-        scanner.index.set_thorough(!scanner.trusts_events());
+        scanner.update_thoroughness();
         scanner.walk(Pass::First, START_BUDGET, REQUEST_TIMEOUT);
         // The child is yet to start, so it will run whatever was found so far.
-        scanner.index.take_changes();
+        scanner.index.changes_mut().take();
         scanner
     }
 
@@ -101,10 +101,10 @@ impl Scanner {
 
     /// The changes found since the last call, or `None` if nothing has been looked at.
     pub(super) fn take_changes(&mut self) -> Option<Vec<Change>> {
-        if !std::mem::take(&mut self.has_looked) && self.index.change_count() == 0 {
+        if !std::mem::take(&mut self.has_looked) && self.index.changes().count() == 0 {
             return None;
         }
-        let changes = self.index.take_changes();
+        let changes = self.index.changes_mut().take();
         let files = changes.iter().filter(|it| it.subject == Subject::File);
         for change in files.take(MAX_RECENT_FILES) {
             self.recent.retain(|path| *path != change.path);
@@ -157,7 +157,11 @@ impl Scanner {
     /// Takes the events that have come, and goes on a little with any walk that is due.
     pub(super) fn work(&mut self) {
         self.take_events();
+        if self.index.is_done(Pass::First) {
+            self.index.changes_mut().set_hashing(Hashing::Everything);
+        }
         self.walk_a_slice();
+        self.index.changes_mut().set_hashing(Hashing::SmallFiles);
     }
 
     #[cfg(test)]
@@ -170,6 +174,11 @@ impl Scanner {
         self.index.events().are_complete() && self.index.scope().poll.is_none()
     }
 
+    fn update_thoroughness(&mut self) {
+        let is_thorough = !self.trusts_events();
+        self.index.changes_mut().set_thorough(is_thorough);
+    }
+
     fn walk_fits_a_request(&self) -> bool {
         self.index.is_done(Pass::First)
             && self.walk_cost <= REQUEST_BUDGET
@@ -178,12 +187,12 @@ impl Scanner {
 
     /// Returns whether there was time for all of them.
     fn check_hard_links(&mut self) -> bool {
-        if self.index.hard_linked().is_empty() {
+        if self.index.changes().hard_linked().is_empty() {
             return true;
         }
-        let limit = self.index.cost() + REQUEST_BUDGET;
-        for path in self.index.hard_linked().clone() {
-            if self.index.cost() > limit {
+        let limit = self.index.changes().cost() + REQUEST_BUDGET;
+        for path in self.index.changes().hard_linked().clone() {
+            if self.index.changes().cost() > limit {
                 return false;
             }
             self.index.look_at_file(&path);
@@ -217,7 +226,7 @@ impl Scanner {
             self.index.take_hints();
         }
         if self.index.is_done(Pass::Prompted) {
-            self.index.set_thorough(!self.trusts_events());
+            self.update_thoroughness();
         }
         // A gap in the events that has only just opened cannot wait for a slow rescan.
         if trusted_events && !self.trusts_events() {
@@ -238,29 +247,34 @@ impl Scanner {
             }
             self.begin_rescan();
         }
-        let found = self.index.change_count();
+        let found = self.index.changes().count();
         self.walk(pass, SLICE_BUDGET, SLICE_TIMEOUT);
-        if self.index.change_count() > found {
+        if self.index.changes().count() > found {
             self.take_events();
         }
     }
 
     fn begin_rescan(&mut self) {
-        let (cost, began) = (self.index.cost(), Instant::now());
+        let (cost, began) = (self.cost_of_looking(), Instant::now());
         walk::begin(&mut self.index, Pass::Rescan);
-        self.walking = (self.index.cost() - cost, began.elapsed());
+        self.walking = (self.cost_of_looking() - cost, began.elapsed());
+    }
+
+    fn cost_of_looking(&self) -> usize {
+        self.index.changes().cost() - self.index.changes().hashing_cost()
     }
 
     /// Goes on with a walk of everything, and returns whether it is done.
     fn walk(&mut self, pass: Pass, budget: usize, timeout: Duration) -> bool {
-        let (cost, began) = (self.index.cost(), Instant::now());
+        let (cost, began) = (self.index.changes().cost(), Instant::now());
+        let cost_of_looking = self.cost_of_looking();
         while !self.index.is_done(pass)
-            && self.index.cost() - cost < budget
+            && self.index.changes().cost() - cost < budget
             && began.elapsed() < timeout
         {
             walk::advance(&mut self.index, pass, 1);
         }
-        self.walking.0 += self.index.cost() - cost;
+        self.walking.0 += self.cost_of_looking() - cost_of_looking;
         self.walking.1 += began.elapsed();
         if !self.index.is_done(pass) {
             return false;

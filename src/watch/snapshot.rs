@@ -16,7 +16,7 @@ const SECOND: Nanos = 1_000_000_000;
 /// The coarsest timestamps in use, FAT's.
 const LONGEST_TICK: Nanos = 2 * SECOND;
 /// Hashing more than this would hold up the loop.
-const MAX_HASHED_BYTES: u64 = 64 << 20;
+pub(super) const MAX_HASHED_BYTES: u64 = 64 << 20;
 
 /// What a file holds, or another thing that can change.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -182,7 +182,7 @@ fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-fn hash_file(path: &Path) -> Option<NonZeroU64> {
+pub(super) fn hash_file(path: &Path) -> Option<NonZeroU64> {
     let mut file = File::open(path).ok()?.take(MAX_HASHED_BYTES);
     let mut hasher = Xxh3Default::new();
     io::copy(&mut file, &mut hasher).ok()?;

@@ -119,10 +119,10 @@ fn python_name(requirement: &str) -> String {
 }
 
 fn cargo(package: &Path) -> Vec<PathBuf> {
-    let manifest = toml(&package.join("Cargo.toml"));
-    if manifest.is_null() {
+    if !package.join("Cargo.toml").is_file() {
         return Vec::new();
     }
+    let manifest = toml(&package.join("Cargo.toml"));
     let is_workspace = |folder: &&Path| toml(&folder.join("Cargo.toml"))["workspace"].is_object();
     let workspace = project::ancestors(package).find(is_workspace);
     let values = |name: &str| {

@@ -1,24 +1,16 @@
 //! Which saves reload the server, and how soon.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Client, Era, Project, until};
+use crate::support::{Client, Era, Project, assert_mentions};
 
-/// Where freshness is exact, the very next call must run `version`; elsewhere, one soon after.
+/// The very next call must run `version`.
 #[track_caller]
 fn assert_runs(client: &mut Client, version: &str) {
-    if cfg!(target_os = "linux") {
-        assert_eq!(client.version(), version);
-    } else {
-        until_runs(client, version);
-    }
-}
-
-#[track_caller]
-fn until_runs(client: &mut Client, version: &str) {
-    until(version, || client.version() == version);
+    assert_eq!(client.version(), version);
 }
 
 /// A project whose version is the text of `module`.
@@ -30,11 +22,30 @@ fn importing(module: &str) -> Project {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_call_right_after_a_save_runs_it_a_thousand_times_in_a_thousand() {
     let project = importing("lib/version.js");
-    let mut client = project.connect(Era::Legacy, &[]);
-    for round in 0..1000 {
+    save_and_call(&project, project.proxy(&[]), 1000);
+}
+
+#[test]
+fn so_it_does_with_other_systems_events_late_events_and_none() {
+    for events in ["portable", "late", "none"] {
+        let project = importing("lib/version.js");
+        let mut command = project.proxy(&[]);
+        command.env("MCP_RELOAD_FILE_EVENTS", events);
+        save_and_call(&project, command, 50);
+    }
+}
+
+#[test]
+fn so_it_does_when_polling() {
+    let project = importing("lib/version.js");
+    save_and_call(&project, project.proxy(&["--poll=1h"]), 50);
+}
+
+fn save_and_call(project: &Project, proxy: Command, rounds: usize) {
+    let mut client = Client::connect(proxy, Era::Legacy);
+    for round in 0..rounds {
         // All of one size, and saved in each way that tools save.
         let version = format!("v{round:04}");
         let module = project.dir.join("lib/version.js");
@@ -48,6 +59,47 @@ fn a_call_right_after_a_save_runs_it_a_thousand_times_in_a_thousand() {
         }
         assert_eq!(client.version(), version);
     }
+    project.until_state(|state| state["watching"]["freshness"] == "exact");
+}
+
+#[test]
+fn the_same_bytes_keep_the_server_and_so_does_an_undone_broken_edit() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let pid = client.whoami().pid();
+    let save = |script: &[u8]| {
+        fs::rename(
+            project.write(".draft", script),
+            project.dir.join("server.js"),
+        )
+        .unwrap();
+    };
+    let good = fs::read(project.dir.join("server.js")).unwrap();
+    save(&good);
+    assert_eq!(client.whoami().pid(), pid);
+    save(br#"{"version": "v1", "fail": "boom"}"#);
+    assert_eq!(client.whoami().pid(), pid);
+    save(&good);
+    assert_eq!(client.whoami().pid(), pid);
+    project.until_state(|state| state["state"] == "serving" && state["lastError"].is_null());
+}
+
+#[test]
+fn watch_also_adds_to_the_project_and_why_says_so() {
+    let project = importing("../common/version.txt");
+    project.write("helper.js", "");
+    let mut client = project.connect(Era::Legacy, &["--watch-also", "../common"]);
+    project.write("../common/version.txt", "v1");
+    assert_runs(&mut client, "v1");
+    let listed = project.run(&["why"]).success();
+    assert_mentions(
+        &listed,
+        &["server.js", "helper.js", "version.txt: --watch-also"],
+    );
+    let said = project
+        .run(&["why", "--name", "weather", "server.log"])
+        .success();
+    assert_mentions(&said, &["server.log does not reload"]);
 }
 
 #[test]
@@ -124,7 +176,7 @@ fn an_edit_that_sends_no_event_is_still_found() {
         fs::hard_link(project.dir.join("helper.js"), &outside).unwrap();
         let mut client = project.connect(Era::Legacy, flags);
         fs::write(outside, "version 1").unwrap();
-        until_runs(&mut client, "version 1");
+        assert_runs(&mut client, "version 1");
     }
 }
 
@@ -184,11 +236,11 @@ fn exhausted_inotify_limits_turn_to_polling_and_say_how_to_raise_them() {
         command.args(["--", "node", "server.js"]);
         let mut client = Client::connect(command, Era::Legacy);
         project.write("a/b/c/d/helper.js", "v1");
-        until_runs(&mut client, "v1");
+        assert_runs(&mut client, "v1");
         let advice = format!("fs.inotify.max_user_{limit}");
         project.until_state(|state| {
             let state = state.to_string();
-            state.contains(&advice) && state.contains("within 500ms")
+            state.contains(&advice) && state.contains("exact")
         });
     }
 }
@@ -197,5 +249,5 @@ fn exhausted_inotify_limits_turn_to_polling_and_say_how_to_raise_them() {
 fn a_watch_path_that_does_not_exist_is_refused() {
     let output = Project::new().run(&["--watch", "missing", "--", "node", "server.js"]);
     assert_ne!(output.code, Some(0));
-    crate::support::assert_mentions(&output.stderr, &["cannot watch missing", "hint:"]);
+    assert_mentions(&output.stderr, &["cannot watch missing", "hint:"]);
 }

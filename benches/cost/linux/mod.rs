@@ -6,6 +6,7 @@ mod footprint;
 mod growth;
 mod project;
 mod report;
+mod sdks;
 mod server;
 mod session;
 mod speed;
@@ -20,11 +21,12 @@ use report::Report;
 
 type Section = fn(&Projects, &mut Report) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 8] = [
+const SECTIONS: [(&str, Section); 9] = [
     ("round-trip", speed::round_trip),
     ("big-tree", speed::round_trip_in_big_tree),
     ("connect", speed::connect),
     ("save", speed::save_to_answer),
+    ("save-sdk", sdks::save_to_answer),
     ("memory", footprint::memory),
     ("growth", growth::tenfold),
     ("dev", dev::ready_to_reply),

@@ -34,6 +34,8 @@ pub(super) struct Children {
     expects_report: bool,
     /// The last retry was for a file that the failed child may itself have written as it died.
     was_retry_doubtful: bool,
+    /// The changes being judged came while a launcher was at work, whose writes are not reported.
+    was_launching: bool,
 }
 
 struct Failure {
@@ -161,15 +163,15 @@ impl Children {
         writes.min_by_key(|when| *when != Written::AtStart)
     }
 
-    pub(super) fn writer(&self, path: &Path, scope: &Scope) -> Writer {
-        let is_accounted_for = |child: &Child| {
-            let is_about_to_report = self.expects_report && child.usage.awaits_report();
-            let may_be_building = scope.build == Build::OnStart && child.is_attempt();
-            !may_be_building && (child.usage.reports_every_write() || is_about_to_report)
-        };
+    pub(super) fn writer(&self, path: &Path, index: &FileIndex) -> Writer {
         if self.written(path).is_some() {
-            Writer::Server
-        } else if self.alive.values().all(is_accounted_for) {
+            return Writer::Server;
+        }
+        // Native code writes data files unseen, but hardly ever source files.
+        let is_module = self.usages().any(|it| it.of(path) == Some(Used::Module));
+        let is_code = is_module || index.role(path).is_some();
+        let is_reported = self.alive.values().all(|it| it.usage.reports_every_write());
+        if is_code && is_reported && !self.was_launching {
             Writer::Other
         } else {
             Writer::Unknown
@@ -179,15 +181,17 @@ impl Children {
     /// Reads the reports, and judges `changes` along with any that reading them brings to light.
     pub(super) fn judge(&mut self, changes: &mut Vec<Change>, index: &mut FileIndex) -> Verdict {
         let was_stale = self.is_serving_child_stale();
+        let is_launching = |child: &Child| child.is_attempt() && !child.usage.has_report();
+        self.was_launching = self.alive.values().any(is_launching);
         let mut findings = Vec::new();
         loop {
             for (generation, child) in &mut self.alive {
                 findings.push((*generation, child.usage.read(index)));
             }
-            if index.change_count() == 0 {
+            if index.changes().count() == 0 {
                 break;
             }
-            changes.extend(index.take_changes());
+            changes.extend(index.changes_mut().take());
         }
         let mut verdict = Verdict::default();
         let is_changed = |change: &&Change| !change.before.matches(change.after, &change.path);

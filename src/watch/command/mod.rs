@@ -2,6 +2,7 @@
 
 mod compiled;
 mod javascript;
+mod launch;
 mod python;
 mod shell;
 
@@ -17,70 +18,12 @@ use crate::command_line::{Args, MOST_COMMANDS};
 use crate::preload::Runtime;
 use crate::text_file;
 use crate::words::Words;
+use launch::Runner;
+pub(super) use launch::{Entry, Launch};
 
 /// In a flag's name, these say that the server writes the file that follows.
 const OUTPUT_WORDS: Words =
     Words("o out output log logfile db database state cache memory store pid trace");
-const NODE_SANDBOX_FLAGS: &str = "--permission --experimental-permission";
-
-/// What a command turned out to run.
-#[derive(Debug, Default)]
-pub(super) struct Launch {
-    pub(super) entry: Option<Entry>,
-    /// The project that a launcher works in, such as `npm`'s or `uv`'s.
-    pub(super) project: Option<PathBuf>,
-    /// Other files that the command names, such as an `--env-file`.
-    pub(super) files: Vec<PathBuf>,
-    /// The command builds the code before running it.
-    pub(super) builds: bool,
-    /// Where that build says that it writes.
-    pub(super) outputs: Vec<PathBuf>,
-    pub(super) writes_lock_file: bool,
-    /// It runs a copy of the project that it made once and keeps, as `uvx --from .` does.
-    pub(super) runs_cached_copy: bool,
-    /// The existing files that its arguments name.
-    pub(super) arguments: Vec<PathBuf>,
-    /// The virtual environment that it runs in.
-    pub(super) environment: Option<PathBuf>,
-    pub(super) bytecode_prefix: Option<PathBuf>,
-    runner: Runner,
-}
-
-/// What runs the project's code, as far as the preload cares.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Runner {
-    #[default]
-    Unknown,
-    Reporting(Runtime),
-    /// A runtime that has no preload, or whose flags rule it out.
-    Silent,
-}
-
-impl Launch {
-    /// The runtimes to give the preload to. One that never loads it would leave it in the server's
-    /// environment, so this is as few as the command allows.
-    pub(super) fn runtimes(&self) -> Vec<Runtime> {
-        match (&self.entry, self.runner) {
-            (Some(Entry::Binary(_)), _) | (_, Runner::Silent) => Vec::new(),
-            (None, _) if self.project.is_none() => Vec::new(),
-            (_, Runner::Reporting(runtime)) => vec![runtime],
-            (_, Runner::Unknown) => Runtime::ALL.into(),
-        }
-    }
-}
-
-#[derive(Debug)]
-pub(super) enum Entry {
-    Script(PathBuf),
-    Binary(PathBuf),
-}
-
-impl Entry {
-    pub(super) fn path(&self) -> &Path {
-        let (Self::Script(path) | Self::Binary(path)) = self;
-        path
-    }
-}
 
 pub(super) fn read(command: &[OsString], cwd: &Path) -> Launch {
     let mut reader = Reader::new(cwd);
@@ -94,7 +37,7 @@ pub(super) fn read(command: &[OsString], cwd: &Path) -> Launch {
 /// The files and folders that a build's shell command says it writes.
 pub(super) fn outputs_of(build: &str, cwd: &Path) -> Vec<PathBuf> {
     let mut reader = Reader::new(cwd);
-    reader.shell_line(build);
+    shell::shell_line(&mut reader, build);
     reader.launch.outputs
 }
 
@@ -179,49 +122,30 @@ impl Reader {
     }
 
     fn launcher(&mut self, kind: Kind, mut args: Args<'_>) {
-        self.launch.runner = match kind {
-            Kind::Node if args.has(NODE_SANDBOX_FLAGS) => Runner::Silent,
-            Kind::Python if python::skips_site(&args) => Runner::Silent,
-            Kind::Node => Runner::Reporting(Runtime::Node),
-            Kind::Bun => Runner::Reporting(Runtime::Bun),
-            Kind::Python | Kind::Uv | Kind::PythonTool | Kind::PythonProject | Kind::McpCli => {
-                Runner::Reporting(Runtime::Python)
-            }
-            Kind::Deno
-            | Kind::Cargo
-            | Kind::Go
-            | Kind::Java
-            | Kind::Dotnet
-            | Kind::Interpreter
-            | Kind::Remote => Runner::Silent,
-            Kind::PackageManager | Kind::PackageRunner | Kind::BuildTool | Kind::Compiler => {
-                Runner::Unknown
-            }
-            _ => self.launch.runner,
-        };
+        self.launch.runner = self.launch.runner.after(kind, &args);
         match kind {
-            Kind::Node => self.node(args),
-            Kind::Bun => self.bun(args),
-            Kind::Deno => self.deno(args),
-            Kind::PackageManager => self.package_manager(args),
-            Kind::PackageRunner => self.package_runner(args),
-            Kind::Python => self.python(args),
-            Kind::Uv => self.uv(args),
-            Kind::PythonTool => self.python_tool(args),
-            Kind::PythonProject => self.python_project(args),
-            Kind::McpCli => self.mcp_cli(args),
-            Kind::Cargo => self.cargo(args),
-            Kind::Go => self.go(args),
-            Kind::Java => self.java(args),
-            Kind::Dotnet => self.dotnet(args),
-            Kind::BuildTool => self.build_tool(args),
-            Kind::Compiler => self.compiler(args),
-            Kind::Copy => self.copy(args),
-            Kind::Shell => self.shell(args),
-            Kind::Cmd => self.cmd(args),
-            Kind::Cd => self.cd(args),
-            Kind::Env => self.env(args),
-            Kind::Dotenv => self.dotenv(args),
+            Kind::Node => javascript::node(self, args),
+            Kind::Bun => javascript::bun(self, args),
+            Kind::Deno => javascript::deno(self, args),
+            Kind::PackageManager => javascript::package_manager(self, args),
+            Kind::PackageRunner => javascript::package_runner(self, args),
+            Kind::Python => python::python(self, args),
+            Kind::Uv => python::uv(self, args),
+            Kind::PythonTool => python::python_tool(self, args),
+            Kind::PythonProject => python::project_tool(self, args),
+            Kind::McpCli => python::mcp_cli(self, args),
+            Kind::Cargo => compiled::cargo(self, args),
+            Kind::Go => compiled::go(self, args),
+            Kind::Java => compiled::java(self, args),
+            Kind::Dotnet => compiled::dotnet(self, args),
+            Kind::BuildTool => compiled::build_tool(self, args),
+            Kind::Compiler => compiled::compiler(self, args),
+            Kind::Copy => compiled::copy(self, args),
+            Kind::Shell => shell::shell(self, args),
+            Kind::Cmd => shell::cmd(self, args),
+            Kind::Cd => shell::cd(self, args),
+            Kind::Env => shell::env(self, args),
+            Kind::Dotenv => shell::dotenv(self, args),
             Kind::Interpreter => self.script_operand(args),
             Kind::Wrapper => self.command(args.rest),
             Kind::WrapperWithOperand => {
@@ -280,11 +204,11 @@ impl Reader {
             return;
         }
         if path.parent().map(kinds::name) == Some("shims") {
-            return self.shim(kinds::name(&path));
+            return python::shim(self, kinds::name(&path));
         }
         let start = text_file::start(&target, 256);
         let shebang = start.lines().next().filter(|line| line.starts_with("#!"));
-        if self.console_script(&target, shebang) {
+        if python::console_script(self, &target, shebang) {
             self.launch.runner = Runner::Reporting(Runtime::Python);
             return;
         }
@@ -294,13 +218,15 @@ impl Reader {
                     .split([' ', '/'])
                     .any(|word| launchers::SHELLS.has(word)) =>
             {
-                self.shell_script(path)
+                shell::shell_script(self, path)
             }
             Some(line) => {
-                self.launch.runner = runner_of(line);
+                self.launch.runner = Runner::of_shebang(line);
                 self.script(path);
             }
-            None if matches!(kinds::extension(&path), "cmd" | "bat") => self.shell_script(path),
+            None if matches!(kinds::extension(&path), "cmd" | "bat") => {
+                shell::shell_script(self, path)
+            }
             None if kinds::is_code(kinds::extension(&path)) => self.script(path),
             None => self.launch.entry = Some(Entry::Binary(path)),
         }
@@ -365,19 +291,5 @@ impl Reader {
         let found = std::env::split_paths(&folders)
             .find_map(|dir| existing(self.cwd.join(dir).join(program)));
         found.map(|path| in_real_folder(&path))
-    }
-}
-
-fn runner_of(shebang: &str) -> Runner {
-    let mut kinds = shebang
-        .split(' ')
-        .filter_map(launchers::find)
-        .map(|it| it.kind);
-    match kinds.find(|kind| *kind != Kind::Env) {
-        Some(Kind::Node) => Runner::Reporting(Runtime::Node),
-        Some(Kind::Bun) => Runner::Reporting(Runtime::Bun),
-        Some(Kind::Python | Kind::Uv) => Runner::Reporting(Runtime::Python),
-        Some(Kind::Deno | Kind::Interpreter) => Runner::Silent,
-        _ => Runner::Unknown,
     }
 }

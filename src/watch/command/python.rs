@@ -10,186 +10,185 @@ use crate::text_file;
 use crate::watch::kinds;
 use crate::watch::project::{self, real};
 
-impl Reader {
-    pub(super) fn python(&mut self, args: Args<'_>) {
-        if args.has("-c") {
-            return;
-        }
-        let interpreter = self.locate(&self.program);
-        let environment = interpreter.as_deref().and_then(environment_of);
-        self.launch.environment = environment.map(Path::to_owned);
-        if !args.has("-m -um -Bm -Im") {
-            let main = self.path(args.peek()).join("__main__.py");
-            return if main.is_file() {
-                self.script(main)
-            } else {
-                self.script_operand(args)
-            };
-        }
-        if !self.module(args.peek(), environment) && launchers::find(args.peek()).is_some() {
-            self.command(args.rest);
-        }
+pub(super) fn python(reader: &mut Reader, args: Args<'_>) {
+    if args.has("-c") {
+        return;
     }
-
-    pub(super) fn uv(&mut self, mut args: Args<'_>) {
-        if args.take_if("tool") {
-            return self.python_tool(args);
-        }
-        if !args.take_if("run") {
-            return;
-        }
-        self.change_folder(args.value("--directory"));
-        self.add_env_files(&args, "--env-file");
-        self.launch.writes_lock_file = true;
-        let named = args
-            .value("--project --with-editable")
-            .map(|folder| real(&self.path(folder)));
-        if !args.has("--no-project") {
-            self.launch.project = python_project(named.as_ref().unwrap_or(&self.cwd));
-        }
-        if args.has("-m --module") {
-            self.module(args.peek(), None);
+    let interpreter = reader.locate(&reader.program);
+    let environment = interpreter.as_deref().and_then(environment_of);
+    reader.launch.environment = environment.map(Path::to_owned);
+    if !args.has("-m -um -Bm -Im") {
+        let main = reader.path(args.peek()).join("__main__.py");
+        return if main.is_file() {
+            reader.script(main)
         } else {
-            self.in_environment(args);
-        }
-    }
-
-    /// `uvx` and `pipx run`, which run local code only when pointed at a folder.
-    pub(super) fn python_tool(&mut self, mut args: Args<'_>) {
-        args.take_if("run");
-        self.change_folder(args.value("--directory"));
-        let source = args
-            .value("--from --spec --with-editable")
-            .and_then(OsStr::to_str)
-            .unwrap_or(args.peek());
-        // As in `.[cli]`.
-        let source = source
-            .split('[')
-            .next()
-            .unwrap_or(source)
-            .trim_start_matches("file://");
-        if source.starts_with('.') || Path::new(source).is_absolute() {
-            let folder = real(&self.path(source));
-            self.launch.project = project::has_manifest(&folder).then_some(folder);
-            // setuptools copies the package into `build/` on the way.
-            self.launch.builds = self.launch.project.is_some();
-            self.launch.runs_cached_copy =
-                self.launch.builds && !args.has("--with-editable --editable --no-cache -n");
-        }
-        if launchers::find(args.peek()).is_some() {
-            self.command(args.rest);
-        }
-    }
-
-    /// `poetry run` and its kind.
-    pub(super) fn python_project(&mut self, mut args: Args<'_>) {
-        if args.take_if("run") {
-            self.change_folder(args.value("-C --directory"));
-            let named = args
-                .value("-P -p --project")
-                .map(|folder| real(&self.path(folder)));
-            self.launch.project = python_project(named.as_ref().unwrap_or(&self.cwd));
-            self.in_environment(args);
-        }
-    }
-
-    /// `mcp run server.py:app` and `fastmcp run`.
-    pub(super) fn mcp_cli(&mut self, mut args: Args<'_>) {
-        if !args.take_if("run dev") {
-            // A server of the user's own that happens to have this name.
-            return self.unknown_program(&self.program.clone(), args.rest);
-        }
-        match args.peek().split_once(".py:") {
-            _ if args.peek().contains("://") => {}
-            _ if args.has("-m --module") => drop(self.module(args.peek(), None)),
-            Some((stem, _)) => self.script(self.path(format!("{stem}.py"))),
-            None if args.rest.is_empty() => self.in_project(),
-            None => self.script_operand(args),
-        }
-    }
-
-    /// A command run in a project's environment, where a bare name is one of its console scripts.
-    fn in_environment(&mut self, args: Args<'_>) {
-        let program = Path::new(args.peek());
-        if launchers::find(program).is_some() {
-            self.command(args.rest);
-        } else if kinds::extension(program) == "py" || self.path(program).is_file() {
-            self.script_operand(args);
-        }
-    }
-
-    /// Reads `path` if an installer wrote it to call a package's function, and says whether so.
-    pub(super) fn console_script(&mut self, path: &Path, shebang: Option<&str>) -> bool {
-        let environment = environment_of(path);
-        let is_python = shebang.is_some_and(|line| line.contains("python"));
-        if environment.is_none() && !is_python {
-            return false;
-        }
-        let text = text_file::start(path, 1024);
-        if environment.is_none() && !(text.len() < 1024 && text.contains("sys.argv[0] =")) {
-            return false;
-        }
-        self.launch.environment = environment.map(Path::to_owned);
-        let mut imports = text
-            .lines()
-            .filter_map(|line| line.strip_prefix("from ")?.split(' ').next());
-        match imports.next_back() {
-            Some(module) => drop(self.module(module, environment)),
-            // Not installed yet, or a Windows launcher, whose script cannot be read.
-            None => self.launch.project = environment.and_then(python_project),
-        }
-        true
-    }
-
-    /// A stand-in from pyenv or the like, which is local only if the cwd's project declares it.
-    pub(super) fn shim(&mut self, name: &str) {
-        self.launch.project = python_project(&self.cwd).filter(|folder| {
-            let manifest = text_file::lossy(&folder.join("pyproject.toml"));
-            let mut keys = manifest.lines().filter_map(|line| line.split_once('='));
-            keys.any(|(key, value)| key.trim().trim_matches('"') == name && value.contains(':'))
-        });
-    }
-
-    /// Finds the source of a module, and says whether it is local.
-    fn module(&mut self, module: &str, environment: Option<&Path>) -> bool {
-        let mut folders = vec![self.cwd.clone()];
-        folders.extend(
-            self.variable("PYTHONPATH")
-                .iter()
-                .flat_map(std::env::split_paths),
-        );
-        folders.extend(environment.into_iter().flat_map(editable_installs));
-        let projects = [
-            self.launch.project.clone(),
-            environment.and_then(python_project),
-            python_project(&self.cwd),
-        ];
-        folders.extend(projects.into_iter().flatten());
-        let relative = module.replace('.', "/");
-        let files = [".py", "/__main__.py", "/__init__.py"].map(|end| format!("{relative}{end}"));
-        let found = folders
-            .iter()
-            .flat_map(|folder| [self.cwd.join(folder), self.cwd.join(folder).join("src")])
-            .find_map(|folder| {
-                files
-                    .iter()
-                    .find(|file| folder.join(file).is_file())
-                    .map(|file| (folder, file))
-            });
-        let Some((folder, file)) = found.filter(|_| !module.is_empty()) else {
-            return false;
+            reader.script_operand(args)
         };
-        self.script(self.path(folder.join(file)));
-        // With no manifest, the folder that it is imported from is the project.
-        let folder = real(&folder);
-        if self.launch.project.is_none()
-            && project::nearest(&folder).is_none()
-            && !project::is_shared(&folder)
-        {
-            self.launch.project = Some(folder);
-        }
-        true
     }
+    if !find_module(reader, args.peek(), environment) && launchers::find(args.peek()).is_some() {
+        reader.command(args.rest);
+    }
+}
+
+pub(super) fn uv(reader: &mut Reader, mut args: Args<'_>) {
+    if args.take_if("tool") {
+        return python_tool(reader, args);
+    }
+    if !args.take_if("run") {
+        return;
+    }
+    reader.change_folder(args.value("--directory"));
+    reader.add_env_files(&args, "--env-file");
+    reader.launch.writes_lock_file = true;
+    let named = args
+        .value("--project --with-editable")
+        .map(|folder| real(&reader.path(folder)));
+    if !args.has("--no-project") {
+        reader.launch.project = python_project(named.as_ref().unwrap_or(&reader.cwd));
+    }
+    if args.has("-m --module") {
+        find_module(reader, args.peek(), None);
+    } else {
+        in_environment(reader, args);
+    }
+}
+
+/// `uvx` and `pipx run`, which run local code only when pointed at a folder.
+pub(super) fn python_tool(reader: &mut Reader, mut args: Args<'_>) {
+    args.take_if("run");
+    reader.change_folder(args.value("--directory"));
+    let source = args
+        .value("--from --spec --with-editable")
+        .and_then(OsStr::to_str)
+        .unwrap_or(args.peek());
+    // As in `.[cli]`.
+    let source = source
+        .split('[')
+        .next()
+        .unwrap_or(source)
+        .trim_start_matches("file://");
+    if source.starts_with('.') || Path::new(source).is_absolute() {
+        let folder = real(&reader.path(source));
+        reader.launch.project = project::has_manifest(&folder).then_some(folder);
+        // setuptools copies the package into `build/` on the way.
+        reader.launch.builds = reader.launch.project.is_some();
+        reader.launch.runs_cached_copy =
+            reader.launch.builds && !args.has("--with-editable --editable --no-cache -n");
+    }
+    if launchers::find(args.peek()).is_some() {
+        reader.command(args.rest);
+    }
+}
+
+/// `poetry run` and its kind.
+pub(super) fn project_tool(reader: &mut Reader, mut args: Args<'_>) {
+    if args.take_if("run") {
+        reader.change_folder(args.value("-C --directory"));
+        let named = args
+            .value("-P -p --project")
+            .map(|folder| real(&reader.path(folder)));
+        reader.launch.project = python_project(named.as_ref().unwrap_or(&reader.cwd));
+        in_environment(reader, args);
+    }
+}
+
+/// `mcp run server.py:app` and `fastmcp run`.
+pub(super) fn mcp_cli(reader: &mut Reader, mut args: Args<'_>) {
+    if !args.take_if("run dev") {
+        // A server of the user's own that happens to have this name.
+        return reader.unknown_program(&reader.program.clone(), args.rest);
+    }
+    match args.peek().split_once(".py:") {
+        _ if args.peek().contains("://") => {}
+        _ if args.has("-m --module") => drop(find_module(reader, args.peek(), None)),
+        Some((stem, _)) => reader.script(reader.path(format!("{stem}.py"))),
+        None if args.rest.is_empty() => reader.in_project(),
+        None => reader.script_operand(args),
+    }
+}
+
+/// A command run in a project's environment, where a bare name is one of its console scripts.
+fn in_environment(reader: &mut Reader, args: Args<'_>) {
+    let program = Path::new(args.peek());
+    if launchers::find(program).is_some() {
+        reader.command(args.rest);
+    } else if kinds::extension(program) == "py" || reader.path(program).is_file() {
+        reader.script_operand(args);
+    }
+}
+
+/// Reads `path` if an installer wrote it to call a package's function, and says whether so.
+pub(super) fn console_script(reader: &mut Reader, path: &Path, shebang: Option<&str>) -> bool {
+    let environment = environment_of(path);
+    let is_python = shebang.is_some_and(|line| line.contains("python"));
+    if environment.is_none() && !is_python {
+        return false;
+    }
+    let text = text_file::start(path, 1024);
+    if environment.is_none() && !(text.len() < 1024 && text.contains("sys.argv[0] =")) {
+        return false;
+    }
+    reader.launch.environment = environment.map(Path::to_owned);
+    let mut imports = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("from ")?.split(' ').next());
+    match imports.next_back() {
+        Some(module) => drop(find_module(reader, module, environment)),
+        // Not installed yet, or a Windows launcher, whose script cannot be read.
+        None => reader.launch.project = environment.and_then(python_project),
+    }
+    true
+}
+
+/// A stand-in from pyenv or the like, which is local only if the cwd's project declares it.
+pub(super) fn shim(reader: &mut Reader, name: &str) {
+    reader.launch.project = python_project(&reader.cwd).filter(|folder| {
+        let manifest = text_file::lossy(&folder.join("pyproject.toml"));
+        let mut keys = manifest.lines().filter_map(|line| line.split_once('='));
+        keys.any(|(key, value)| key.trim().trim_matches('"') == name && value.contains(':'))
+    });
+}
+
+/// Finds the source of a module, and says whether it is local.
+fn find_module(reader: &mut Reader, module: &str, environment: Option<&Path>) -> bool {
+    let mut folders = vec![reader.cwd.clone()];
+    folders.extend(
+        reader
+            .variable("PYTHONPATH")
+            .iter()
+            .flat_map(std::env::split_paths),
+    );
+    folders.extend(environment.into_iter().flat_map(editable_installs));
+    let projects = [
+        reader.launch.project.clone(),
+        environment.and_then(python_project),
+        python_project(&reader.cwd),
+    ];
+    folders.extend(projects.into_iter().flatten());
+    let relative = module.replace('.', "/");
+    let files = [".py", "/__main__.py", "/__init__.py"].map(|end| format!("{relative}{end}"));
+    let found = folders
+        .iter()
+        .flat_map(|folder| [reader.cwd.join(folder), reader.cwd.join(folder).join("src")])
+        .find_map(|folder| {
+            files
+                .iter()
+                .find(|file| folder.join(file).is_file())
+                .map(|file| (folder, file))
+        });
+    let Some((folder, file)) = found.filter(|_| !module.is_empty()) else {
+        return false;
+    };
+    reader.script(reader.path(folder.join(file)));
+    // With no manifest, the folder that it is imported from is the project.
+    let folder = real(&folder);
+    if reader.launch.project.is_none()
+        && project::nearest(&folder).is_none()
+        && !project::is_shared(&folder)
+    {
+        reader.launch.project = Some(folder);
+    }
+    true
 }
 
 /// Whether Python's flags keep it from importing `sitecustomize` from `PYTHONPATH`.

@@ -26,9 +26,9 @@ const CONTENTS: WatchFlags = ENTRIES
     .union(WatchFlags::CLOSE_WRITE);
 
 /// More than the kernel queues by default, so only a writer that outruns us gets this far.
-const MOST_EVENTS: usize = 1 << 15;
+const MAX_EVENTS: usize = 1 << 15;
 /// The kernel's own limit on a chain of symbolic links.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// File systems that another machine can write to behind this kernel's back, by `statfs` type.
 const REMOTE: [(u32, &str); 6] = [
@@ -103,7 +103,7 @@ impl Inotify {
                 continue;
             }
             let next = folder.join(&name);
-            let link = fs::read_link(&next).ok().filter(|_| links < MOST_LINKS);
+            let link = fs::read_link(&next).ok().filter(|_| links < MAX_LINKS);
             let flags = match &found {
                 Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
                 _ if ahead.is_empty() => CONTENTS,
@@ -208,7 +208,7 @@ impl Source for Inotify {
         let mut hints = Hints::default();
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(&self.descriptor, &mut buffer);
-        for _ in 0..MOST_EVENTS {
+        for _ in 0..MAX_EVENTS {
             let Ok(event) = reader.next() else {
                 return hints;
             };

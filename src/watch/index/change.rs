@@ -11,8 +11,7 @@ use crate::watch::kinds;
 use crate::watch::rules::FileRole;
 use crate::watch::snapshot::{self, Content, Nanos, Snapshot};
 
-/// A larger file is hashed only once it has been left alone: a linker writes it many times.
-const MAX_EAGER_HASH_BYTES: u64 = 1 << 20;
+const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 const MAX_OTHER_FILES: usize = 1024;
 
 // What the steps of a walk cost, in units of about a microsecond.
@@ -47,10 +46,23 @@ pub(in crate::watch) enum Subject {
     Packages,
 }
 
-pub(super) struct Changes {
+/// Which files are hashed when they are looked at.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::watch) enum Hashing {
+    Nothing,
+    /// A request may be waiting.
+    SmallFiles,
+    /// Large ones too, once they have been left alone: a linker writes its output many times.
+    Everything,
+}
+
+pub(in crate::watch) struct Changes {
     found: Vec<Change>,
     /// The cost of every step so far.
     cost: usize,
+    /// The part of it that went to hashing, which a later walk does not repeat.
+    hashing_cost: usize,
+    hashing: Hashing,
     /// Whether events cannot be relied on, so that comparing has to do all the work.
     is_thorough: bool,
     /// A write through another of a file's names sends no event.
@@ -67,6 +79,8 @@ impl Changes {
         Self {
             found: Vec::new(),
             cost: 0,
+            hashing_cost: 0,
+            hashing: Hashing::SmallFiles,
             is_thorough: false,
             hard_linked: BTreeSet::new(),
             others_since: snapshot::now(),
@@ -75,16 +89,24 @@ impl Changes {
         }
     }
 
-    pub(super) fn take(&mut self) -> Vec<Change> {
+    pub(in crate::watch) fn take(&mut self) -> Vec<Change> {
         std::mem::take(&mut self.found)
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(in crate::watch) fn count(&self) -> usize {
         self.found.len()
     }
 
-    pub(super) fn cost(&self) -> usize {
+    pub(in crate::watch) fn cost(&self) -> usize {
         self.cost
+    }
+
+    pub(in crate::watch) fn hashing_cost(&self) -> usize {
+        self.hashing_cost
+    }
+
+    pub(in crate::watch) fn set_hashing(&mut self, hashing: Hashing) {
+        self.hashing = hashing;
     }
 
     pub(super) fn spend(&mut self, cost: usize) {
@@ -95,15 +117,15 @@ impl Changes {
         self.is_thorough
     }
 
-    pub(super) fn set_thorough(&mut self, is_thorough: bool) {
+    pub(in crate::watch) fn set_thorough(&mut self, is_thorough: bool) {
         self.is_thorough = is_thorough;
     }
 
-    pub(super) fn hard_linked(&self) -> &BTreeSet<PathBuf> {
+    pub(in crate::watch) fn hard_linked(&self) -> &BTreeSet<PathBuf> {
         &self.hard_linked
     }
 
-    pub(super) fn want_every_file(&mut self, is_wanted: bool) {
+    pub(in crate::watch) fn want_every_file(&mut self, is_wanted: bool) {
         if is_wanted {
             self.others_since = snapshot::now();
         }
@@ -123,11 +145,13 @@ impl Changes {
         hint: Hint,
     ) -> Snapshot {
         let is_hard_linked = snapshot::has_hard_links(metadata);
-        if is_hard_linked != self.hard_linked.contains(path) && !self.hard_linked.remove(path) {
+        if !is_hard_linked {
+            self.hard_linked.remove(path);
+        } else if !self.hard_linked.contains(path) {
             self.hard_linked.insert(path.to_owned());
         }
         let new = Snapshot::of(metadata);
-        let is_small = new.size() <= MAX_EAGER_HASH_BYTES;
+        let is_small = new.size() <= MAX_SMALL_FILE_BYTES;
         let may_hide_a_write = is_small && (self.is_thorough || is_hard_linked);
         let is_worth_hashing = match old {
             Some(old) if hint != Hint::Written && new.has_same_metadata(&old) => {
@@ -135,15 +159,19 @@ impl Changes {
                 if old.is_hashed() && !is_doubtful {
                     return old;
                 }
-                is_small || !new.is_racy()
+                is_small || (self.hashing == Hashing::Everything && !new.is_racy())
             }
             Some(old) => is_small || (old.is_hashed() && old.size() == new.size()),
             None => is_small,
         };
-        if !is_worth_hashing {
+        let is_allowed =
+            self.hashing != Hashing::Nothing && new.size() <= snapshot::MAX_HASHED_BYTES;
+        if !is_worth_hashing || !is_allowed {
             return new;
         }
-        self.cost += FILE_COST + (new.size() / HASHED_BYTES_PER_COST) as usize;
+        let cost = FILE_COST + (new.size() / HASHED_BYTES_PER_COST) as usize;
+        self.cost += cost;
+        self.hashing_cost += cost;
         Snapshot::hashed(path, metadata)
     }
 

@@ -70,7 +70,7 @@ impl Followed {
         let folder = self.folder(path, events);
         folder
             .packages
-            .get_or_insert_with(|| packages::content(path));
+            .get_or_insert_with(|| packages::content(path).0);
     }
 
     /// Stops following what inference does not watch and nobody needs. Returns those paths.
@@ -222,8 +222,8 @@ fn look_at_folder(path: &Path, folder: &mut FollowedFolder, changes: &mut Change
         *known = found;
     }
     if let Some(known) = &mut folder.packages {
-        changes.spend(packages::READING_COST);
-        let found = packages::content(path);
+        let (found, reads) = packages::content(path);
+        changes.spend(FOLDER_COST + reads * FILE_COST / 2);
         if found != *known {
             changes.push(Subject::Packages, path.to_owned(), None, [*known, found]);
         }

@@ -18,8 +18,8 @@ use super::kinds::{self, FOREIGN_MARKERS};
 use super::rules::{FileRole, Rules};
 use super::scope::Scope;
 use super::snapshot::{self, Content, Nanos, Snapshot};
-pub(super) use change::{Change, Subject};
-use change::{Changes, FILE_COST, FOLDER_COST};
+pub(super) use change::{Change, Changes, Hashing, Subject};
+use change::{FILE_COST, FOLDER_COST};
 use followed::{Followed, FollowedFile};
 use links::{FolderLinks, Lead};
 use walk::{NewFiles, Pass, Visit, Walks};
@@ -98,27 +98,12 @@ impl FileIndex {
         self.walks.is_done(pass)
     }
 
-    /// The cost of every step so far, in units of about a microsecond.
-    pub(super) fn cost(&self) -> usize {
-        self.changes.cost()
+    pub(super) fn changes(&self) -> &Changes {
+        &self.changes
     }
 
-    pub(super) fn change_count(&self) -> usize {
-        self.changes.count()
-    }
-
-    pub(super) fn take_changes(&mut self) -> Vec<Change> {
-        self.changes.take()
-    }
-
-    /// Says whether events cannot be relied on, so that comparing has to do all the work.
-    pub(super) fn set_thorough(&mut self, is_thorough: bool) {
-        self.changes.set_thorough(is_thorough);
-    }
-
-    /// Says whether a write to any file in a watched folder is wanted, whatever its name.
-    pub(super) fn want_every_file(&mut self, is_wanted: bool) {
-        self.changes.want_every_file(is_wanted);
+    pub(super) fn changes_mut(&mut self) -> &mut Changes {
+        &mut self.changes
     }
 
     /// Why inference watches `path`, if it does. The file need not exist.
@@ -197,7 +182,7 @@ impl FileIndex {
         }
         self.followed.finish_hints(&mut self.changes);
         if hints.overflowed {
-            self.set_thorough(true);
+            self.changes.set_thorough(true);
             walk::begin(self, Pass::Prompted);
         }
         true
@@ -206,10 +191,6 @@ impl FileIndex {
     /// Looks at the followed paths for as long as `has_time`. Returns whether it finished.
     pub(super) fn look_at_followed(&mut self, has_time: impl Fn() -> bool) -> bool {
         self.followed.look_at_all(&mut self.changes, has_time)
-    }
-
-    pub(super) fn hard_linked(&self) -> &BTreeSet<PathBuf> {
-        self.changes.hard_linked()
     }
 
     /// Looks at one file for which no event may come.

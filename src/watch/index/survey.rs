@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::FileIndex;
 use super::walk::{self, Pass};
+use super::{FileIndex, Hashing};
 use crate::watch::events::Events;
 use crate::watch::kinds;
 use crate::watch::rules::FileRole;
@@ -45,17 +45,22 @@ pub(in crate::watch) fn files(index: &FileIndex) -> impl Iterator<Item = Watched
 
 /// How many files could call for a reload.
 pub(in crate::watch) fn count(index: &FileIndex) -> usize {
-    if index.scope().outputs().next().is_some() {
+    let scope = index.scope();
+    if scope.outputs().next().is_some() {
         let files = files(index);
         return files.filter(|it| it.role != Some(FileRole::Source)).count();
     }
     let walked: usize = index.folders.values().map(|it| it.files.len()).sum();
-    walked + followed(index).count()
+    let is_watched = |file: &WatchedFile<'_>| {
+        !scope.is_replaced || file.role.is_some() || scope.is_in_a_root(file.folder)
+    };
+    walked + followed(index).filter(is_watched).count()
 }
 
 /// When the code last changed, in milliseconds since the epoch. Walks the whole scope.
 pub(in crate::watch) fn newest_change(scope: Scope) -> Option<u64> {
     let mut index = FileIndex::new(scope, Events::none());
+    index.changes.set_hashing(Hashing::Nothing);
     walk::advance(&mut index, Pass::First, usize::MAX);
     let running = files(&index).filter(|file| file.role != Some(FileRole::Source));
     let newest = running.map(|file| file.snapshot.changed()).max()?;

@@ -96,8 +96,8 @@ pub(in crate::watch) fn begin(index: &mut FileIndex, pass: Pass) {
 
 /// Goes on with a walk until it is done or has used up `budget`.
 pub(in crate::watch) fn advance(index: &mut FileIndex, pass: Pass, budget: usize) {
-    let limit = index.cost().saturating_add(budget);
-    while index.cost() < limit {
+    let limit = index.changes.cost().saturating_add(budget);
+    while index.changes.cost() < limit {
         let walk = &mut index.walks.0[pass as usize];
         let listing = if let Some(listing) = walk.open.take() {
             step(index, listing, pass)

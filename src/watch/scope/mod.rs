@@ -212,9 +212,17 @@ impl Scope {
 
     /// `path` as a person would name it.
     pub(super) fn display(&self, path: &Path) -> String {
-        let relative = path.strip_prefix(&self.project_root).ok();
-        let relative = relative.filter(|relative| !relative.as_os_str().is_empty());
-        relative.unwrap_or(path).display().to_string()
+        let top = self.workspace.as_ref().unwrap_or(&self.project_root);
+        let bases = self
+            .project_root
+            .ancestors()
+            .take_while(|it| it.starts_with(top));
+        let relative = bases.enumerate().find_map(|(height, base)| {
+            let up: PathBuf = std::iter::repeat_n("..", height).collect();
+            let rest = path.strip_prefix(base).ok()?;
+            (path != base).then(|| up.join(rest))
+        });
+        relative.as_deref().unwrap_or(path).display().to_string()
     }
 
     fn empty(cwd: &Path) -> Self {

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::*;
+use crate::hint::Hinted;
 use crate::watch::scratch::Scratch;
 
 /// The scope in one line: its roots and files, `=` an output that runs, `-` one that is left out.
@@ -120,9 +121,9 @@ fn workspaces_and_tasks() {
     scratch.write("libs/mcp/package.json", r#"{"name": "@a/mcp", "scripts": {"start": "node main.js"}}"#);
     scratch.write("deno/deno.jsonc", r#"{"tasks": {"mcp": "deno run -A main.ts"}}"#);
     assert_scopes(&scratch, &plain(), &[
-        (".", "npm start -w libs/mcp", "libs/mcp/ libs/mcp/main.js"),
-        (".", "pnpm --filter @a/mcp start", "libs/mcp/ libs/mcp/main.js"),
-        (".", "yarn workspace @a/mcp start", "libs/mcp/ libs/mcp/main.js"),
+        (".", "npm start -w libs/mcp", "libs/mcp/ libs/mcp/main.js package.json"),
+        (".", "pnpm --filter @a/mcp start", "libs/mcp/ libs/mcp/main.js package.json"),
+        (".", "yarn workspace @a/mcp start", "libs/mcp/ libs/mcp/main.js package.json"),
         ("deno", "deno task mcp", "deno/ deno/main.ts"),
     ]);
 }
@@ -313,4 +314,52 @@ fn a_stored_scope_tells_when_its_code_last_changed() {
     assert_eq!(stored.newest_change(), Some(written.unsigned_abs()));
     let remote = scratch.infer("app", "uvx server", &plain()).unwrap();
     assert_eq!(remote.newest_change(), None);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_packages_that_a_member_depends_on() {
+    let scratch = Scratch::with("js/pnpm-lock.yaml js/app/s.js py/apps/app/s.py go/work/app/go.mod go/work/go.work go/far/go.mod net/Core/Core.csproj");
+    scratch.write("js/pnpm-workspace.yaml", "packages:\n  - 'app'\n  - \"libs/**\"\n");
+    scratch.write("js/app/package.json", r#"{"dependencies": {"@a/one": "workspace:*", "zod": "4"}}"#);
+    scratch.write("js/libs/one/package.json", r#"{"name": "@a/one", "dependencies": {"two": "workspace:^"}}"#);
+    scratch.write("js/libs/deep/two/package.json", r#"{"name": "two"}"#);
+    scratch.write("js/libs/unused/package.json", r#"{"name": "unused"}"#);
+    scratch.write("py/pyproject.toml", "[tool.uv.workspace]\nmembers = ['apps/*', 'libs/*']");
+    scratch.write("py/apps/app/pyproject.toml", "[project]\ndependencies = ['My_Lib[x]>=1']");
+    scratch.write("py/libs/a/pyproject.toml", "[project]\nname = 'my-lib'");
+    scratch.write("py/libs/b/pyproject.toml", "[project]\nname = 'unused'");
+    scratch.write("go/work/go.work", "use (\n./app\n../far\n)");
+    scratch.write("net/App/App.csproj", r#"<Project><ItemGroup><ProjectReference Include="..\Core\Core.csproj" /></ItemGroup></Project>"#);
+    assert_scopes(&scratch, &plain(), &[
+        ("js", "node app/s.js", "js/app/ js/libs/one/ js/libs/deep/two/ js/app/s.js js/pnpm-lock.yaml js/pnpm-workspace.yaml"),
+        ("py", "python apps/app/s.py", "py/apps/app/ py/libs/a/ py/apps/app/s.py py/pyproject.toml"),
+        ("go/work/app", "go run .", "go/work/app/ go/work/ go/far/"),
+        ("net/App", "dotnet run", "net/App/ net/Core/ builds"),
+    ]);
+}
+
+#[test]
+fn only_a_runtime_that_will_load_the_preload_is_given_it() {
+    use Runtime::{Bun, Node, Python};
+    let scratch = node_project();
+    scratch.write("app/tool", "#!/usr/bin/env python3\n");
+    let cases: [(&str, &[Runtime]); 12] = [
+        ("node server.js", &[Node]),
+        ("npm run dev", &[Node]),
+        ("sh -c 'node server.js | cat'", &[Node]),
+        ("bun server.js", &[Bun]),
+        ("uv run s.py", &[Python]),
+        ("./tool", &[Python]),
+        ("make run", &[Node, Bun, Python]),
+        ("node --permission server.js", &[]),
+        ("uv run python -uS s.py", &[]),
+        ("deno run server.js", &[]),
+        ("npx published-server", &[]),
+        ("target/debug/server", &[]),
+    ];
+    for (command, runtimes) in cases {
+        let scope = scratch.infer("app", command, &plain()).unwrap();
+        assert_eq!(scope.runtimes, runtimes, "{command}");
+    }
 }

@@ -147,6 +147,7 @@ impl Watcher {
             ChildEvent::Serving => {
                 self.on_answered(generation);
                 self.children.on_serving(generation);
+                self.needs_survey = true;
             }
             ChildEvent::Failed { output } => self.on_failed(generation, output),
             ChildEvent::Stopped => self.children.on_stopped(generation),
@@ -173,6 +174,7 @@ impl Watcher {
         self.needs_review = true;
         self.scanner
             .index_mut()
+            .changes_mut()
             .want_every_file(self.children.awaits_fix());
     }
 
@@ -209,7 +211,7 @@ impl Watcher {
     /// Judges what has been found, and puts the outcome in the outbox.
     fn update(&mut self) {
         let changes = self.scanner.take_changes();
-        self.needs_survey |= self.needs_review | self.scanner.take_has_walked();
+        self.needs_survey |= self.scanner.take_has_walked();
         if mem::take(&mut self.needs_review) || changes.is_some() {
             let mut changes = changes.unwrap_or_default();
             let gap = self.children.current().and_then(Usage::gap);
@@ -234,7 +236,10 @@ impl Watcher {
             self.outbox.push(WatchEvent::NoteWithdrawn { files });
         }
         if verdict.is_reverted {
-            self.scanner.index_mut().want_every_file(false);
+            self.scanner
+                .index_mut()
+                .changes_mut()
+                .want_every_file(false);
             self.outbox.push(WatchEvent::Reverted);
         }
         // The next server starts from all of the files, so none of them needs a note.
@@ -256,7 +261,7 @@ impl Watcher {
                 _ => self.name(path),
             };
             if files.iter().all(|file| file.name != name) {
-                let writer = self.children.writer(path, scope);
+                let writer = self.children.writer(path, self.scanner.index());
                 files.push(ChangedFile { name, writer });
             }
         }

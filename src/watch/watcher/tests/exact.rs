@@ -11,14 +11,15 @@ impl Watched {
     #[track_caller]
     fn expect(&mut self, expected: &str) {
         let expected: Vec<_> = expected.split_whitespace().collect();
-        assert_eq!(changed(self.watcher.check()), expected);
+        let events = self.watcher.check();
+        assert_eq!(self.reload_for(events), expected);
         assert_eq!(changed(self.rescan()), NOTHING, "found only by a rescan");
     }
 
     #[track_caller]
     fn expect_watched(&mut self, files: &str) {
         for file in files.split_whitespace() {
-            self.scratch.write(file, "new");
+            self.scratch.write(file, &self.generation.to_string());
             self.expect(file);
         }
     }
@@ -35,7 +36,7 @@ impl Watched {
         fs::rename(self.scratch.path(from), self.scratch.path(to)).unwrap();
     }
 
-    fn unbuilt(&mut self) -> Option<Option<String>> {
+    fn unbuilt(&mut self) -> Option<Option<Unbuilt>> {
         self.watcher
             .check()
             .into_iter()
@@ -61,7 +62,7 @@ async fn every_save_raises_the_stamp() {
     watched.expect("a.py");
     for round in 0..100 {
         let before = watched.watcher.code_stamp();
-        watched.rewrite_unnoticeably("a.py", &(round % 10).to_string());
+        watched.rewrite_unnoticeably("a.py", &((round + 1) % 10).to_string());
         watched.expect("a.py");
         assert!(watched.watcher.code_stamp() > before);
     }
@@ -70,16 +71,12 @@ async fn every_save_raises_the_stamp() {
 #[tokio::test]
 async fn events_wake_the_loop() {
     let mut watched = python("");
-    watched
-        .watcher
-        .next_rescan
-        .as_mut()
-        .reset(Instant::now() + 2 * PATIENCE);
-    for _ in 0..3 {
-        watched.scratch.write("a.py", "new");
+    watched.watcher.scanner.rescan_after(2 * PATIENCE);
+    for round in 0..3 {
+        watched.scratch.write("a.py", &round.to_string());
         watched.until_changed("a.py").await;
     }
-    assert_eq!(watched.watcher.current_coverage().freshness, "exact");
+    assert_eq!(watched.coverage().freshness, Freshness::Exact);
 }
 
 #[tokio::test]
@@ -92,7 +89,7 @@ async fn code_counts_and_data_does_not() {
     watched.expect_unwatched(
         "state.json README.md server.log notes.db src/a.log .git/index .venv/a.py env/bin/a.py \
          node_modules/a/a.js __pycache__/a.pyc tests/a.py test_a.py lib/a.test.ts a_test.go \
-         .#a.py a.py~ .a.py.swp .env.swp a.py.tmp.1 4913 src/a.egg-info/a.json",
+         .#a.py a.py~ .a.py.swp .env.swp .env.example a.py.tmp.1 4913 src/a.egg-info/a.json",
     );
 }
 
@@ -118,7 +115,9 @@ async fn reading_and_linking_are_no_change_but_touching_is() {
 async fn saves_by_rename_keep_being_seen() {
     let mut watched = python("a.py");
     for file in ["a.py", "server.py"].repeat(3) {
-        watched.scratch.write("draft.tmp", "new");
+        watched
+            .scratch
+            .write("draft.tmp", &watched.generation.to_string());
         watched.rename("draft.tmp", file);
         watched.expect(file);
     }
@@ -170,7 +169,7 @@ async fn links_are_followed_and_can_be_pointed_elsewhere() {
     let mut watched = Watched::new(scratch, "python app/main.py", &plain(), Events::native());
     watched.rescan();
     watched.scratch.write("one/x.py", "new");
-    watched.scratch.write("single/draft", "new");
+    watched.scratch.write("single/draft", "other");
     watched.rename("single/draft", "single/z.py");
     watched.expect("lib/x.py z.py");
     watched.scratch.link("app/next", "../two");
@@ -273,29 +272,30 @@ async fn a_build_output_triggers_in_place_of_its_sources() {
     watched.scratch.write("src/a.ts", "new");
     assert_eq!(
         watched.watcher.check(),
-        [WatchEvent::Unbuilt(Some("src/a.ts".to_owned()))]
+        [WatchEvent::Unbuilt(Some(Unbuilt::NewerThanOutput {
+            source: "src/a.ts".to_owned()
+        }))]
     );
     watched.scratch.write("dist/lib/a.js", "new");
     assert_eq!(watched.unbuilt(), Some(None));
-    watched.expect_unwatched("dist/memory.json package.json");
+    watched.reload();
+    watched.expect_unwatched("dist/memory.json");
     fs::remove_dir_all(watched.scratch.path("dist")).unwrap();
     watched.expect("dist/index.js dist/lib/a.js");
-    watched.expect_watched("dist/index.js dist/lib/a.js .env prompts/a.md");
+    watched.expect_watched("package.json dist/index.js dist/lib/a.js .env prompts/a.md");
 }
 
 #[tokio::test]
 async fn an_edit_that_a_cached_copy_misses_is_told() {
     let mut watched = Watched::exact("pyproject.toml", "uvx --from . serve", &plain());
-    assert!(
-        watched
-            .watcher
-            .current_coverage()
-            .note
-            .unwrap()
-            .contains("--with-editable")
-    );
+    assert!(watched.coverage().note.unwrap().contains("--with-editable"));
     watched.scratch.write("a.py", "new");
-    assert_eq!(watched.unbuilt(), Some(Some("a.py".to_owned())));
+    assert_eq!(
+        watched.unbuilt(),
+        Some(Some(Unbuilt::CachedCopy {
+            source: "a.py".to_owned()
+        }))
+    );
     watched.scratch.write("pyproject.toml", "new");
     assert_eq!(watched.unbuilt(), Some(None));
 
@@ -322,12 +322,12 @@ async fn with_a_build_its_output_never_triggers() {
 
 #[tokio::test]
 async fn a_launcher_bringing_its_lock_file_in_line_is_no_change() {
-    let mut watched = Watched::exact("Cargo.toml", "cargo run", &plain());
-    watched.expect_unwatched("Cargo.lock target/debug/build/out.rs");
-
     let mut watched = Watched::exact("pyproject.toml uv.lock", "uv run serve", &plain());
     watched.expect_watched("uv.lock pyproject.toml");
+    watched.spawn();
     watched.expect_unwatched("uv.lock");
+    watched.swap();
+    watched.expect("");
 }
 
 #[tokio::test]
@@ -346,7 +346,7 @@ async fn a_save_lost_to_queue_overflow_is_found_at_once() {
 }
 
 #[tokio::test]
-async fn a_write_that_sends_no_event_is_found_by_the_backing_rescan() {
+async fn a_write_through_a_hard_link_is_seen_at_once() {
     let mut watched = Watched::exact("app/main.py app/a.py", "python app/main.py", &plain());
     fs::create_dir(watched.scratch.path("away")).unwrap();
     fs::hard_link(
@@ -356,22 +356,5 @@ async fn a_write_that_sends_no_event_is_found_by_the_backing_rescan() {
     .unwrap();
     watched.expect("");
     watched.scratch.write("away/a", "new");
-    assert_eq!(changed(watched.watcher.check()), NOTHING);
-    assert_eq!(changed(watched.rescan()), ["a.py"]);
-}
-
-#[tokio::test]
-async fn running_out_of_watches_turns_to_polling_and_says_so() {
-    let mut watched = python("");
-    watched.expect("");
-    watched.watcher.tree.events.gap = Some("the limit is reached".to_owned());
-    fs::create_dir(watched.scratch.path("new")).unwrap();
-    let [WatchEvent::Coverage(coverage)] = &watched.watcher.check()[..] else {
-        panic!("expected only the coverage");
-    };
-    assert_eq!(coverage.freshness, "within 500ms");
-    assert_eq!(
-        coverage.note.as_deref(),
-        Some("polling, because the limit is reached")
-    );
+    assert_eq!(watched.outcome(), "reload a.py");
 }

@@ -4,13 +4,16 @@
 mod exact;
 #[cfg(target_os = "linux")]
 mod random;
+mod reported;
+mod unreported;
 
 use std::fs;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::watch::WatchOptions;
+use crate::watch::coverage::Freshness;
 use crate::watch::scratch::Scratch;
+use crate::watch::{WatchOptions, Writer};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const NOTHING: [&str; 0] = [];
@@ -18,13 +21,95 @@ const NOTHING: [&str; 0] = [];
 struct Watched {
     scratch: Scratch,
     watcher: Watcher,
+    generation: u64,
+    /// Where the newest server's preload would write.
+    report: Option<PathBuf>,
 }
 
 impl Watched {
     fn new(scratch: Scratch, command: &str, options: &WatchOptions, events: Events) -> Self {
         let scope = scratch.infer("", command, options).unwrap();
-        let watcher = Watcher::with_events(scope, events);
-        Self { scratch, watcher }
+        let preload = scratch.root.with_file_name("preload");
+        let mut watched = Self {
+            watcher: Watcher::with_events(scope, Some(preload), events),
+            scratch,
+            generation: 0,
+            report: None,
+        };
+        watched.reload();
+        watched
+    }
+
+    fn spawn(&mut self) {
+        self.generation += 1;
+        let mut environment = self.watcher.spawning(self.generation).into_iter();
+        let report = environment.find(|(name, _)| *name == "MCP_RELOAD_REPORT");
+        self.report = report.map(|(_, path)| path.into());
+    }
+
+    fn tell(&mut self, event: ChildEvent<'_>) {
+        self.watcher.on_child(self.generation, event);
+    }
+
+    /// Has the newest server take over from all the others.
+    fn swap(&mut self) {
+        self.tell(ChildEvent::Serving);
+        while let Some(old) = self.watcher.children.oldest_generation()
+            && old < self.generation
+        {
+            self.watcher.on_child(old, ChildEvent::Gone);
+        }
+    }
+
+    fn reload(&mut self) {
+        self.spawn();
+        self.swap();
+    }
+
+    /// The changed files in `events`, for which the server is reloaded as the proxy would.
+    fn reload_for(&mut self, events: Vec<WatchEvent>) -> Vec<String> {
+        let files = changed(events);
+        if !files.is_empty() {
+            self.reload();
+        }
+        files
+    }
+
+    /// What the barrier reports, coverage aside, in one line.
+    fn outcome(&mut self) -> String {
+        let words = self.watcher.check().into_iter().filter_map(|event| {
+            Some(match event {
+                WatchEvent::Changed { .. } => format!("reload {}", changed(vec![event]).join(" ")),
+                WatchEvent::Reverted => "reverted".to_owned(),
+                WatchEvent::NotReloaded { files, reason } => {
+                    format!("{reason:?} {}", files.join(" "))
+                }
+                WatchEvent::NoteWithdrawn { files } => format!("withdrawn {}", files.join(" ")),
+                WatchEvent::Unbuilt(Some(Unbuilt::NewerThanOutput { source })) => {
+                    format!("unbuilt {source}")
+                }
+                WatchEvent::Unbuilt(_) | WatchEvent::Coverage(_) => return None,
+            })
+        });
+        Vec::from_iter(words).join("; ").trim().replace('\\', "/")
+    }
+
+    /// Saves a file as editors do, by renaming, and gives the outcome.
+    fn save(&mut self, file: &str, text: &str) -> String {
+        self.scratch.write(&format!("{file}.tmp"), text);
+        fs::rename(
+            self.scratch.path(&format!("{file}.tmp")),
+            self.scratch.path(file),
+        )
+        .unwrap();
+        self.outcome()
+    }
+
+    fn coverage(&self) -> Coverage {
+        let Watcher {
+            scanner, children, ..
+        } = &self.watcher;
+        Coverage::of(scanner.index(), scanner.freshness(), children.current())
     }
 
     fn python(files: &str, events: Events) -> Self {
@@ -39,13 +124,13 @@ impl Watched {
 
     /// Runs the walk that is under way, or else a new rescan, to its end.
     fn rescan(&mut self) -> Vec<WatchEvent> {
-        self.watcher.next_rescan.as_mut().reset(Instant::now());
+        self.watcher.scanner.rescan_after(Duration::ZERO);
         let mut events = Vec::new();
         loop {
-            self.watcher.take_events();
-            self.watcher.walk_a_slice();
-            events.extend(self.watcher.report());
-            if !self.watcher.is_walking() {
+            self.watcher.scanner.work();
+            self.watcher.update();
+            events.append(&mut self.watcher.outbox);
+            if !self.watcher.scanner.is_walking() {
                 return events;
             }
         }
@@ -77,7 +162,7 @@ fn changed(events: Vec<WatchEvent>) -> Vec<String> {
         WatchEvent::Changed { files, .. } => files,
         _ => Vec::new(),
     });
-    files.map(|file| file.replace('\\', "/")).collect()
+    files.map(|file| file.name.replace('\\', "/")).collect()
 }
 
 /// Waits until a file written from now on has a later timestamp than those written so far.
@@ -115,6 +200,7 @@ async fn polling_sees_a_rewrite_of_the_same_size_and_time() {
     let mut watched = Watched::python("", Events::none());
     watched.scratch.write("helper.py", "v0");
     watched.rescan();
+    watched.reload();
     for version in 1..10 {
         watched.rewrite_unnoticeably("helper.py", &format!("v{version}"));
         assert_eq!(changed(watched.rescan()), ["helper.py"]);
@@ -122,7 +208,7 @@ async fn polling_sees_a_rewrite_of_the_same_size_and_time() {
 }
 
 #[tokio::test]
-async fn polling_runs_by_itself_and_says_how_often() {
+async fn polling_runs_by_itself() {
     let poll = Some(Duration::from_millis(10));
     let options = WatchOptions {
         poll,
@@ -134,40 +220,53 @@ async fn polling_runs_by_itself_and_says_how_often() {
         &options,
         Events::none(),
     );
-    let expected = Coverage {
-        roots: vec![watched.scratch.root.display().to_string()],
-        files: 2,
-        freshness: "within 10ms".to_owned(),
-        note: None,
-    };
-    assert_eq!(
-        watched.watcher.next().await,
-        [WatchEvent::Coverage(expected)]
-    );
+    assert_eq!(watched.coverage().files, 2);
     watched.scratch.write("b.py", "new");
     watched.until_changed("b.py").await;
 }
 
 #[tokio::test]
-async fn without_events_the_barrier_still_checks_the_script() {
-    let mut watched = Watched::python("", Events::none());
-    watched.scratch.write("server.py", "new");
-    assert_eq!(changed(watched.watcher.check()), ["server.py"]);
+async fn without_synchronous_events_the_barrier_checks_every_file() {
+    for events in [Events::none(), Events::portable()] {
+        let mut watched = Watched::python("lib/a.py", events);
+        for (round, file) in ["server.py", "lib/a.py", "new/b.py"]
+            .repeat(10)
+            .iter()
+            .enumerate()
+        {
+            watched.scratch.write(file, &format!("{round:02}"));
+            assert_eq!(watched.outcome(), format!("reload {file}"));
+            watched.reload();
+            assert_eq!(watched.outcome(), "", "one save is one change");
+        }
+        assert_eq!(watched.coverage().freshness, Freshness::Exact);
+    }
+}
+
+#[tokio::test]
+async fn past_the_budget_the_script_and_recent_files_are_checked_and_the_delay_is_told() {
+    let folders: String = (0..600).map(|n| format!("a/{n}/x.py ")).collect();
+    let mut watched = Watched::python(&folders, Events::none());
+    watched.rescan();
+    watched.scratch.write("a/599/x.py", "v1");
+    let events = watched.rescan();
+    watched.reload_for(events);
+    assert!(matches!(watched.coverage().freshness, Freshness::Within(_)));
+    watched.scratch.write("a/599/x.py", "v2");
+    assert_eq!(
+        watched.save("server.py", "v2"),
+        "reload a/599/x.py server.py"
+    );
 }
 
 #[tokio::test]
 async fn portable_events_find_changes_with_no_rescan() {
     let mut watched = Watched::python("lib/a.py", Events::portable());
-    watched
-        .watcher
-        .next_rescan
-        .as_mut()
-        .reset(Instant::now() + 2 * PATIENCE);
+    watched.watcher.scanner.rescan_after(2 * PATIENCE);
     for file in ["lib/a.py", "server.py", "new/b.py"] {
         watched.scratch.write(file, "new");
         watched.until_changed(file).await;
     }
-    assert_ne!(watched.watcher.current_coverage().freshness, "exact");
 }
 
 #[tokio::test]
@@ -183,14 +282,14 @@ async fn edits_during_the_first_walk_are_found() {
         &WatchOptions::default(),
         Events::native(),
     );
-    assert!(!watched.watcher.tree.is_done(Pass::First));
+    assert!(!watched.watcher.scanner.index().is_done(Pass::First));
     watched.scratch.write("a/0/b/edit.py", "new");
     watched.scratch.write("a/0/d/__pycache__/x.pyc", "");
     fs::remove_file(watched.scratch.path("a/0/c/remove.py")).unwrap();
     let mut found = changed(watched.rescan());
     found.sort();
     assert_eq!(found, ["a/0/b/edit.py", "a/0/c"]);
-    assert_eq!(watched.watcher.current_coverage().files, 204);
+    assert_eq!(watched.coverage().files, 204);
 }
 
 #[tokio::test]
@@ -204,6 +303,10 @@ async fn a_changed_python_file_loses_only_its_own_bytecode() {
     let mut watched = Watched::python(&format!("a.py {}", cached.join(" ")), Events::none());
     watched.scratch.write("a.py", "new");
     watched.rescan();
+    // The old server may write bytecode for the old text until it is gone.
+    watched.spawn();
+    watched.scratch.write(&cached[0], "");
+    watched.spawn();
     assert_eq!(
         cached.map(|file| watched.scratch.path(&file).exists()),
         [false, false, true]

@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::watch::kinds;
 
 #[derive(Clone, Debug)]
 enum Operation {
@@ -70,16 +71,18 @@ async fn run(bursts: Vec<Vec<Operation>>) {
                 }
             }
         }
-        let (reported, after) = (changed(watched.watcher.check()), sources(&scratch.root));
+        let after = sources(&scratch.root);
+        let events = watched.watcher.check();
+        let reported = watched.reload_for(events);
         for file in before.keys().chain(after.keys()) {
-            let name = watched.watcher.tree.scope().display(file);
+            let name = watched.watcher.scanner.index().scope().display(file);
             assert!(
                 before.get(file) == after.get(file) || reported.contains(&name),
                 "missed {name}"
             );
         }
         assert_eq!(
-            watched.watcher.tree.count(),
+            watched.coverage().files,
             after.len() + 1,
             "with the manifest"
         );

@@ -1,0 +1,182 @@
+//! The rows of the table that need no report.
+
+use super::*;
+
+fn watching(scratch: Scratch, command: &str) -> Watched {
+    Watched::new(scratch, command, &WatchOptions::default(), Events::native())
+}
+
+fn python(files: &str) -> Watched {
+    Watched::python(files, Events::native())
+}
+
+fn fail(watched: &mut Watched) {
+    watched.spawn();
+    watched.tell(ChildEvent::Failed { output: "" });
+    watched.tell(ChildEvent::Gone);
+    next_tick();
+}
+
+#[tokio::test]
+async fn the_same_bytes_are_no_change_and_an_undone_edit_is_taken_back() {
+    let mut watched = python("a.py b.py");
+    assert_eq!(watched.save("a.py", ""), "");
+    assert_eq!(watched.save("a.py", "new"), "reload a.py");
+    assert_eq!(watched.save("b.py", "new"), "reload b.py");
+    fail(&mut watched);
+    assert_eq!(watched.save("a.py", ""), "reload a.py");
+    assert_eq!(watched.save("b.py", ""), "reverted");
+    assert_eq!(watched.save("c.bin", ""), "");
+}
+
+#[tokio::test]
+async fn a_large_output_that_is_built_again_the_same_is_no_change() {
+    let output = "x".repeat(3 << 20);
+    let scratch = Scratch::with("");
+    scratch.write("bin/server", &output[..1 << 20]);
+    let mut watched = watching(scratch, "bin/server");
+    assert_eq!(watched.save("bin/server", &output), "reload bin/server");
+    assert_eq!(watched.save("bin/server", &output[..1 << 20]), "reverted");
+}
+
+#[tokio::test]
+async fn an_edit_that_is_undone_during_a_start_may_have_been_read() {
+    let mut watched = python("a.py");
+    watched.spawn();
+    assert_eq!(watched.save("a.py", "new"), "reload a.py");
+    watched.swap();
+    assert_eq!(watched.save("a.py", ""), "reload a.py");
+}
+
+#[tokio::test]
+async fn configuration_gets_one_note_and_tests_and_documents_get_none() {
+    let mut watched = python("tests/a.json docs/a.yaml");
+    next_tick();
+    assert_eq!(watched.save(".gitignore", "local.toml"), "");
+    assert_eq!(
+        watched.save("settings.toml", "1"),
+        "MayBeRead settings.toml"
+    );
+    for file in [
+        "settings.toml",
+        "tests/a.json",
+        "docs/a.yaml",
+        "README.md",
+        "local.toml",
+        "a.log",
+    ] {
+        assert_eq!(watched.save(file, "2"), "");
+    }
+}
+
+#[tokio::test]
+async fn files_in_the_arguments_reload_unless_the_server_is_to_write_them() {
+    let scratch = Scratch::with("go.mod server a.cfg b.cfg c.db d.json");
+    let mut watched = watching(
+        scratch,
+        "./server --config a.cfg --more=b.cfg c.db --state-file d.json",
+    );
+    assert_eq!(watched.save("c.db", "new"), "");
+    assert!(!watched.save("d.json", "new").contains("reload"));
+    assert_eq!(watched.save("a.cfg", "new"), "reload a.cfg");
+    assert_eq!(watched.save("b.cfg", "new"), "reload b.cfg");
+    let stored =
+        serde_json::to_string(&(watched.watcher.scanner.index().scope(), watched.coverage()));
+    assert!(!stored.unwrap().contains("a.cfg"));
+}
+
+#[tokio::test]
+async fn after_a_failure_anything_tries_again() {
+    let mut watched = python("");
+    for file in ["cert.pem", "README.md", "conf/new.ini"] {
+        fail(&mut watched);
+        assert_eq!(watched.save("server.log", file), "");
+        assert!(watched.save(file, "new").starts_with("reload"), "{file}");
+    }
+}
+
+#[tokio::test]
+async fn a_restart_after_a_crash_runs_the_last_good_build() {
+    let options = WatchOptions {
+        build: Some("make".to_owned()),
+        ..WatchOptions::default()
+    };
+    let scratch = Scratch::with("go.mod main.go");
+    let mut watched = Watched::new(scratch, "./server", &options, Events::native());
+    let build = |watched: &mut Watched, outcome| {
+        watched.generation += 1;
+        watched.tell(ChildEvent::Building);
+        watched.tell(outcome);
+        watched.tell(ChildEvent::Gone);
+    };
+    build(&mut watched, ChildEvent::Built);
+    watched.reload();
+    assert_eq!(watched.save("main.go", "broken"), "reload main.go");
+    build(&mut watched, ChildEvent::Failed { output: "" });
+    watched.reload();
+    assert_eq!(watched.outcome(), "");
+    assert_eq!(watched.save("main.go", ""), "reverted");
+}
+
+#[tokio::test]
+async fn a_runtime_that_cannot_load_the_preload_is_started_without() {
+    let mut watched = python("");
+    watched.spawn();
+    let folder = watched.report.as_ref().unwrap().parent().unwrap();
+    let output = format!(
+        "Cannot find module '{}'",
+        folder.join("preload.cjs").display()
+    );
+    watched.tell(ChildEvent::Failed { output: &output });
+    assert_eq!(watched.outcome(), "reload");
+    watched.spawn();
+    assert_eq!(watched.report, None);
+}
+
+#[tokio::test]
+async fn a_built_sibling_reloads_for_its_output_and_is_unbuilt_for_its_sources() {
+    let scratch = Scratch::with("lib/src/a.ts app/main.js other/a.js");
+    scratch.write("lib/dist/a.js", "");
+    scratch.write(
+        "lib/package.json",
+        r#"{"exports": {".": {"import": "./dist/a.js"}}}"#,
+    );
+    scratch.write(
+        "app/package.json",
+        r#"{"dependencies": {"lib": "file:../lib"}}"#,
+    );
+    let mut watched = watching(scratch, "node app/main.js");
+    next_tick();
+    assert_eq!(watched.save("other/a.js", "new"), "");
+    assert!(watched.save("lib/src/a.ts", "new").starts_with("unbuilt"));
+    assert!(watched.save("lib/dist/a.js", "new").starts_with("reload"));
+    assert_eq!(watched.watcher.unbuilt, Some(None));
+    assert_eq!(
+        watched.save("app/node_modules/.package-lock.json", "{}"),
+        "reload the installed packages"
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn folders_that_link_to_each_other_are_walked_once() {
+    let scratch = Scratch::with("app/main.py app/v1/a.py app/v2/a.py x/a.py y/a.py z/a.py");
+    for (from, to) in ["x", "y", "z"]
+        .iter()
+        .flat_map(|a| ["x", "y", "z"].map(|b| (a, b)))
+    {
+        scratch.link(&format!("{from}/{to}"), &format!("../{to}"));
+    }
+    scratch.link("app/x", "../x");
+    scratch.link("app/current", "v1");
+    let mut watched = watching(scratch, "python app/main.py");
+    watched.rescan();
+    let files = survey::files(watched.watcher.scanner.index());
+    assert_eq!(
+        files.filter(|file| file.path().ends_with("a.py")).count(),
+        5
+    );
+    fs::remove_file(watched.scratch.path("app/current")).unwrap();
+    watched.scratch.link("app/current", "v2");
+    assert_eq!(watched.outcome(), "reload current");
+}
