@@ -159,14 +159,31 @@ function before(owner, name, observer) {
   owner[name] = new Proxy(owner[name], handler);
 }
 
-/** Whether a read is a loader's. Node 20 has no hook for that, but reads modules through `fs`. @param {unknown} target @param {AnyFunction} trap */
+/** The stack frame that called a wrapped function; empty if there is none. @param {AnyFunction} trap */
+function callerOf(trap) {
+  const trace = { stack: "" };
+  Error.captureStackTrace(trace, trap);
+  return String(trace.stack).split("\n")[1] ?? "";
+}
+
+/**
+ * Whether a read is a loader's. Node 20 has no hook for that, but reads modules through `fs`.
+ * @param {unknown} target @param {AnyFunction} trap
+ */
 function isModuleRead(target, trap) {
   if (typeof target === "string") return require.cache[target]?.loaded === false;
   if (!(target instanceof URL) || INSTALLED.test(target.pathname)) return false;
-  const trace = { stack: "" };
-  Error.captureStackTrace(trace, trap);
-  const caller = String(trace.stack).split("\n")[1];
-  return caller === undefined || caller.includes("node:internal/modules/");
+  const caller = callerOf(trap);
+  return caller === "" || caller.includes("node:internal/modules/");
+}
+
+/**
+ * Whether a library lists a package's top folder, as yargs and others do to find its manifest.
+ * @param {unknown} folder @param {AnyFunction} trap
+ */
+function isSearchForManifest(folder, trap) {
+  const path = pathOf(folder);
+  return path !== undefined && versionOf(paths.join(path, "package.json")) !== "-" && /node_modules/.test(callerOf(trap));
 }
 
 /** @param {unknown} flags */
@@ -191,8 +208,12 @@ function observeFiles() {
     const path = pathOf(file);
     if (path && !SCRIPT.test(path) && !seen.has(`read ${path}`) && versionOf(path) === "-") record("read", path);
   });
-  each("readdir opendir", ([folder]) => record("list", folder));
-  each("writeFile appendFile createWriteStream truncate unlink rm rmdir mkdir utimes", ([file]) => record("write", file));
+  each("readdir opendir", ([folder], trap) => {
+    if (!isSearchForManifest(folder, trap)) record("list", folder);
+  });
+  each("writeFile appendFile createWriteStream truncate unlink rm rmdir mkdir utimes", ([file]) =>
+    record("write", file),
+  );
   each("copyFile cp link symlink", ([, copy]) => record("write", copy));
   each("rename", ([from, to]) => {
     record("write", from);

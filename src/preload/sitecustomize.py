@@ -23,7 +23,8 @@ BYTECODE_DOUBT_SECONDS = 5
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 INSTALLED_PARTS = tuple(os.sep + name + os.sep for name in (*PACKAGE_FOLDERS, "node_modules"))
 LIBRARY = os.path.dirname(os.__file__)
-STANDARD_FOLDERS = (LIBRARY + os.sep, os.path.join(sys.base_prefix, "DLLs", ""), FOLDER + os.sep)
+SCRIPTS = os.path.dirname(sys.executable or "") or LIBRARY
+STANDARD_FOLDERS = tuple(each + os.sep for each in (LIBRARY, SCRIPTS, os.path.join(sys.base_prefix, "DLLs"), FOLDER))
 # These list every folder on the import path, whatever the server wants from it.
 IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport", "site")
 # These start an interpreter with no audit event.
@@ -177,7 +178,7 @@ class Reporter:
 
     def on_list(self, target: object) -> None:
         path = path_of("." if target is None else target)
-        if path is not None and not is_import_machinery(caller()):
+        if path is not None and not is_search(path, caller()):
             self.record("list", path)
 
     def on_write(self, target: object, *_: object) -> None:
@@ -252,14 +253,15 @@ def caller() -> "FrameType":
     return frame
 
 
-def is_import_machinery(frame: "FrameType | None") -> bool:
-    """Whether a listing is the import system's, directly or through helpers in the standard library."""
+def is_search(folder: str, frame: "FrameType | None") -> bool:
+    """Whether a listing is the import system's, or that of a library which looks for the project's settings."""
     while frame:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in IMPORT_MACHINERY or package == "importlib_metadata":
             return not frame.f_globals["__name__"].startswith("importlib.resources")
         if not frame.f_code.co_filename.startswith((LIBRARY, "<frozen")):
-            return False
+            is_library = path_of(frame.f_code.co_filename) is None
+            return is_library and os.path.exists(os.path.join(folder, "pyproject.toml"))
         frame = frame.f_back
     return False
 

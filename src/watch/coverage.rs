@@ -21,7 +21,7 @@ pub(crate) struct Coverage {
     pub(crate) files: usize,
     pub(crate) freshness: Freshness,
     pub(crate) note: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Basis::is_inference")]
     pub(crate) basis: Basis,
 }
 
@@ -43,6 +43,12 @@ pub(crate) enum Basis {
     Inference,
     /// From the server's complete report of what it loads.
     Report,
+}
+
+impl Basis {
+    fn is_inference(&self) -> bool {
+        *self == Self::Inference
+    }
 }
 
 impl Coverage {
@@ -144,6 +150,12 @@ fn notes(scope: &Scope) -> Vec<String> {
     if !scope.has_local_code() {
         let note = "the command names no local code, so nothing is watched; name it with --watch";
         notes.push(note.to_owned());
+    }
+    if let Some(interval) = scope.poll {
+        notes.push(format!(
+            "polling every {}",
+            humantime::format_duration(interval)
+        ));
     }
     if scope.runs_cached_copy {
         notes.push(CACHED_COPY.to_owned());

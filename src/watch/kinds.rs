@@ -36,6 +36,9 @@ pub(super) const OUTPUT_FOLDERS: Words = Words("dist build out target _build zig
 /// Below these, data files are part of the program.
 pub(super) const ASSET_FOLDERS: Words = Words("src prompts templates");
 
+/// At the top of a project, these hold code that the server is not built from.
+pub(super) const SIDE_FOLDERS: Words = Words("scripts benches benchmarks docs");
+
 pub(super) const TEST_FOLDERS: Words = Words("test tests __tests__ __mocks__ testdata");
 
 const DEPENDENCY_FOLDERS: Words = Words(

@@ -50,7 +50,11 @@ impl Reason {
             }
         };
         if subject == Subject::File && scope.files.iter().any(|file| file == path) {
-            return Self::Named;
+            return if kinds::configures_runtime(path) {
+                Self::Manifest
+            } else {
+                Self::Named
+            };
         }
         if index.rules().is_ignored_by_option(path) {
             return Self::Ignored;
@@ -126,7 +130,7 @@ impl Reason {
 
     pub(super) fn explanation(self) -> &'static str {
         match self {
-            Self::Named => "the command or --watch names it, or it belongs to the workspace",
+            Self::Named => "the command or --watch names it",
             Self::Argument => "the command's arguments name it",
             Self::Manifest => "it is a manifest, a lock file or an .env file",
             Self::Module => "the server has loaded it",

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::globs::Globs;
 use super::kinds::{
-    self, ASSET_FOLDERS, FOREIGN_MARKERS, LOCK_FILES, MANIFESTS, OUTPUT_FOLDERS, TEST_FOLDERS,
+    self, ASSET_FOLDERS, FOREIGN_MARKERS, LOCK_FILES, MANIFESTS, OUTPUT_FOLDERS, SIDE_FOLDERS,
+    TEST_FOLDERS,
 };
 use super::project;
 use super::scope::{Build, Root, RootKind, Scope};
@@ -194,6 +195,12 @@ impl Rules {
             [] => kinds::is_code(extension),
             listed => listed.iter().any(|source| source == extension),
         };
+        if SIDE_FOLDERS
+            .iter()
+            .any(|folder| file.starts_with(root.path.join(folder)))
+        {
+            return None;
+        }
         if is_built || is_in_src {
             return (!name.contains(".config.")).then_some(FileRole::Source);
         }

@@ -183,6 +183,18 @@ def a_sandbox_that_the_command_hides(project):
     expect_answer(project.connect(["--", "sh", "run.sh"]).call("version"), "v0")
 
 
+def a_library_that_lists_the_top_folder(project):
+    add_probe(project)
+    project.write("package.json", "{}")
+    (project.folder / "node_modules").mkdir()
+    project.write("node_modules/find/index.js", "require('fs').readdirSync('.');")
+    project.write("server.mjs", "import 'find'; import { serve } from './probe.mjs'; serve({});")
+    client = project.connect(["--", "node", "server.mjs"])
+    pid = text(client, "pid")
+    project.write("notes.md", "")
+    expect_answer(client.call("pid"), pid)
+
+
 def another_interpreter(start, command, project):
     add_probe(project)
     project.write("pyproject.toml", "")
@@ -307,6 +319,7 @@ if __name__ == "__main__":
             "workers on bun": partial(worker_threads, ["bun", "server.mjs"]),
             "the user's own NODE_OPTIONS": the_users_own_node_options,
             "the user's own sitecustomize": the_users_own_sitecustomize,
+            "a library that lists the top folder": a_library_that_lists_the_top_folder,
             "a sandbox that the command hides": a_sandbox_that_the_command_hides,
             "an interpreter that the server starts": partial(
                 another_interpreter, "subprocess.Popen([sys.executable, 'helper.py'])", [PYTHON3, "server.py"]

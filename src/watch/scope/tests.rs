@@ -196,7 +196,7 @@ fn compiled_languages() {
     scratch.write("rs/Cargo.toml", "[workspace]\n[dependencies]\nlib = { path = \"../lib\" }");
     assert_scopes(&scratch, &plain(), &[
         ("rs", "cargo +stable run -q -p member -- --stdio", "rs/ lib/ builds"),
-        ("else", "cargo run --release --manifest-path ../rs/member/Cargo.toml", "rs/member/ rs/ builds"),
+        ("else", "cargo run --release --manifest-path ../rs/member/Cargo.toml", "rs/member/ rs/ lib/ builds"),
         ("else", "TOP/rs/target/debug/server", "rs/ lib/ rs/target/debug/server =rs/target/debug/server"),
         ("go", "go run -tags x ./cmd/s", "go/"),
         ("else", "go -C ../go run cmd/s/main.go", "go/ go/cmd/s/main.go"),

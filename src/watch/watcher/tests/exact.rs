@@ -269,6 +269,7 @@ async fn a_build_output_triggers_in_place_of_its_sources() {
     let mut watched = Watched::new(scratch, "node dist/index.js", &plain(), Events::native());
     assert_eq!(watched.unbuilt(), Some(None));
     next_tick();
+    assert_eq!(watched.save("scripts/try.ts", "new"), "");
     watched.scratch.write("src/a.ts", "new");
     assert_eq!(
         watched.watcher.check(),
