@@ -60,6 +60,12 @@ pub(super) struct Serve {
     /// Watch this file or folder, in place of the inferred project (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Watching")]
     pub(super) watch: Vec<PathBuf>,
+    /// Also watch this file or folder (repeatable)
+    #[arg(long, value_name = "PATH", help_heading = "Watching")]
+    pub(super) watch_also: Vec<PathBuf>,
+    /// Do not have the server report what it loads
+    #[arg(long, help_heading = "Watching")]
+    pub(super) no_preload: bool,
     /// Never reload for files that match this .gitignore-style glob (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Watching")]
     pub(super) ignore: Vec<String>,
@@ -133,6 +139,14 @@ pub(super) enum Command {
         /// End the calls and jobs that the reload would wait on
         #[arg(long)]
         force: bool,
+    },
+    /// Say whether a change to a file reloads the server
+    Why {
+        /// The file [default: list the files that do]
+        path: Option<PathBuf>,
+        /// A proxy's name or pid
+        #[arg(long)]
+        name: Option<String>,
     },
     /// The Claude Code hook: tells the agent of a broken edit
     Hook,

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{hook, init, logs, restart, status};
+use crate::commands::{hook, init, logs, restart, status, why};
 use crate::process;
 use args::{Args, Command};
 
@@ -27,6 +27,7 @@ pub fn run() -> ExitCode {
         Some(Command::Status { name, json }) => status::run(name.as_deref(), json),
         Some(Command::Logs { name, follow }) => logs::run(name.as_deref(), follow),
         Some(Command::Restart { name, force }) => restart::run(name.as_deref(), force),
+        Some(Command::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),
         Some(Command::Hook) => Ok(hook::run()),
         Some(Command::Init {
             servers,

@@ -147,6 +147,8 @@ fn proxy_options(args: Serve) -> anyhow::Result<proxy::Options> {
 fn watch_options(args: &Serve) -> WatchOptions {
     WatchOptions {
         watch: args.watch.clone(),
+        watch_also: args.watch_also.clone(),
+        no_preload: args.no_preload,
         ignore: args.ignore.clone(),
         ext: args.ext.clone(),
         poll: args.poll,

@@ -24,6 +24,8 @@ pub(crate) enum LogEntry {
     },
     Crashed(Failure),
     Advice(Advice),
+    /// This file keeps changing as the server starts, and nothing shows who writes it.
+    Deferred(String),
     Conflict(Holdings),
     DroppedAnswer(Id),
     RefusedListen(Id),
@@ -71,6 +73,10 @@ impl fmt::Display for LogEntry {
             }
             Self::Crashed(failure) => failure.fmt(f),
             Self::Advice(advice) => advice.fmt(f),
+            Self::Deferred(file) => write!(
+                f,
+                "{file} keeps changing, so its reload waits for the next request"
+            ),
             Self::Conflict(holdings) => {
                 let held = named_holding(holdings)
                     .unwrap_or_else(|| "something that the new one needs".to_owned());

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Failure, Fault, ToolChanges, WaitingOn};
+use crate::watch::{NotReloaded, Unbuilt};
 
 /// The files that a reload is for. It displays as ` (a.py, b.py)`, or as nothing.
 #[derive(Clone, Debug, Default)]
@@ -35,8 +36,7 @@ pub(crate) enum Staleness {
     Waiting(WaitingOn),
     /// The reload is about to start, or is under way.
     Reloading,
-    /// What runs is made from the sources, and has not been made again; this says how to.
-    Unbuilt(String),
+    Unbuilt(Unbuilt),
     /// This file changes with every start, so only a request reloads for it.
     Looping(String),
 }
@@ -65,7 +65,8 @@ pub(crate) enum Note<'a> {
     ChangedDuringCall(HowToReload),
     Waiting(&'a WaitingOn, HowToReload),
     Reloading(HowToReload),
-    Unbuilt(&'a str, HowToReload),
+    Unbuilt(&'a Unbuilt, HowToReload),
+    NotReloaded(&'a Files, NotReloaded, HowToReload),
     Advice(&'a Advice),
 }
 
@@ -110,6 +111,21 @@ impl fmt::Display for Note<'_> {
             Self::Unbuilt(why, reload) => {
                 write!(f, "{OLDER}: {why}; {reload} alone will not help.")
             }
+            Self::NotReloaded(files, reason, reload) => {
+                let why = match reason {
+                    NotReloaded::NeverLoaded => "the server never loaded what changed",
+                    NotReloaded::MayBeRead => {
+                        "it is not known whether the server reads what changed"
+                    }
+                    NotReloaded::OutsideWatch => {
+                        "the server uses what changed, but --watch leaves it out"
+                    }
+                };
+                write!(
+                    f,
+                    "Not reloaded: {why}{files}. If it matters, use {reload}."
+                )
+            }
             Self::Advice(advice) => advice.fmt(f),
         }
     }
@@ -126,6 +142,7 @@ pub(crate) enum Advice {
     ReconnectToSpeak(String),
     /// The server found an address in use just after it took over.
     StopFirst,
+    NothingWatched,
 }
 
 impl fmt::Display for Advice {
@@ -145,6 +162,10 @@ impl fmt::Display for Advice {
                 f,
                 "The server now offers {}, which a client learns only when it connects. Reconnect to use that.",
                 capabilities.join(", ")
+            ),
+            Self::NothingWatched => f.write_str(
+                "No file is watched, so no edit reloads this server. Give mcp-reload `--watch PATH`, or ask for \
+                 a reload after each edit.",
             ),
             Self::StopFirst => f.write_str(
                 "The server found an address in use just after the reload, and runs without it. If the old server \

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 
 use super::{Failure, HowToReload, Note, Swap, ToolChanges, WaitingOn};
 use crate::secret::CommandName;
+use crate::watch::Unbuilt;
 use crate::wire::ParseError;
 use crate::wire::compose::{INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR};
 
@@ -141,7 +142,7 @@ pub(crate) enum ReloadReply<'a> {
     Done {
         swap: &'a Swap,
         changes: &'a ToolChanges,
-        unbuilt: Option<&'a str>,
+        unbuilt: Option<&'a Unbuilt>,
     },
     Failed {
         failure: &'a Failure,

@@ -165,10 +165,10 @@ impl Children {
         .await
     }
 
-    /// Returns [`Event::Gone`] if there is no such process to wait for.
-    pub(super) fn stop(&mut self, generation: Generation, mode: StopMode) -> Option<Event> {
+    /// Returns whether there is such a process, for which [`Event::Gone`] will follow.
+    pub(super) fn stop(&mut self, generation: Generation, mode: StopMode) -> bool {
         let Some(child) = self.children.get_mut(&generation) else {
-            return Some(Event::Gone(generation));
+            return false;
         };
         let term_after = match mode {
             StopMode::Graceful => TERM_DELAY,
@@ -182,7 +182,7 @@ impl Children {
             }
             .within(self.stop_timeout),
         );
-        None
+        true
     }
 
     /// Stops every child, and returns once all are gone. Cancel-safe.

@@ -34,7 +34,7 @@ use crate::reload::{self, Action, Event, ReloadProxy};
 use crate::router::{Generation, Output, Stamp};
 use crate::runtime;
 use crate::state::log;
-use crate::watch::{JobFiles, Scope, WatchEvent, Watcher};
+use crate::watch::{ChildEvent, JobFiles, Scope, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};
@@ -42,7 +42,7 @@ use clock::Clock;
 use housekeeping::Housekeeping;
 use inspector::Inspector;
 use lock_file::LockFile;
-use recorder::Recorder;
+use recorder::{Control, Recorder};
 use shutdown::Urgency;
 use trace::Direction;
 
@@ -89,7 +89,7 @@ impl MainLoop {
         let recorder = Recorder::start(&options.settings.router.name)?;
         let max_message = options.settings.router.max_message;
         let redactor = options.settings.router.redactor.clone();
-        let watcher = Watcher::start(options.scope);
+        let watcher = Watcher::start(options.scope, recorder.preload_folder());
         Ok(Self {
             core: ReloadProxy::new(
                 Instant::now(),
@@ -124,7 +124,7 @@ impl MainLoop {
                 received = self.client.receive() => self.on_client(received),
                 received = self.children.receive() => self.on_children(received),
                 events = self.watcher.next() => self.on_watch_events(events),
-                Some(event) = self.recorder.next_control_event() => self.feed_with_fresh_stamp(event),
+                Some(control) = self.recorder.next_control() => self.on_control(control),
                 inspection = self.inspector.finished() => self.feed_with_fresh_stamp(Event::Inspected(inspection)),
                 () = self.build_lock.locked() => self.feed(Event::BuildLocked),
                 () = sleep_until(wake) => self.feed(Event::Tick),
@@ -181,13 +181,16 @@ impl MainLoop {
         match received {
             FromChildren::Frames(child, frames) => self.on_child_frames(child, frames),
             FromChildren::Event(exit @ Event::Exited(..)) => self.feed_with_fresh_stamp(exit),
+            FromChildren::Event(Event::Gone(child)) => {
+                self.watcher.on_child(child.0, ChildEvent::Gone);
+                self.feed(Event::Gone(child));
+            }
             FromChildren::Event(event) => self.feed(event),
         }
     }
 
     fn on_child_frames(&mut self, child: Generation, frames: Vec<Frame>) {
-        // The files that a start has written are seen before its outcome is.
-        if self.core.serving() != Some(child) {
+        if self.core.needs_fresh_stamp(child) {
             self.check_stamp();
         }
         let backlog = self.client.backlog();
@@ -203,19 +206,20 @@ impl MainLoop {
 
     fn on_watch_events(&mut self, events: Vec<WatchEvent>) {
         for event in events {
-            let event = match event {
-                WatchEvent::Changed { code_stamp, files } => Event::CodeChanged {
-                    code_stamp: Stamp(code_stamp),
-                    files,
-                },
-                WatchEvent::Unbuilt(source) => {
-                    Event::Unbuilt(source.map(|source| self.watcher.explain_unbuilt(&source)))
-                }
-                WatchEvent::Coverage(coverage) => {
-                    Event::Watching(self.recorder.on_coverage(coverage))
-                }
-            };
-            self.feed(event);
+            if let WatchEvent::Coverage(coverage) = &event {
+                self.recorder.on_coverage(coverage.clone());
+            }
+            self.feed(Event::Watched(event));
+        }
+    }
+
+    fn on_control(&mut self, control: Control) {
+        self.check_stamp();
+        match control {
+            Control::Event(event) => self.feed(event),
+            Control::Why(id, path) => self
+                .recorder
+                .reply_why(id, self.watcher.why(path.as_deref())),
         }
     }
 
@@ -269,17 +273,26 @@ impl MainLoop {
             Action::Route(Output::Log(entry)) => tracing::info!("{entry}"),
             Action::Stray(line) => log::relay(&line),
             Action::Build(child) => {
+                self.watcher.on_child(child.0, ChildEvent::Building);
                 let command = self.commands.prepare_build(child);
                 self.follow_ups
                     .push_back(self.children.start(child, command));
             }
             Action::Spawn(child) => {
                 self.recorder.restore_if_deleted();
-                let command = self.commands.server(self.recorder.jobs_folder());
+                let mut command = self.commands.server(self.recorder.jobs_folder());
+                command.envs(self.watcher.spawning(child.0));
                 self.follow_ups
                     .push_back(self.children.start(child, command));
             }
-            Action::Stop(child, mode) => self.follow_ups.extend(self.children.stop(child, mode)),
+            Action::Milestone(child, milestone) => self.watcher.on_child(child.0, milestone),
+            Action::Stop(child, mode) => {
+                self.watcher.on_child(child.0, ChildEvent::Stopped);
+                if !self.children.stop(child, mode) {
+                    self.watcher.on_child(child.0, ChildEvent::Gone);
+                    self.follow_ups.push_back(Event::Gone(child));
+                }
+            }
             Action::ListJobs { child_pid } => {
                 let names = self.job_files.list_jobs(child_pid);
                 self.follow_ups.push_front(Event::JobsListed(names));

@@ -15,10 +15,16 @@ use tokio::task::AbortHandle;
 
 use crate::reload::{ControlId, Event, Status};
 use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
-use crate::watch::Coverage;
+use crate::watch::{Coverage, Why};
 
 /// How long the last writes may take when the proxy exits.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(30);
+
+/// What comes from the control socket.
+pub(super) enum Control {
+    Event(Event),
+    Why(ControlId, Option<PathBuf>),
+}
 
 pub(super) struct Recorder {
     state: ProxyState,
@@ -26,7 +32,7 @@ pub(super) struct Recorder {
     /// With the lock that shows the proxy to be alive.
     folder: Option<(Folder, File)>,
     jobs_folder: PathBuf,
-    _spare_jobs_folder: Option<TempDir>,
+    spare_folder: Option<TempDir>,
     listener: Option<AbortHandle>,
     call_to: mpsc::Sender<control::Call>,
     control_calls: mpsc::Receiver<control::Call>,
@@ -66,7 +72,7 @@ impl Recorder {
                 .context("cannot start a thread")?,
             folder: locked,
             jobs_folder: jobs_folder.unwrap_or_default(),
-            _spare_jobs_folder: spare,
+            spare_folder: spare,
             listener,
             call_to,
             control_calls,
@@ -76,13 +82,13 @@ impl Recorder {
     }
 
     /// Waits for a request on the control socket, or for its sender to hang up. Cancel-safe.
-    pub(super) async fn next_control_event(&mut self) -> Option<Event> {
+    pub(super) async fn next_control(&mut self) -> Option<Control> {
         poll_fn(|context| {
             let mut withdrawn = self
                 .unanswered_calls
                 .extract_if(|_, it| it.poll_closed(context).is_ready());
             if let Some((id, _)) = withdrawn.next() {
-                return Poll::Ready(Some(Event::Withdrawn(id)));
+                return Poll::Ready(Some(Control::Event(Event::Withdrawn(id))));
             }
             let call = ready!(self.control_calls.poll_recv(context));
             Poll::Ready(call.map(|call| self.accept(call)))
@@ -90,13 +96,14 @@ impl Recorder {
         .await
     }
 
-    fn accept(&mut self, (request, reply_to): control::Call) -> Event {
+    fn accept(&mut self, (request, reply_to): control::Call) -> Control {
         self.call_count += 1;
         let id = ControlId(self.call_count);
         self.unanswered_calls.insert(id, reply_to);
         match request {
-            control::Request::Restart { force } => Event::Restart { id, force },
-            control::Request::Settle => Event::Settle(id),
+            control::Request::Restart { force } => Control::Event(Event::Restart { id, force }),
+            control::Request::Settle => Control::Event(Event::Settle(id)),
+            control::Request::Why { path } => Control::Why(id, path),
         }
     }
 
@@ -114,11 +121,43 @@ impl Recorder {
     }
 
     pub(super) fn reply(&mut self, id: ControlId, outcome: Result<String, String>) {
+        let (ok, Ok(message) | Err(message)) = (outcome.is_ok(), outcome);
+        let (state, why) = (self.state.clone(), None);
+        self.send_reply(
+            id,
+            control::Reply {
+                ok,
+                message,
+                state,
+                why,
+            },
+        );
+    }
+
+    pub(super) fn reply_why(&mut self, id: ControlId, why: Why) {
+        let reply = control::Reply {
+            ok: true,
+            message: String::new(),
+            state: self.state.clone(),
+            why: Some(why),
+        };
+        self.send_reply(id, reply);
+    }
+
+    fn send_reply(&mut self, id: ControlId, reply: control::Reply) {
         if let Some(reply_to) = self.unanswered_calls.remove(&id) {
-            let (ok, Ok(message) | Err(message)) = (outcome.is_ok(), outcome);
-            let state = self.state.clone();
-            let _ = reply_to.send(control::Reply { ok, message, state });
+            let _ = reply_to.send(reply);
         }
+    }
+
+    /// Where the preload and its reports go: in the state folder, or else in the spare one.
+    pub(super) fn preload_folder(&self) -> Option<PathBuf> {
+        let folder = self.folder.as_ref().map(|(folder, _)| folder.0.as_path());
+        Some(
+            folder
+                .or(self.spare_folder.as_ref().map(TempDir::path))?
+                .join("preload"),
+        )
     }
 
     pub(super) fn jobs_folder(&self) -> &Path {
@@ -130,20 +169,17 @@ impl Recorder {
         self.writer.write(self.state.clone());
     }
 
-    /// Records what is watched, and returns it in words.
-    pub(super) fn on_coverage(&mut self, coverage: Coverage) -> String {
-        let description = coverage.to_string();
+    pub(super) fn on_coverage(&mut self, coverage: Coverage) {
         if self
             .state
             .watching
             .as_ref()
             .is_none_or(|before| before.note != coverage.note)
         {
-            tracing::info!("watching {description}");
+            tracing::info!("watching {coverage}");
         }
         self.state.watching = Some(coverage);
         self.writer.write(self.state.clone());
-        description
     }
 
     pub(super) fn finish(self) {

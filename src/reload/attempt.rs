@@ -9,13 +9,14 @@ use super::child::{Child, Server};
 use super::children::{Children, Role};
 use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
-use super::event::StopMode;
+use super::event::{Action, StopMode};
 use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage};
 use crate::router::settling::{self, Settling};
 use crate::router::{Handshake, Stamp, lifecycle, stand_in};
+use crate::watch::ChildEvent;
 use crate::wire::Era;
 
 /// The longest that a swap waits for lists of tools, and for the new server to settle.
@@ -194,9 +195,11 @@ impl Stepper<'_> {
         };
         let next = if matches!(fault, Fault::Exited(exit) if exit.success()) {
             self.stamps.on_built(plan.stamp);
+            cx.act(Action::Milestone(build.generation(), ChildEvent::Built));
             Next::Phase(Phase::Built)
         } else {
             let command = cx.settings.build.clone().unwrap_or_default();
+            cx.act(build.failed_milestone());
             Next::Failed(build.failure(Stage::Build(command), fault))
         };
         self.children.stop_build(cx, build);
@@ -237,7 +240,13 @@ impl Stepper<'_> {
         let cx = &mut *self.cx;
         lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
         match server.link().handshake().clone() {
-            Handshake::Answered => return Next::Phase(Phase::Ready(server)),
+            Handshake::Answered => {
+                cx.act(Action::Milestone(
+                    server.child().generation(),
+                    ChildEvent::Answered,
+                ));
+                return Next::Phase(Phase::Ready(server));
+            }
             Handshake::Refused(fault) => return self.on_refusal_or_exit(server, fault, plan),
             Handshake::NotSent => cx.timers.stop(Timer::Handshake),
             Handshake::Sent if let Some(limit) = self.exceeded_start_limit() => {
@@ -331,6 +340,7 @@ impl Stepper<'_> {
             .child()
             .failure(Stage::Start(self.cx.settings.command.clone()), fault);
         failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
+        self.cx.act(server.child().failed_milestone());
         self.children.discard(self.cx, server);
         Next::Failed(failure)
     }

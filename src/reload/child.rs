@@ -1,11 +1,12 @@
 //! The one record of each process that the proxy has started.
 
 use super::conflicts::{Inspection, Rivals};
-use super::event::Termination;
+use super::event::{Action, Termination};
 use super::tail::Tail;
 use crate::explain::{Failure, Fault, Stage};
 use crate::router::{Generation, Link, Stamp};
 use crate::secret::Redacted;
+use crate::watch::ChildEvent;
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
@@ -59,6 +60,11 @@ impl Child {
         self.termination.take()
     }
 
+    pub(super) fn failed_milestone(&self) -> Action {
+        let output = self.output();
+        Action::Milestone(self.generation, ChildEvent::Failed { output })
+    }
+
     pub(super) fn failure(&self, stage: Stage, fault: Fault) -> Failure {
         Failure {
             stage,
@@ -99,6 +105,11 @@ impl Server {
 
     pub(super) fn stamp(&self) -> Stamp {
         self.stamp
+    }
+
+    /// The code with this stamp has turned out to be the same as its own.
+    pub(super) fn set_stamp(&mut self, stamp: Stamp) {
+        self.stamp = stamp;
     }
 
     pub(super) fn link(&self) -> &Link {

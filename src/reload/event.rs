@@ -7,8 +7,9 @@ use super::conflicts::Inspection;
 use super::status::Status;
 use crate::explain::Fault;
 use crate::own_watcher::OwnWatcher;
-use crate::router::{self, Generation, Output, Stamp};
+use crate::router::{self, Generation, Output};
 use crate::secret::{CommandName, Redacted};
+use crate::watch::{ChildEvent, WatchEvent};
 use crate::wire::Frame;
 
 #[derive(Clone)]
@@ -46,14 +47,7 @@ pub(crate) enum Event {
     Exited(Generation, Termination),
     /// A process that was stopped is gone, with all of its tree.
     Gone(Generation),
-    CodeChanged {
-        code_stamp: Stamp,
-        files: Vec<String>,
-    },
-    /// Why a saved source is not part of what runs, if there is such a source.
-    Unbuilt(Option<String>),
-    /// What is watched, in words.
-    Watching(String),
+    Watched(WatchEvent),
     /// The names of the job files that are running.
     JobsListed(Vec<String>),
     /// The result of the last [`Action::Inspect`].
@@ -101,6 +95,8 @@ pub(crate) enum Action {
     /// To be followed, in time, by [`Event::BuildLocked`], unless [`Action::UnlockBuild`] comes first.
     LockBuild,
     UnlockBuild,
+    /// Tells the watcher how far a child has come.
+    Milestone(Generation, ChildEvent),
     Record(Status),
     Reply(ControlId, Result<String, String>),
     Exit,
@@ -144,9 +140,7 @@ impl fmt::Display for Event {
             }
             Self::Exited(child, end) => write!(f, "{child} ended: {}", end.fault),
             Self::Gone(child) => write!(f, "{child} is gone"),
-            Self::CodeChanged { code_stamp, files } => write!(f, "{code_stamp:?} for {files:?}"),
-            Self::Unbuilt(why) => write!(f, "unbuilt: {why:?}"),
-            Self::Watching(what) => write!(f, "watching {what}"),
+            Self::Watched(event) => write!(f, "{event:?}"),
             Self::JobsListed(jobs) => write!(f, "{} job files are running", jobs.len()),
             Self::Restart { id, force } => write!(f, "restart for {id:?}; force: {force}"),
             Self::Inspected(it) => write!(f, "serving: {:?}; new: {:?}", it.serving, it.new),
@@ -173,6 +167,8 @@ impl fmt::Display for Action {
             Self::Record(status) => write!(f, "record the state {:?}", status.state),
             Self::Reply(id, outcome) => write!(f, "reply to {id:?}; ok: {}", outcome.is_ok()),
             Self::Inspect(whom) => write!(f, "{whom:?}"),
+            Self::Milestone(child, ChildEvent::Failed { .. }) => write!(f, "{child}: Failed"),
+            Self::Milestone(child, milestone) => write!(f, "{child}: {milestone:?}"),
             Self::LockBuild => write!(f, "take the build lock"),
             Self::UnlockBuild => write!(f, "release the build lock"),
             Self::Exit => write!(f, "exit"),

@@ -47,6 +47,10 @@ impl History {
         self.crash = Some(failure);
     }
 
+    pub(super) fn on_reverted(&mut self) {
+        self.failed = None;
+    }
+
     pub(super) fn on_reload(&mut self) {
         self.reloads += 1;
     }

@@ -1,13 +1,19 @@
 //! Spots a server or build that changes its own watched files, and so would reload for ever.
+//!
+//! A person's quick saves look the same at first. So a suspect's next reload waits for a pause, and
+//! the file is blamed only if it changes with the start that follows the pause.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::{Duration, Instant};
 
+use crate::watch::{ChangedFile, Writer};
+
 /// A change during a start, or this soon after it, may have been made by that start.
 const WINDOW: Duration = Duration::from_secs(2);
 /// The same for a start that failed or was abandoned. A child that has exited cannot write.
 const STOPPED_WINDOW: Duration = Duration::from_millis(600);
+pub(super) const SUSPECT_DELAY: Duration = Duration::from_secs(1);
 /// The starts in a row that must change one file, with no tool call between them.
 const STREAK: u32 = 3;
 /// The same for any files at all, which catches those that get a new name each time.
@@ -18,23 +24,42 @@ pub(super) struct LoopGuard {
     /// `None` while a start is under way.
     window_ends: Option<Instant>,
     came_up: bool,
+    last_change: Option<Instant>,
+    /// Nothing had changed for [`SUSPECT_DELAY`] when the latest start began.
+    followed_pause: bool,
     /// The files that have changed in the latest start's window.
     touched: BTreeSet<String>,
     streaks: BTreeMap<String, u32>,
     any_file_streak: u32,
-    looping: BTreeSet<String>,
+    /// The files that reload only for a request, each with whether it is blamed.
+    looping: BTreeMap<String, bool>,
+}
+
+/// What a change is taken for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ChangeKind {
+    Looping,
+    Suspect,
+    Edit,
+}
+
+/// What has just been found out about a file.
+pub(super) enum Finding {
+    Deferred,
+    Blamed,
 }
 
 impl LoopGuard {
-    pub(super) fn on_start(&mut self) {
+    pub(super) fn on_start(&mut self, now: Instant) {
         // A start that was cut short has not shown what the server would leave alone.
         if mem::take(&mut self.came_up) {
             self.streaks.retain(|file, _| self.touched.contains(file));
-            self.looping.retain(|file| self.touched.contains(file));
+            self.looping.retain(|file, _| self.touched.contains(file));
             if self.touched.is_empty() {
                 self.any_file_streak = 0;
             }
         }
+        self.followed_pause = self.last_change.is_some_and(|at| now - at >= SUSPECT_DELAY);
         self.touched.clear();
         self.window_ends = None;
     }
@@ -54,36 +79,43 @@ impl LoopGuard {
         self.any_file_streak = 0;
     }
 
-    /// Returns the files that are found to loop by this change.
-    pub(super) fn on_change<'a>(&mut self, now: Instant, files: &'a [String]) -> Vec<&'a String> {
-        if !self.is_in_window(now) {
-            return Vec::new();
+    pub(super) fn on_change(
+        &mut self,
+        now: Instant,
+        file: &ChangedFile,
+    ) -> (ChangeKind, Option<Finding>) {
+        self.last_change = Some(now);
+        if file.writer == Writer::Other || self.window_ends.is_some_and(|end| end <= now) {
+            return (ChangeKind::Edit, None);
         }
         if self.touched.is_empty() {
             self.any_file_streak += 1;
         }
-        let is_found = |file: &&String| {
-            if !self.touched.insert((*file).clone()) {
-                return false;
-            }
-            let streak = self.streaks.entry((*file).clone()).or_default();
-            *streak += 1;
-            (*streak >= STREAK || self.any_file_streak >= ANY_FILE_STREAK)
-                && self.looping.insert((*file).clone())
+        let streak = self.streaks.entry(file.name.clone()).or_default();
+        *streak += u32::from(self.touched.insert(file.name.clone()));
+        let was_blamed = self.looping.get(&file.name).copied();
+        if was_blamed.is_none() && *streak < STREAK && self.any_file_streak < ANY_FILE_STREAK {
+            let kind = if *streak == STREAK - 1 {
+                ChangeKind::Suspect
+            } else {
+                ChangeKind::Edit
+            };
+            return (kind, None);
+        }
+        let has_evidence = file.writer == Writer::Server || self.followed_pause;
+        self.looping
+            .insert(file.name.clone(), has_evidence || was_blamed == Some(true));
+        let finding = match (was_blamed, has_evidence) {
+            (None | Some(false), true) => Some(Finding::Blamed),
+            (None, false) => Some(Finding::Deferred),
+            (Some(_), _) => None,
         };
-        files.iter().filter(is_found).collect()
+        (ChangeKind::Looping, finding)
     }
 
-    /// Whether a change to `file` at this moment may have been made by the latest start.
-    pub(super) fn is_looping(&self, now: Instant, file: &str) -> bool {
-        self.looping.contains(file) && self.is_in_window(now)
-    }
-
-    pub(super) fn any_looping(&self) -> Option<&String> {
-        self.looping.first()
-    }
-
-    fn is_in_window(&self, now: Instant) -> bool {
-        self.window_ends.is_none_or(|end| now < end)
+    pub(super) fn any_blamed(&self) -> Option<&String> {
+        self.looping
+            .iter()
+            .find_map(|(file, is_blamed)| is_blamed.then_some(file))
     }
 }

@@ -19,6 +19,7 @@ use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
 use crate::secret::Redacted;
+use crate::watch::WatchEvent;
 use crate::wire::Frame;
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
@@ -88,8 +89,14 @@ impl ReloadProxy {
         self.cx.timers.next_deadline()
     }
 
-    pub(crate) fn serving(&self) -> Option<Generation> {
+    pub(super) fn serving(&self) -> Option<Generation> {
         Some(self.reloader.serving()?.child().generation())
+    }
+
+    /// Whether a line from `child` must not be routed before the watcher has been asked for news: a
+    /// start may have written files, and a call may have loaded the file that a note is about.
+    pub(crate) fn needs_fresh_stamp(&self, child: Generation) -> bool {
+        self.serving() != Some(child) || self.cx.client.has_unreloaded_files()
     }
 
     fn view(&self) -> View<'_> {
@@ -98,6 +105,7 @@ impl ReloadProxy {
             waiters: &self.waiters,
             work: &self.work,
             watched: &self.watched,
+            has_unreloaded_change: self.cx.client.may_run_older_files(),
         }
     }
 
@@ -126,16 +134,31 @@ impl ReloadProxy {
                 }
             }
             Event::Gone(child) => reloader.on_gone(child),
-            Event::CodeChanged { code_stamp, files } => {
-                reloader.on_code_changed(cx, code_stamp, files)
-            }
-            Event::Unbuilt(why) => self.watched.unbuilt = why,
-            Event::Watching(description) => self.watched.description = description,
+            Event::Watched(event) => self.on_watch_event(event),
             Event::JobsListed(names) => self.work.on_job_files(names),
             Event::Restart { id, force } => self.on_reload_asked(ReplyTo::Control(id), force),
             Event::Settle(id) => {
                 reloader.want_latest();
                 self.waiters.await_settled(id, now);
+            }
+        }
+    }
+
+    fn on_watch_event(&mut self, event: WatchEvent) {
+        let cx = &mut self.cx;
+        match event {
+            WatchEvent::Changed { code_stamp, files } => {
+                self.reloader.on_code_changed(cx, Stamp(code_stamp), files)
+            }
+            WatchEvent::Reverted => self.reloader.on_reverted(),
+            WatchEvent::NotReloaded { files, reason } => cx.client.on_not_reloaded(files, reason),
+            WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
+            WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
+            WatchEvent::Coverage(coverage) => {
+                let is_first = self.watched.coverage.is_none();
+                cx.client
+                    .set_watches_nothing(is_first && coverage.watches_nothing());
+                self.watched.coverage = Some(coverage);
             }
         }
     }
@@ -336,7 +359,7 @@ impl ReloadProxy {
             let text = ReloadReply::Done {
                 swap,
                 changes: untold.as_ref().map_or(changes, |(_, changes)| changes),
-                unbuilt: self.watched.unbuilt.as_deref(),
+                unbuilt: self.watched.unbuilt.as_ref(),
             }
             .to_string();
             if matches!(reply_to, ReplyTo::Tool(_)) && !changes.added.is_empty() {

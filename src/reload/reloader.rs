@@ -10,15 +10,16 @@ use super::children::{Children, Role};
 use super::conflicts::Inspection;
 use super::context::Context;
 use super::crashes::Crashes;
-use super::event::StopMode;
+use super::event::{Action, StopMode};
 use super::history::History;
-use super::loops::LoopGuard;
+use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Advice, Failure, LogEntry, NotUp, Stage, Swap, ToolChanges};
 use crate::router::lifecycle::{self, Announce};
 use crate::router::{Generation, Stamp};
+use crate::watch::{ChangedFile, ChildEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
@@ -113,7 +114,7 @@ impl Reloader {
     }
 
     pub(super) fn looping_file(&self) -> Option<&String> {
-        self.loops.any_looping()
+        self.loops.any_blamed()
     }
 
     pub(super) fn restart_wanted(&self) -> bool {
@@ -132,18 +133,44 @@ impl Reloader {
         self.children.on_gone(child);
     }
 
-    pub(super) fn on_code_changed(&mut self, cx: &mut Context, stamp: Stamp, files: Vec<String>) {
-        let now = cx.timers.now();
-        for file in self.loops.on_change(now, &files) {
-            cx.advise(Advice::Looping(file.clone()));
+    pub(super) fn on_code_changed(
+        &mut self,
+        cx: &mut Context,
+        stamp: Stamp,
+        files: Vec<ChangedFile>,
+    ) {
+        let mut kinds = Vec::new();
+        for file in &files {
+            let (kind, finding) = self.loops.on_change(cx.timers.now(), file);
+            match finding {
+                Some(Finding::Blamed) => cx.advise(Advice::Looping(file.name.clone())),
+                Some(Finding::Deferred) => cx.log(LogEntry::Deferred(file.name.clone())),
+                None => {}
+            }
+            kinds.push(kind);
         }
-        let is_edit = files.is_empty() || files.iter().any(|it| !self.loops.is_looping(now, it));
-        self.stamps.on_change(stamp, files);
-        if is_edit {
-            self.stamps.on_edit();
-            self.crashes.reset_count();
-            self.is_superseded = self.attempt.is_some();
-            cx.timers.start(Timer::Quiet, QUIET_DELAY);
+        self.stamps
+            .on_change(stamp, files.into_iter().map(|file| file.name).collect());
+        let quiet_delay = match kinds.into_iter().max() {
+            Some(ChangeKind::Looping) => return,
+            Some(ChangeKind::Suspect) => SUSPECT_DELAY,
+            Some(ChangeKind::Edit) | None => QUIET_DELAY,
+        };
+        self.stamps.on_edit();
+        self.crashes.reset_count();
+        self.is_superseded = self.attempt.is_some();
+        cx.timers.start(Timer::Quiet, quiet_delay);
+    }
+
+    /// The serving child runs the code on disk after all.
+    pub(super) fn on_reverted(&mut self) {
+        if let Some(server) = self.children.serving_mut() {
+            self.stamps.on_reverted(server.stamp());
+            self.history.on_reverted();
+            server.set_stamp(self.stamps.code_stamp());
+            // An attempt that someone has asked for must not go on with the undone edit.
+            self.abandoned_in_a_row = 0;
+            self.is_superseded = true;
         }
     }
 
@@ -247,13 +274,15 @@ impl Reloader {
     }
 
     fn begin(&mut self, cx: &mut Context, cause: Cause) {
-        let stamp = if cause == Cause::Crash {
-            self.stamps.runnable()
+        // After a crash, the last good build runs again.
+        let built = if cause == Cause::Crash {
+            self.stamps.built()
         } else {
             self.stamps.on_attempt();
-            self.stamps.code_stamp()
+            None
         };
-        self.loops.on_start();
+        let stamp = built.unwrap_or(self.stamps.code_stamp());
+        self.loops.on_start(cx.timers.now());
         if let Some(old) = self.children.serving_mut() {
             lifecycle::list_tools(&mut cx.client, old.link_mut());
         }
@@ -264,7 +293,7 @@ impl Reloader {
             survived_probe: false,
         };
         let phase = match cx.settings.build {
-            Some(_) if cause != Cause::Crash => Phase::WaitingToBuild,
+            Some(_) if built.is_none() => Phase::WaitingToBuild,
             _ => Phase::Built,
         };
         self.attempt = Some(Attempt::new(plan, phase, cx));
@@ -300,6 +329,10 @@ impl Reloader {
         // Only a forced reload leaves work to fail here; any other leaves endless requests at most.
         self.children
             .stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
+        cx.act(Action::Milestone(
+            server.child().generation(),
+            ChildEvent::Serving,
+        ));
         self.conclude(plan);
         self.loops.on_server_up(now);
 

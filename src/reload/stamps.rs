@@ -17,7 +17,7 @@ pub(super) struct Stamps {
     edited: Stamp,
     /// The newest code that has been served or has failed.
     tried: Option<Stamp>,
-    /// The code of the last build that succeeded.
+    /// The code of the last build that succeeded, unless that is known to be neither on disk nor running.
     built: Option<Stamp>,
     /// The files changed since the last attempt began.
     changed_files: BTreeSet<String>,
@@ -46,9 +46,8 @@ impl Stamps {
         self.tried
     }
 
-    /// The code that a start without a build runs.
-    pub(super) fn runnable(&self) -> Stamp {
-        self.built.unwrap_or(self.code_stamp)
+    pub(super) fn built(&self) -> Option<Stamp> {
+        self.built
     }
 
     pub(super) fn wants_untried_code(&self) -> bool {
@@ -82,6 +81,15 @@ impl Stamps {
 
     pub(super) fn want_latest(&mut self) {
         self.wanted = self.code_stamp;
+    }
+
+    /// The files are back to those of the serving child, whose stamp was `served`.
+    pub(super) fn on_reverted(&mut self, served: Stamp) {
+        let is_output_current = self.built == Some(served) && self.attempted_files.is_empty();
+        self.built = is_output_current.then_some(self.code_stamp);
+        self.on_tried(self.code_stamp);
+        self.changed_files.clear();
+        self.attempted_files.clear();
     }
 
     pub(super) fn on_attempt(&mut self) {

@@ -10,14 +10,14 @@ use super::waiters::Waiters;
 use super::work::Work;
 use crate::explain::{Staleness, WaitingOn};
 use crate::router::{CodeAge, HeldLine};
+use crate::watch::{Coverage, Unbuilt};
 use crate::wire::json;
 
 /// What the watcher has last said, besides the stamp.
 #[derive(Default)]
 pub(super) struct Watched {
-    pub(super) description: String,
-    /// Why a saved source is not part of what runs.
-    pub(super) unbuilt: Option<String>,
+    pub(super) coverage: Option<Coverage>,
+    pub(super) unbuilt: Option<Unbuilt>,
 }
 
 /// The state, to read and not to change.
@@ -27,6 +27,7 @@ pub(super) struct View<'a> {
     pub(super) waiters: &'a Waiters,
     pub(super) work: &'a Work,
     pub(super) watched: &'a Watched,
+    pub(super) has_unreloaded_change: bool,
 }
 
 impl View<'_> {
@@ -81,7 +82,7 @@ impl View<'_> {
             waiting_on_names: self.work.waiting_on().map(WaitingOn::names),
             last_error: history.last_error().map(ToString::to_string),
             errors: history.errors(),
-            unbuilt: self.watched.unbuilt.clone(),
+            unbuilt: self.watched.unbuilt.as_ref().map(ToString::to_string),
             tool_changes: history.tool_changes().cloned(),
         }
     }
@@ -89,15 +90,20 @@ impl View<'_> {
     /// The answer of `reload_status`.
     pub(super) fn report(self, with_tools: bool) -> String {
         let (status, serving) = (self.status(), self.reloader.serving());
+        let coverage = self.watched.coverage.as_ref();
+        // With nothing watched, or a change that caused no reload, it is not known.
+        let is_known =
+            !coverage.is_some_and(Coverage::watches_nothing) && !self.has_unreloaded_change;
+        let is_latest = serving.is_some_and(|server| self.staleness(server).is_none());
         let mut report = json!({
             "state": status.state,
-            "runsLatestCode": serving.is_some_and(|server| self.staleness(server).is_none()),
+            "runsLatestCode": (is_known || !is_latest).then_some(is_latest),
             "childPid": status.child_pid,
             "reloads": status.reloads,
             "waitingOn": status.waiting_on,
             "lastError": status.last_error,
             "unbuilt": status.unbuilt,
-            "watching": self.watched.description,
+            "watching": coverage.map(ToString::to_string).unwrap_or_default(),
             "recentStderr": self.reloader.servers().next().map(|it| it.child().output()).unwrap_or_default(),
         })
         .to_string();

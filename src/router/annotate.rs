@@ -1,5 +1,7 @@
 //! Picks the notes for one answer.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::ClientSide;
@@ -8,11 +10,20 @@ use super::link::{Link, Pending};
 use super::notices::{self, CodeAge, Shape};
 use super::own_tools::OwnTool;
 use super::purpose::Purpose;
-use crate::explain::{HowToReload, Note};
+use crate::explain::{Advice, Files, HowToReload, Note, Swap, ToolChanges};
+use crate::watch::NotReloaded;
 use crate::wire::{compose, json};
 
 /// Codex shows a model only `structuredContent`, if a result has it.
 const CODEX: &str = "codex-mcp-client";
+
+#[derive(Default)]
+struct News {
+    swap: Option<(Swap, ToolChanges)>,
+    advice: Vec<Advice>,
+    unreloaded: BTreeMap<NotReloaded, Files>,
+    was_failure_told: bool,
+}
 
 /// Adds notes to the `result` or `error` that is at `outcome` in `line`. `request` is `None` for the
 /// outcome of a task.
@@ -43,27 +54,35 @@ pub(super) fn annotate(
         tool.and_then(|name| link.features().tool(name))
             .is_some_and(is_app_only)
     };
-    let has_news = age.staleness.is_some() || client.notices.has_untold();
-    let (swap, advice, is_repeat) = if shape == Shape::ToolResult && has_news && !is_app_call() {
-        let swap = client.take_untold_swap(link);
-        (
-            swap,
-            client.notices.take_advice(age),
-            client.notices.tell_failure(age),
-        )
+    let has_news =
+        age.staleness.is_some() || client.notices.has_untold() || client.unreloaded.has_untold();
+    let news = if shape == Shape::ToolResult && has_news && !is_app_call() {
+        News {
+            swap: client.take_untold_swap(link),
+            advice: client.notices.take_advice(age),
+            unreloaded: client.unreloaded.take_untold(),
+            was_failure_told: client.notices.tell_failure(age),
+        }
     } else {
-        (None, Vec::new(), false)
+        News::default()
     };
-    let notes = (swap
+    let asked_at = request.and_then(|request| request.stamp);
+    let notes = (news
+        .swap
         .iter()
         .map(|(swap, changes)| Note::Swapped(swap, changes)))
     .chain(notices::stale_note(
         age,
-        request.and_then(|it| it.stamp),
-        is_repeat,
+        asked_at,
+        news.was_failure_told,
         reload,
     ))
-    .chain(advice.iter().map(Note::Advice));
+    .chain(
+        news.unreloaded
+            .iter()
+            .map(|(reason, files)| Note::NotReloaded(files, *reason, reload)),
+    )
+    .chain(news.advice.iter().map(Note::Advice));
     let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
     if notes.is_empty() {
         return;

@@ -104,6 +104,7 @@ pub(crate) fn open(
 ) -> ToolChanges {
     link.open();
     client.has_been_served = true;
+    client.unreloaded = Default::default();
     to_child::sync_listens(client, link, now);
     let roots = client.server_requests.roots(link.generation());
     client.habits.asks_for_roots &= !matches!(roots, Roots::NotAsked);

@@ -26,6 +26,7 @@ mod session;
 pub(crate) mod settling;
 pub(crate) mod stand_in;
 pub(crate) mod to_child;
+mod unreloaded;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
@@ -42,6 +43,7 @@ pub(crate) use own_tools::OwnCall;
 
 use crate::explain::{Advice, NotUp, Swap, ToolChanges};
 use crate::secret::Redactor;
+use crate::watch::NotReloaded;
 use crate::wire::{Era, Id, compose};
 use catalog::{Features, Tools};
 use held::Held;
@@ -53,6 +55,7 @@ use own_tools::OwnTool;
 use server_requests::ServerRequests;
 use session::Session;
 use settling::{Habits, Relist};
+use unreloaded::Unreloaded;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -88,6 +91,7 @@ pub(crate) struct ClientSide {
     habits: Habits,
     relist: Relist,
     notices: Notices,
+    unreloaded: Unreloaded,
     out: Outputs,
 }
 
@@ -108,6 +112,7 @@ impl ClientSide {
             habits: Habits::default(),
             relist: Relist::default(),
             notices: Notices::default(),
+            unreloaded: Unreloaded::default(),
             out: Outputs::default(),
         }
     }
@@ -151,6 +156,31 @@ impl ClientSide {
     /// Tells the model once, with the next tool result.
     pub(crate) fn advise(&mut self, advice: Advice) {
         self.notices.advise(advice);
+    }
+
+    pub(crate) fn on_not_reloaded(&mut self, files: Vec<String>, reason: NotReloaded) {
+        self.unreloaded.add(files, reason);
+    }
+
+    pub(crate) fn on_note_withdrawn(&mut self, files: &[String]) {
+        self.unreloaded.remove(files);
+    }
+
+    pub(crate) fn set_watches_nothing(&mut self, watches_nothing: bool) {
+        self.notices.withdraw(&Advice::NothingWatched);
+        if watches_nothing {
+            self.notices.advise(Advice::NothingWatched);
+        }
+    }
+
+    /// Whether the next tool result is to name files that have changed and caused no reload.
+    pub(crate) fn has_unreloaded_files(&self) -> bool {
+        self.unreloaded.has_untold()
+    }
+
+    /// Whether one of those, told or not, may be in use.
+    pub(crate) fn may_run_older_files(&self) -> bool {
+        self.unreloaded.may_matter()
     }
 
     /// What has changed since the model was last told of a swap; after this, it counts as told.

@@ -72,6 +72,10 @@ impl Notices {
         }
     }
 
+    pub(super) fn withdraw(&mut self, advice: &Advice) {
+        self.untold_advice.retain(|it| it != advice);
+    }
+
     pub(super) fn has_untold(&self) -> bool {
         self.untold_swap.is_some() || !self.untold_advice.is_empty()
     }

@@ -2,6 +2,7 @@
 //! way. It is a Unix socket in the proxy's private folder, or a named pipe on Windows.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -11,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::{Folder, ProxyState};
+use crate::watch::Why;
 
 const LONGEST_LINE: u64 = 1 << 20;
 
@@ -22,6 +24,10 @@ pub(crate) enum Request {
     },
     /// Check the stamp, and reply once the outcome of any reload is known.
     Settle,
+    /// `mcp-reload why`, with an absolute path.
+    Why {
+        path: Option<PathBuf>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +36,8 @@ pub(crate) struct Reply {
     pub(crate) message: String,
     /// Newer than `reload.json` may be, which is written in the background.
     pub(crate) state: ProxyState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) why: Option<Why>,
 }
 
 pub(crate) type Call = (Request, oneshot::Sender<Reply>);

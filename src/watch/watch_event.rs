@@ -5,8 +5,8 @@ use std::fmt;
 use super::coverage::{CACHED_COPY, Coverage};
 
 /// A step in the life of a build or a server.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum ChildEvent<'a> {
+#[derive(Clone, Debug)]
+pub(crate) enum ChildEvent {
     /// `--build` is about to be spawned.
     Building,
     /// The build succeeded, so later servers run its output.
@@ -16,7 +16,7 @@ pub(crate) enum ChildEvent<'a> {
     Serving,
     /// The build or the start failed, with this on its stderr.
     Failed {
-        output: &'a str,
+        output: String,
     },
     /// It was told to stop, or has exited.
     Stopped,

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::contender::PROXY;
+use super::contender::proxy;
 use super::project::{Project, Projects};
 use super::report::{Report, Samples, table};
 use super::session::{Session, Transport};
@@ -62,7 +62,7 @@ fn measure(command: &[&str; 2], source: &str, sdks: &Path) -> Result<[Samples; 3
     };
     let direct = new_project()?;
     let mut proxies = Vec::new();
-    for front in [&[&PROXY, "--"][..], &[&PROXY, "--no-preload", "--"]] {
+    for front in [&[proxy(), "--"][..], &[&PROXY, "--no-preload", "--"]] {
         let project = new_project()?;
         let session = Session::open(&[front, command].concat(), &project, Transport::Pipes)?;
         proxies.push((session, project));

@@ -330,6 +330,23 @@ fn files_with_ever_new_names_cannot_keep_the_server_reloading() {
 }
 
 #[test]
+fn quick_saves_of_one_file_are_not_blamed_on_the_server() {
+    for saves in 1..30 {
+        let mut world = serving(Era::Legacy);
+        for _ in 0..saves {
+            world.edit(Code::default());
+            world.pass(400);
+        }
+        let answer = world.answer_to("work", 0);
+        assert!(
+            !(answer + &world.log.concat()).contains("--ignore"),
+            "{saves}"
+        );
+        assert_eq!(world.serving().unwrap().code.version, saves);
+    }
+}
+
+#[test]
 fn the_hook_waits_five_seconds_at_most() {
     let mut world = serving(Era::Legacy);
     world.edit(with_bug(Bug::Hangs));

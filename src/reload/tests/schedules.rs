@@ -210,10 +210,11 @@ impl Schedule {
 
     fn check_due_reload_happened(&self) {
         let world = &self.world;
-        let was_put_off = world
-            .log
-            .iter()
-            .any(|entry| entry.contains("--ignore") || entry.contains("restarts have stopped"));
+        let was_put_off = world.log.iter().any(|entry| {
+            entry.contains("--ignore")
+                || entry.contains("keeps changing")
+                || entry.contains("restarts have stopped")
+        });
         if world.disk.bug.is_none() && !self.was_sabotaged && !was_put_off {
             let serving = world.serving().map(|server| server.code.version);
             assert_eq!(

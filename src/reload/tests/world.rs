@@ -15,6 +15,7 @@ use crate::reload::{
 use crate::reload::{Inspect, Inspection};
 use crate::router::{self, Generation, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
+use crate::watch::{ChangedFile, WatchEvent, Writer};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -333,10 +334,17 @@ impl World {
         if !self.unreported.is_empty() {
             self.stamp += 1;
             let files = std::mem::take(&mut self.unreported);
-            self.feed(Event::CodeChanged {
-                code_stamp: Stamp(self.stamp),
+            let files = files
+                .into_iter()
+                .map(|name| ChangedFile {
+                    name,
+                    writer: Writer::Unknown,
+                })
+                .collect();
+            self.feed(Event::Watched(WatchEvent::Changed {
+                code_stamp: self.stamp,
                 files,
-            });
+            }));
         }
     }
 
@@ -408,6 +416,7 @@ impl World {
                 self.oracle.forcing -= usize::from(*is_forced);
                 assert_eq!(reply.replace(outcome), None, "a command got two replies");
             }
+            Action::Milestone(..) => {}
             Action::Exit => self.has_exited = true,
         }
         None

@@ -133,7 +133,7 @@ impl Watcher {
         environment.unwrap_or_default()
     }
 
-    pub(crate) fn on_child(&mut self, generation: u64, event: ChildEvent<'_>) {
+    pub(crate) fn on_child(&mut self, generation: u64, event: ChildEvent) {
         match event {
             ChildEvent::Building => {
                 self.build = Some(generation);
@@ -149,7 +149,7 @@ impl Watcher {
                 self.children.on_serving(generation);
                 self.needs_survey = true;
             }
-            ChildEvent::Failed { output } => self.on_failed(generation, output),
+            ChildEvent::Failed { output } => self.on_failed(generation, &output),
             ChildEvent::Stopped => self.children.on_stopped(generation),
             ChildEvent::Gone => {
                 // Its last writes have to be seen while they are still known to be its own.

@@ -47,7 +47,7 @@ impl Watched {
         self.report = report.map(|(_, path)| path.into());
     }
 
-    fn tell(&mut self, event: ChildEvent<'_>) {
+    fn tell(&mut self, event: ChildEvent) {
         self.watcher.on_child(self.generation, event);
     }
 

@@ -12,7 +12,9 @@ fn python(files: &str) -> Watched {
 
 fn fail(watched: &mut Watched) {
     watched.spawn();
-    watched.tell(ChildEvent::Failed { output: "" });
+    watched.tell(ChildEvent::Failed {
+        output: "".to_owned(),
+    });
     watched.tell(ChildEvent::Gone);
     next_tick();
 }
@@ -112,7 +114,12 @@ async fn a_restart_after_a_crash_runs_the_last_good_build() {
     build(&mut watched, ChildEvent::Built);
     watched.reload();
     assert_eq!(watched.save("main.go", "broken"), "reload main.go");
-    build(&mut watched, ChildEvent::Failed { output: "" });
+    build(
+        &mut watched,
+        ChildEvent::Failed {
+            output: "".to_owned(),
+        },
+    );
     watched.reload();
     assert_eq!(watched.outcome(), "");
     assert_eq!(watched.save("main.go", ""), "reverted");
@@ -127,7 +134,7 @@ async fn a_runtime_that_cannot_load_the_preload_is_started_without() {
         "Cannot find module '{}'",
         folder.join("preload.cjs").display()
     );
-    watched.tell(ChildEvent::Failed { output: &output });
+    watched.tell(ChildEvent::Failed { output });
     assert_eq!(watched.outcome(), "reload");
     watched.spawn();
     assert_eq!(watched.report, None);
