@@ -13,6 +13,8 @@ use crate::watch::{ChangedFile, Writer};
 const WINDOW: Duration = Duration::from_secs(2);
 /// The same for a start that failed or was abandoned. A child that has exited cannot write.
 const STOPPED_WINDOW: Duration = Duration::from_millis(600);
+/// Only a change this close to a start is held against the server.
+const WITH_START: Duration = Duration::from_millis(300);
 pub(super) const SUSPECT_DELAY: Duration = Duration::from_secs(1);
 /// The starts in a row that must change one file, with no tool call between them.
 const STREAK: u32 = 3;
@@ -23,6 +25,8 @@ const ANY_FILE_STREAK: u32 = 10;
 pub(super) struct LoopGuard {
     /// `None` while a start is under way.
     window_ends: Option<Instant>,
+    /// When the latest start came up or was stopped.
+    ended: Option<Instant>,
     came_up: bool,
     last_change: Option<Instant>,
     /// Nothing had changed for [`SUSPECT_DELAY`] when the latest start began.
@@ -38,7 +42,11 @@ pub(super) struct LoopGuard {
 /// What a change is taken for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ChangeKind {
+    /// Only a request reloads for it.
     Looping,
+    /// It reloads after a pause, to see whether the next start changes it again.
+    Untested,
+    /// An edit whose reload waits for a pause.
     Suspect,
     Edit,
 }
@@ -66,11 +74,11 @@ impl LoopGuard {
 
     pub(super) fn on_server_up(&mut self, now: Instant) {
         self.came_up = true;
-        self.window_ends = Some(now + WINDOW);
+        (self.ended, self.window_ends) = (Some(now), Some(now + WINDOW));
     }
 
     pub(super) fn on_start_stopped(&mut self, now: Instant) {
-        self.window_ends = Some(now + STOPPED_WINDOW);
+        (self.ended, self.window_ends) = (Some(now), Some(now + STOPPED_WINDOW));
     }
 
     /// Changes with tool calls between them are edits, and no loop.
@@ -94,15 +102,20 @@ impl LoopGuard {
         let streak = self.streaks.entry(file.name.clone()).or_default();
         *streak += u32::from(self.touched.insert(file.name.clone()));
         let was_blamed = self.looping.get(&file.name).copied();
-        if was_blamed.is_none() && *streak < STREAK && self.any_file_streak < ANY_FILE_STREAK {
-            let kind = if *streak == STREAK - 1 {
-                ChangeKind::Suspect
-            } else {
-                ChangeKind::Edit
-            };
-            return (kind, None);
+        let is_tested = file.writer == Writer::Server || self.followed_pause;
+        if was_blamed.is_none() && self.any_file_streak < ANY_FILE_STREAK {
+            match *streak {
+                STREAK.. if is_tested => {}
+                STREAK.. => return (ChangeKind::Untested, None),
+                streak if streak == STREAK - 1 => return (ChangeKind::Suspect, None),
+                _ => return (ChangeKind::Edit, None),
+            }
         }
-        let has_evidence = file.writer == Writer::Server || self.followed_pause;
+        let came_with_start =
+            self.window_ends.is_none() || self.ended.is_some_and(|at| now - at < WITH_START);
+        let is_repeat = *streak >= STREAK || was_blamed.is_some();
+        let has_evidence =
+            file.writer == Writer::Server || (is_tested && came_with_start && is_repeat);
         self.looping
             .insert(file.name.clone(), has_evidence || was_blamed == Some(true));
         let finding = match (was_blamed, has_evidence) {

@@ -153,6 +153,10 @@ impl Reloader {
             .on_change(stamp, files.into_iter().map(|file| file.name).collect());
         let quiet_delay = match kinds.into_iter().max() {
             Some(ChangeKind::Looping) => return,
+            Some(ChangeKind::Untested) => {
+                self.stamps.want_latest();
+                return cx.timers.start(Timer::Quiet, SUSPECT_DELAY);
+            }
             Some(ChangeKind::Suspect) => SUSPECT_DELAY,
             Some(ChangeKind::Edit) | None => QUIET_DELAY,
         };

@@ -331,16 +331,16 @@ fn files_with_ever_new_names_cannot_keep_the_server_reloading() {
 
 #[test]
 fn quick_saves_of_one_file_are_not_blamed_on_the_server() {
-    for saves in 1..30 {
+    for (saves, interval) in (1..30).flat_map(|saves| [(saves, 400), (saves, 1500)]) {
         let mut world = serving(Era::Legacy);
         for _ in 0..saves {
             world.edit(Code::default());
-            world.pass(400);
+            world.pass(interval);
         }
         let answer = world.answer_to("work", 0);
         assert!(
             !(answer + &world.log.concat()).contains("--ignore"),
-            "{saves}"
+            "{saves} saves, {interval} ms apart"
         );
         assert_eq!(world.serving().unwrap().code.version, saves);
     }
