@@ -12,6 +12,7 @@ Examples:
   claude mcp add weather -- mcp-reload -- node server.js
   claude mcp add weather -- mcp-reload -- uv run server.py
   claude mcp add weather -- mcp-reload --build 'npx tsc' -- node dist/index.js
+  claude mcp add weather -- mcp-reload --url http://127.0.0.1:3000/mcp -- npm start
   claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
   mcp-reload init                       Wrap the servers in .mcp.json and add the hook
   mcp-reload status                     See what each proxy is doing";
@@ -56,6 +57,13 @@ pub(super) struct Serve {
     /// Record every message in FILE, as JSON Lines
     #[arg(long, value_name = "FILE")]
     pub(super) trace: Option<PathBuf>,
+
+    /// The server speaks Streamable HTTP at this loopback URL; {port} stands for a free port
+    #[arg(long, conflicts_with_all = ["child", "config", "http"], help_heading = "HTTP servers")]
+    pub(super) url: Option<String>,
+    /// Send this header with each request, as in 'Name: value' (repeatable)
+    #[arg(long, requires = "url", help_heading = "HTTP servers")]
+    pub(super) header: Vec<String>,
 
     /// Watch this file or folder, in place of the inferred project (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Watching")]

@@ -1,6 +1,7 @@
 //! Reads the command line and picks the proxy, a direct run or a subcommand.
 
 mod args;
+mod options;
 mod report;
 mod serve;
 

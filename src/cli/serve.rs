@@ -1,26 +1,24 @@
 //! The command line without a subcommand: runs a server, behind the proxy or directly.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, SystemTime};
-use std::{env, iter};
 
 use anyhow::Context;
 use tracing::Level;
 
 use super::args::Serve;
+use super::options::{self, name, scope, watch_options};
 use super::report;
 use crate::hint::Hinted;
-use crate::own_watcher::OwnWatcher;
-use crate::proxy::{self, Commands, Trace};
-use crate::secret::{CommandName, Redactor, Secret};
+use crate::secret::CommandName;
 use crate::state::{Folder, ProxyState, log, reload_state_file, state_root, write_atomically};
-use crate::watch::{Scope, WatchOptions};
-use crate::{devserver, process, reload, router};
+use crate::watch::WatchOptions;
+use crate::{devserver, process, proxy, reload};
 
-const START_TIMEOUT: Duration = Duration::from_secs(30);
 const IN_A_TERMINAL: &str = "\
 mcp-reload: this expects an MCP client on stdin and stdout, not a terminal. Give it to one:
   claude mcp add NAME -- mcp-reload -- COMMAND
@@ -35,8 +33,18 @@ pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
     }
     let is_off =
         env::var_os("LOG_MCP_RELOAD").is_some_and(|value| value.eq_ignore_ascii_case("off"));
+    if is_off && args.url.is_some() {
+        let hint = "unset LOG_MCP_RELOAD, or give the URL to the client itself";
+        return Ok(report::misuse(
+            &Hinted::new(
+                "--url needs the proxy, which LOG_MCP_RELOAD turns off",
+                hint,
+            )
+            .into(),
+        ));
+    }
     if !(args.child || is_off || args.http.is_some()) {
-        return match proxy_options(args) {
+        return match options::of_proxy(args) {
             Ok(options) => run_proxy(options),
             Err(error) => Ok(report::misuse(&error)),
         };
@@ -53,12 +61,14 @@ pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
 }
 
 fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
-    let program = &options.commands.program;
     // The proxy stays up for a client, to explain this and to start the command once it exists.
-    let is_missing = options.settings.build.is_none() && !process::program_exists(program);
-    if is_missing {
-        report::print(&not_found(program).into());
-    }
+    let is_missing = match (&options.commands.program, &options.settings.build) {
+        (Some(program), None) if !process::program_exists(program) => {
+            report::print(&not_found(program).into());
+            true
+        }
+        _ => false,
+    };
     if io::stdin().is_terminal() {
         if is_missing {
             return Ok(ExitCode::FAILURE);
@@ -75,121 +85,6 @@ fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
     }
     log::start_for_proxy();
     proxy::run_reload_proxy(options).map(|()| ExitCode::SUCCESS)
-}
-
-fn proxy_options(args: Serve) -> anyhow::Result<proxy::Options> {
-    let scope = scope(&args, &watch_options(&args))?;
-    let trace = args
-        .trace
-        .as_deref()
-        .map(open_trace)
-        .transpose()?
-        .unwrap_or_default();
-    let name = name(&args, &scope);
-    let (program, arguments) = match args.command.split_first() {
-        Some((program, arguments)) => (program.clone(), arguments.to_vec()),
-        None => {
-            let config = args
-                .config
-                .iter()
-                .flat_map(|file| ["--config".into(), file.into()]);
-            (
-                process::own_executable()?.into(),
-                iter::once("--child".into()).chain(config).collect(),
-            )
-        }
-    };
-    let words = args.command.iter().skip(1);
-    let settings = reload::Settings {
-        router: router::Settings {
-            name,
-            id_prefix: format!("mcp-reload-{}", std::process::id()),
-            own_tools: !args.no_tools,
-            notices: !args.no_notices,
-            max_message: args.max_message,
-            is_built_in: args.command.is_empty(),
-            redactor: Redactor::new(
-                words
-                    .map(OsString::as_os_str)
-                    .chain(args.build.iter().map(OsStr::new)),
-                env::vars_os(),
-            ),
-        },
-        command: CommandName::of(&iter::once(&program).chain(&arguments).collect::<Vec<_>>()),
-        build: args.build.as_deref().map(CommandName::of_line),
-        own_watcher: OwnWatcher::of(&args.command, scope.project_root()),
-        stop_first: args.stop_first,
-        start_timeout: args.start_timeout.unwrap_or(START_TIMEOUT),
-        first_start_timeout: args
-            .start_timeout
-            .unwrap_or(args.build_timeout.max(START_TIMEOUT)),
-        build_timeout: args.build_timeout,
-        hold: args.hold,
-    };
-    let project_root = scope.project_root().to_owned();
-    let commands = Commands {
-        program,
-        arguments: Secret::new(arguments),
-        cwd: env::current_dir()?,
-        build: Secret::new(args.build.unwrap_or_default()),
-        project_root,
-        stop_timeout: args.stop_timeout,
-    };
-    Ok(proxy::Options {
-        commands,
-        scope,
-        settings,
-        trace,
-        early_input: Vec::new(),
-    })
-}
-
-fn watch_options(args: &Serve) -> WatchOptions {
-    WatchOptions {
-        watch: args.watch.clone(),
-        watch_also: args.watch_also.clone(),
-        no_preload: args.no_preload,
-        ignore: args.ignore.clone(),
-        ext: args.ext.clone(),
-        poll: args.poll,
-        build: args.build.clone(),
-        own_files: args
-            .trace
-            .iter()
-            .cloned()
-            .chain(reload_state_file(None))
-            .collect(),
-    }
-}
-
-fn scope(args: &Serve, options: &WatchOptions) -> anyhow::Result<Scope> {
-    let cwd = env::current_dir().context("cannot read the current folder")?;
-    if args.command.is_empty() {
-        Scope::of_executable(&process::own_executable()?, &cwd, options)
-    } else {
-        Scope::infer(&args.command, &cwd, options)
-    }
-}
-
-fn name(args: &Serve, scope: &Scope) -> String {
-    let folder = || {
-        scope
-            .project_root()
-            .file_name()
-            .unwrap_or(OsStr::new("server"))
-            .to_string_lossy()
-            .into_owned()
-    };
-    args.name.clone().unwrap_or_else(folder)
-}
-
-fn open_trace(path: &Path) -> Result<Trace, Hinted> {
-    Trace::open(path).map_err(|error| {
-        Hinted::new(
-            format!("cannot open --trace {}: {error}", path.display()),
-            "name a file in a folder that you can write to",
-        )
-    })
 }
 
 fn not_found(program: &OsStr) -> Hinted {

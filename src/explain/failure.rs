@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
+use crate::process::sockets::Holder;
 use crate::process::{Exit, Holdings};
 use crate::secret::CommandName;
 
@@ -23,6 +24,9 @@ pub(crate) enum Fault {
     WrongVersion(String),
     /// A watcher in the command lives on, but the server that it ran does not.
     EndedBehindWatcher,
+    /// An HTTP server has stopped listening, or does not know the session.
+    SessionLost,
+    PortHeld(u16, Holder),
     StartTimeout(Duration),
     BuildTimeout(Duration),
 }
@@ -55,6 +59,14 @@ impl fmt::Display for Fault {
                 "it refused this session's protocol version with {message:?}; reconnect the client to agree on another"
             ),
             Self::EndedBehindWatcher => f.write_str("it ended behind the command's own watcher"),
+            Self::SessionLost => f.write_str("it stopped listening, or forgot the session"),
+            Self::PortHeld(port, holder) => {
+                match holder {
+                    Holder::Pid(pid) => write!(f, "port {port} is held by pid {pid}")?,
+                    Holder::Hidden => write!(f, "port {port} is held by another user's process")?,
+                }
+                f.write_str(", which it did not start; stop that, use another port, or give --url no command")
+            }
             Self::StartTimeout(limit) => write!(
                 f,
                 "no answer to its handshake within {}; see --start-timeout",
@@ -74,6 +86,8 @@ impl fmt::Display for Fault {
 pub(crate) enum Stage {
     Build(CommandName),
     Start(CommandName),
+    /// With the URL of a server that something else runs.
+    Connect(CommandName),
     Serving,
 }
 
@@ -87,6 +101,8 @@ pub(crate) struct Failure {
     pub(crate) over_crash_limit: Option<usize>,
     /// What the servers beside a failed start held, though nothing showed it to be the cause.
     pub(crate) old_server_holds: Option<Box<Holdings>>,
+    /// The port of a stdio server that listened and never answered.
+    pub(crate) listens_on: Option<u16>,
 }
 
 impl Failure {
@@ -96,6 +112,7 @@ impl Failure {
         match &self.stage {
             Stage::Build(command) => format!("the build failed (`{command}`: {fault})"),
             Stage::Start(command) => format!("the server failed to start (`{command}`: {fault})"),
+            Stage::Connect(url) => format!("the server at {url} cannot be used ({fault})"),
             Stage::Serving => format!("the server crashed ({fault})"),
         }
     }
@@ -113,6 +130,9 @@ impl fmt::Display for Failure {
         if !self.output.is_empty() {
             write!(f, ":\n{}", self.output)?;
         }
+        if let Some(port) = self.listens_on {
+            write!(f, "\n{}", url_hint(port))?;
+        }
         match self.old_server_holds.as_deref().and_then(named_holding) {
             Some(held) => write!(
                 f,
@@ -127,4 +147,10 @@ impl fmt::Display for Failure {
 pub(super) fn named_holding(holdings: &Holdings) -> Option<String> {
     let port = holdings.ports.first().map(|port| format!("port {port}"));
     port.or_else(|| Some(format!("a lock on {}", holdings.locks.first()?.display())))
+}
+
+pub(super) fn url_hint(port: u16) -> String {
+    format!(
+        "It listens on port {port}; if it serves MCP there, give mcp-reload `--url http://127.0.0.1:{port}/mcp`."
+    )
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::failure::named_holding;
-use super::{Advice, Failure, Files, Peer, Swap, ToolChanges, Unpassable};
+use super::{Advice, Failure, Fault, Files, Peer, Swap, ToolChanges, Unpassable};
 use crate::process::Holdings;
 use crate::text::shorten;
 use crate::wire::Id;
@@ -45,6 +45,9 @@ impl fmt::Display for LogEntry {
                 match swap {
                     Swap::Started(files) => write!(f, "started{files}")?,
                     Swap::Reloaded(files) => write!(f, "reloaded{files}")?,
+                    Swap::RestartedAfter(Fault::SessionLost) => {
+                        f.write_str("began a new session")?
+                    }
                     Swap::RestartedAfter(_) => f.write_str("restarted")?,
                 }
                 write!(f, " in {} ms", took.as_millis())?;

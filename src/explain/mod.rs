@@ -4,6 +4,7 @@
 //! parsed back.
 
 mod failure;
+mod http;
 mod log;
 mod notes;
 mod replies;
@@ -11,6 +12,7 @@ mod tools;
 mod work;
 
 pub(crate) use failure::{Failure, Fault, Stage};
+pub(crate) use http::HttpProblem;
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
 pub(crate) use replies::{NotUp, Peer, Refusal, ReloadReply, Unpassable};

@@ -80,6 +80,9 @@ impl fmt::Display for Note<'_> {
                     Swap::Reloaded(files) => {
                         write!(f, "The server was reloaded{files}; its memory was reset.")?;
                     }
+                    Swap::RestartedAfter(Fault::SessionLost) => {
+                        f.write_str("The server was restarted or lost its session; a new session was begun.")?;
+                    }
                     Swap::RestartedAfter(fault) => write!(
                         f,
                         "The server crashed ({fault}) and was restarted; its memory was reset."

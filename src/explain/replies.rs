@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::failure::url_hint;
 use super::{Failure, HowToReload, Note, Swap, ToolChanges, WaitingOn};
 use crate::secret::CommandName;
 use crate::watch::Unbuilt;
@@ -51,6 +52,11 @@ impl fmt::Display for Unpassable {
 pub(crate) enum NotUp {
     /// The first child of this command is slow.
     StillStarting(CommandName),
+    /// It listens on this port, and has not answered its handshake.
+    OnlyListening(CommandName, u16),
+    /// Nothing answers at this URL.
+    NotListening(CommandName),
+    SessionLost,
     Failed(Failure),
     /// Nothing runs, and nothing is about to.
     Down(Option<Failure>),
@@ -65,6 +71,16 @@ impl fmt::Display for NotUp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StillStarting(command) => write!(f, "`{command}` is still building or starting"),
+            Self::OnlyListening(command, port) => write!(
+                f,
+                "`{command}` has not answered its handshake. {}",
+                url_hint(*port)
+            ),
+            Self::NotListening(url) => write!(
+                f,
+                "nothing answers at {url}; start the server, and it is picked up"
+            ),
+            Self::SessionLost => f.write_str("the server went away while this request was running"),
             Self::Failed(failure) => failure.fmt(f),
             Self::Down(_) => {
                 f.write_str("no server is running; save a fix, or ask for a reload to try again")
@@ -155,6 +171,7 @@ pub(crate) enum ReloadReply<'a> {
         asked_by: HowToReload,
     },
     NoClient,
+    NotOurs,
 }
 
 impl fmt::Display for ReloadReply<'_> {
@@ -196,6 +213,7 @@ impl fmt::Display for ReloadReply<'_> {
                     "Not reloaded: the reload waits on {work}. {then} when that ends, or pass {force} to end it now."
                 )
             }
+            Self::NotOurs => f.write_str("Not reloaded: something else runs this server. Restart it there, and the session goes on."),
             Self::NoClient => f.write_str("Not reloaded: no client has connected yet."),
         }
     }

@@ -7,12 +7,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep};
 
+use super::http::HttpTransport;
+use super::launch::Launch;
 use super::stdio::StdioTransport;
-use super::supervisor::{Process, Report, Reports, StopPlan};
+use super::supervisor::{Process, Report, Reports, Stdout, StopPlan};
+use super::transport::{Received, Transport};
 use crate::explain::Fault;
 use crate::process::Members;
 use crate::reload::{Event, StopMode, Termination};
@@ -37,8 +39,9 @@ pub(super) struct Children {
 }
 
 struct Child {
-    process: Process,
-    transport: Option<StdioTransport>,
+    /// `None` for a server that something else runs.
+    process: Option<Process>,
+    transport: Option<Transport>,
     /// Its output is left in its pipe until the client has caught up.
     is_paused: bool,
     draining: Option<Draining>,
@@ -70,33 +73,57 @@ impl Children {
     }
 
     /// Returns [`Event::Spawned`], or else [`Event::Exited`].
-    pub(super) fn start(&mut self, child: Generation, command: Command) -> Event {
-        let (process, pipes) = match Process::spawn(
-            child,
-            command,
-            self.report_to.clone(),
-            self.redactor.clone(),
-        ) {
-            Ok(spawned) => spawned,
-            Err(error) => {
-                let fault = match error.kind() {
-                    io::ErrorKind::NotFound => Fault::NotFound,
-                    _ => Fault::CannotRun(error.to_string()),
-                };
-                return Event::Exited(child, Termination::of(fault));
+    pub(super) fn start(&mut self, child: Generation, launch: io::Result<Launch>) -> Event {
+        match launch.and_then(|launch| self.spawn(child, launch)) {
+            Ok(record) => {
+                let pid = record.process.as_ref().map(Process::pid);
+                self.children.insert(child, record);
+                Event::Spawned { child, pid }
             }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Event::Exited(child, Termination::of(Fault::NotFound))
+            }
+            Err(error) => {
+                Event::Exited(child, Termination::of(Fault::CannotRun(error.to_string())))
+            }
+        }
+    }
+
+    fn spawn(&self, child: Generation, launch: Launch) -> io::Result<Child> {
+        let spawn = |command, stdout| {
+            Process::spawn(
+                child,
+                command,
+                stdout,
+                self.report_to.clone(),
+                self.redactor.clone(),
+            )
         };
-        let pid = process.pid();
-        let record = Child {
+        let http = |endpoint, port, owner| {
+            Transport::Http(HttpTransport::open(endpoint, port, owner, self.max_message))
+        };
+        let (process, transport) = match launch {
+            Launch::Build(command) => (Some(spawn(command, Stdout::Log)?.0), None),
+            Launch::Stdio(command) => {
+                let (process, pipes) = spawn(command, Stdout::Protocol)?;
+                let stdio = |(stdin, stdout)| {
+                    StdioTransport::new(stdin, stdout, self.max_message, self.redactor.clone())
+                };
+                (Some(process), pipes.map(stdio).map(Transport::Stdio))
+            }
+            Launch::Http(command, endpoint, port) => {
+                let (process, _) = spawn(command, Stdout::Log)?;
+                let transport = http(endpoint, port, Some(process.members()));
+                (Some(process), Some(transport))
+            }
+            Launch::Attach(endpoint, port) => (None, Some(http(endpoint, port, None))),
+        };
+        Ok(Child {
             process,
-            transport: pipes.map(|(stdin, stdout)| {
-                StdioTransport::new(stdin, stdout, self.max_message, self.redactor.clone())
-            }),
+            transport,
             is_paused: false,
             draining: None,
-        };
-        self.children.insert(child, record);
-        Event::Spawned { child, pid }
+        })
     }
 
     pub(super) fn send(&mut self, child: Generation, line: String) {
@@ -112,17 +139,27 @@ impl Children {
     /// The bytes that are still to be written to children.
     pub(super) fn backlog(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.map(StdioTransport::backlog).sum()
+        transports.map(Transport::backlog).sum()
     }
 
     /// The same, less the largest line for each: one message alone does not fill a queue.
     pub(super) fn queued(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.map(StdioTransport::queued).sum()
+        transports.map(Transport::queued).sum()
     }
 
     pub(super) fn members(&self, child: Generation) -> Option<Members> {
-        Some(self.children.get(&child)?.process.members())
+        self.children
+            .get(&child)?
+            .process
+            .as_ref()
+            .map(Process::members)
+    }
+
+    /// The ports that were picked for one child each, and so are in no other's way.
+    pub(super) fn own_ports(&self) -> Vec<u16> {
+        let transports = self.children.values().flat_map(|child| &child.transport);
+        transports.filter_map(Transport::own_port).collect()
     }
 
     pub(super) fn pause(&mut self, child: Generation) {
@@ -140,11 +177,9 @@ impl Children {
     /// Writes what can be written now. [`Self::receive`] goes on with the rest.
     pub(super) fn flush(&mut self, context: &mut Context<'_>) {
         for child in self.children.values_mut() {
-            if let Some(transport) = &mut child.transport {
-                transport.flush(context);
-                if let Some(fault) = transport.fault() {
-                    child.process.give_up(fault);
-                }
+            let fault = child.transport.as_mut().and_then(|it| it.flush(context));
+            if let (Some(fault), Some(process)) = (fault, &mut child.process) {
+                process.give_up(fault);
             }
         }
     }
@@ -176,19 +211,21 @@ impl Children {
         };
         let kill_after = self.stop_timeout;
         child.stop(
+            generation,
             StopPlan {
                 term_after,
                 kill_after,
             }
             .within(self.stop_timeout),
+            &self.report_to,
         );
         true
     }
 
     /// Stops every child, and returns once all are gone. Cancel-safe.
     pub(super) async fn stop_all(&mut self, plan: StopPlan) {
-        for child in self.children.values_mut() {
-            child.stop(plan.within(self.stop_timeout));
+        for (generation, child) in &mut self.children {
+            child.stop(*generation, plan.within(self.stop_timeout), &self.report_to);
         }
         while !self.children.is_empty() {
             self.receive().await;
@@ -238,31 +275,62 @@ impl Child {
             .transport
             .as_mut()
             .filter(|it| may_read && !it.has_ended());
-        if let Some(Poll::Ready(frames)) = transport.as_mut().map(|it| it.poll_receive(context)) {
-            if let Some(draining) = &mut self.draining {
-                draining.reads += 1;
-                draining.silence.set(sleep(DRAIN_DELAY));
+        match transport.as_mut().map(|it| it.poll_receive(context)) {
+            Some(Poll::Ready(Received::Frames(frames))) => {
+                if let Some(draining) = &mut self.draining {
+                    draining.reads += 1;
+                    draining.silence.set(sleep(DRAIN_DELAY));
+                }
+                return Poll::Ready(FromChildren::Frames(generation, frames));
             }
-            return Poll::Ready(FromChildren::Frames(generation, frames));
+            Some(Poll::Ready(Received::Fault(fault, unsent))) => {
+                // An exit says more than the lost session that it causes.
+                let exit = self.draining.take_if(|_| fault == Fault::SessionLost);
+                let fault = exit.map_or(fault, |exit| exit.fault);
+                return Poll::Ready(FromChildren::Event(Event::Exited(
+                    generation,
+                    Termination { fault, unsent },
+                )));
+            }
+            Some(Poll::Pending) | None => {}
         }
-        let is_drained =
-            |it: &mut Draining| transport.is_none() || it.silence.as_mut().poll(context).is_ready();
+        let is_drained = |it: &mut Draining| match transport {
+            Some(transport) => {
+                !transport.has_more() && it.silence.as_mut().poll(context).is_ready()
+            }
+            None => true,
+        };
         let Some(Draining { fault, .. }) = self.draining.take_if(is_drained) else {
             return Poll::Pending;
         };
         let unsent = self
             .transport
             .as_mut()
-            .map(StdioTransport::take_unsent)
+            .map(Transport::take_unsent)
             .unwrap_or_default();
         let exited = Event::Exited(generation, Termination { fault, unsent });
         Poll::Ready(FromChildren::Event(exited))
     }
 
-    fn stop(&mut self, plan: StopPlan) {
-        if let Some(transport) = self.transport.take() {
-            transport.close();
+    fn stop(&mut self, generation: Generation, mut plan: StopPlan, reports: &Reports) {
+        let session = self.transport.take().and_then(Transport::close);
+        match (&self.process, session) {
+            (Some(process), session) => {
+                // An HTTP server takes no notice of its stdin, so there is nothing to wait for.
+                if let Some(session) = session {
+                    session.abort();
+                    plan.term_after = Duration::ZERO;
+                }
+                process.stop(plan);
+            }
+            (None, Some(session)) => {
+                let reports = reports.clone();
+                tokio::spawn(async move {
+                    let _ = session.await;
+                    reports.send((generation, Report::Gone)).await
+                });
+            }
+            (None, None) => {}
         }
-        self.process.stop(plan);
     }
 }

@@ -25,6 +25,7 @@ impl Inspector {
                     .filter_map(|child| children.members(*child))
                     .collect::<Vec<_>>()
             });
+        let own_ports = children.own_ports();
         let is_before_start = whom.new.is_none();
         if is_before_start {
             self.locks = None;
@@ -36,9 +37,9 @@ impl Inspector {
             .name("inspect".to_owned())
             .spawn(move || {
                 let inspection = Inspection {
-                    serving: holdings(&serving),
-                    stopping: holdings(&stopping),
-                    new: holdings(&new),
+                    serving: holdings(&serving, &own_ports),
+                    stopping: holdings(&stopping, &own_ports),
+                    new: holdings(&new, &own_ports),
                     was_lock_opened: false,
                 };
                 let locks = &inspection.serving.locks;
@@ -64,11 +65,13 @@ impl Inspector {
     }
 }
 
-fn holdings(trees: &[Members]) -> Holdings {
+fn holdings(trees: &[Members], own_ports: &[u16]) -> Holdings {
     let pids: Vec<u32> = trees.iter().flat_map(|tree| tree.with_detached()).collect();
-    if pids.is_empty() {
+    let mut holdings = if pids.is_empty() {
         Holdings::default()
     } else {
         Holdings::of(&pids)
-    }
+    };
+    holdings.ports.retain(|port| !own_ports.contains(port));
+    holdings
 }

@@ -2,19 +2,24 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::Command;
 
+use super::http::{ANY_PORT, Endpoint};
 use super::program_file;
+use crate::preload::Environment;
 use crate::process;
 use crate::router::Generation;
 use crate::secret::Secret;
 
 pub(crate) struct Commands {
-    pub(crate) program: OsString,
+    /// `None` for a server that something else runs.
+    pub(crate) program: Option<OsString>,
+    pub(crate) endpoint: Option<Endpoint>,
     pub(crate) arguments: Secret<Vec<OsString>>,
     pub(crate) cwd: PathBuf,
     pub(crate) build: Secret<String>,
@@ -22,22 +27,55 @@ pub(crate) struct Commands {
     pub(crate) stop_timeout: Duration,
 }
 
+pub(super) enum Launch {
+    Build(Command),
+    Stdio(Command),
+    /// Each with the server's port.
+    Http(Command, Endpoint, u16),
+    Attach(Endpoint, u16),
+}
+
 impl Commands {
-    pub(super) fn server(&self, jobs_folder: &Path) -> Command {
-        let mut command = Command::new(&self.program);
+    /// `preload` is the variables that add the preload.
+    pub(super) fn server(&self, jobs_folder: &Path, preload: Environment) -> io::Result<Launch> {
+        let Some(endpoint) = self.endpoint.clone() else {
+            return Ok(Launch::Stdio(self.command(jobs_folder, preload, None)));
+        };
+        let port = endpoint.pick_port()?;
+        if self.program.is_none() {
+            return Ok(Launch::Attach(endpoint, port));
+        }
+        let picked = endpoint.fixed_port().is_none().then_some(port);
+        Ok(Launch::Http(
+            self.command(jobs_folder, preload, picked),
+            endpoint,
+            port,
+        ))
+    }
+
+    fn command(&self, jobs_folder: &Path, preload: Environment, port: Option<u16>) -> Command {
+        let mut command = Command::new(self.program.as_deref().unwrap_or_default());
         // By its path: if the folder has been replaced, the proxy itself is still in the old one.
         if self.cwd.is_dir() {
             command.current_dir(&self.cwd);
         }
+        let port = port.map(|port| port.to_string());
+        for argument in self.arguments.expose() {
+            match (argument.to_str(), &port) {
+                (Some(text), Some(port)) => command.arg(text.replace(ANY_PORT, port)),
+                _ => command.arg(argument),
+            };
+        }
         command
-            .args(self.arguments.expose())
+            .envs(preload)
+            .envs(port.map(|port| ("PORT", port)))
             .env("LOG_MCP_JOBS_DIR", jobs_folder)
             .stdin(Stdio::piped());
         command
     }
 
     /// Also makes way for the build's output, where the system would not let it be replaced.
-    pub(super) fn prepare_build(&self, build: Generation) -> Command {
+    pub(super) fn prepare_build(&self, build: Generation) -> Launch {
         if cfg!(windows)
             && let Some(program) = self.running_build_output()
             && let Err(error) = program_file::move_aside(&program, build)
@@ -47,12 +85,13 @@ impl Commands {
         }
         let mut command = process::shell(self.build.expose());
         command.current_dir(&self.project_root).stdin(Stdio::null());
-        command
+        Launch::Build(command)
     }
 
     /// The program, if it is an `.exe` in the project that cannot be written to.
     fn running_build_output(&self) -> Option<PathBuf> {
-        let program = dunce::canonicalize(Path::new(&self.program).with_extension("exe")).ok()?;
+        let program =
+            dunce::canonicalize(Path::new(self.program.as_ref()?).with_extension("exe")).ok()?;
         let is_locked = || File::options().append(true).open(&program).is_err();
         (program.starts_with(&self.project_root) && is_locked()).then_some(program)
     }

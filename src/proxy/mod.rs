@@ -7,6 +7,7 @@ mod children;
 mod client;
 mod clock;
 mod housekeeping;
+mod http;
 mod inspector;
 mod launch;
 mod lock_file;
@@ -17,6 +18,7 @@ mod shutdown;
 mod stdio;
 mod supervisor;
 mod trace;
+mod transport;
 mod writer;
 
 use std::collections::VecDeque;
@@ -26,6 +28,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 
+pub(crate) use http::{ANY_PORT, Endpoint};
 pub(crate) use launch::Commands;
 pub(crate) use trace::Trace;
 
@@ -34,7 +37,7 @@ use crate::reload::{self, Action, Event, ReloadProxy};
 use crate::router::{Generation, Output, Stamp};
 use crate::runtime;
 use crate::state::log;
-use crate::watch::{ChildEvent, JobFiles, Scope, WatchEvent, Watcher};
+use crate::watch::{ChildEvent, Coverage, JobFiles, Scope, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};
@@ -205,8 +208,11 @@ impl MainLoop {
     }
 
     fn on_watch_events(&mut self, events: Vec<WatchEvent>) {
-        for event in events {
-            if let WatchEvent::Coverage(coverage) = &event {
+        for mut event in events {
+            if let WatchEvent::Coverage(coverage) = &mut event {
+                if self.commands.program.is_none() {
+                    *coverage = Coverage::of_attached_server();
+                }
                 self.recorder.on_coverage(coverage.clone());
             }
             self.feed(Event::Watched(event));
@@ -274,16 +280,16 @@ impl MainLoop {
             Action::Stray(line) => log::relay(&line),
             Action::Build(child) => {
                 self.watcher.on_child(child.0, ChildEvent::Building);
-                let command = self.commands.prepare_build(child);
+                let launch = Ok(self.commands.prepare_build(child));
                 self.follow_ups
-                    .push_back(self.children.start(child, command));
+                    .push_back(self.children.start(child, launch));
             }
             Action::Spawn(child) => {
                 self.recorder.restore_if_deleted();
-                let mut command = self.commands.server(self.recorder.jobs_folder());
-                command.envs(self.watcher.spawning(child.0));
+                let preload = self.watcher.spawning(child.0);
+                let launch = self.commands.server(self.recorder.jobs_folder(), preload);
                 self.follow_ups
-                    .push_back(self.children.start(child, command));
+                    .push_back(self.children.start(child, launch));
             }
             Action::Milestone(child, milestone) => self.watcher.on_child(child.0, milestone),
             Action::Stop(child, mode) => {

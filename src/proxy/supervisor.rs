@@ -46,10 +46,18 @@ impl StopPlan {
     }
 }
 
+/// What a process writes to its stdout.
+pub(super) enum Stdout {
+    Protocol,
+    Log,
+}
+
 /// The handle on a running supervisor.
 pub(super) struct Process {
     pid: u32,
     members: Members,
+    /// Kept open for an HTTP server, since some exit at the end of their input.
+    _stdin: Option<ChildStdin>,
     orders: mpsc::UnboundedSender<Order>,
     has_given_up: bool,
 }
@@ -60,18 +68,22 @@ enum Order {
 }
 
 impl Process {
-    /// Returns the stdin and stdout of a command whose stdin is piped. Any other output is printed.
+    /// Returns the pipes too, if they carry the protocol.
     pub(super) fn spawn(
         child: Generation,
         mut command: Command,
+        stdout_is: Stdout,
         reports: Reports,
         redactor: Redactor,
     ) -> io::Result<(Self, Option<(ChildStdin, ChildStdout)>)> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut tree = ProcessTree::spawn(command, KillScope::Group)?;
-        let (pid, (stdin, mut stdout, stderr)) = (tree.pid(), tree.take_stdio());
+        let (pid, (mut stdin, mut stdout, stderr)) = (tree.pid(), tree.take_stdio());
         let members = tree.members();
-        let pipes = stdin.and_then(|stdin| Some((stdin, stdout.take()?)));
+        let pipes = match stdout_is {
+            Stdout::Protocol => stdin.take().zip(stdout.take()),
+            Stdout::Log => None,
+        };
         let (order_to, orders) = mpsc::unbounded_channel();
         let mut supervisor = Supervisor {
             child,
@@ -87,6 +99,7 @@ impl Process {
         let process = Self {
             pid,
             members,
+            _stdin: stdin,
             orders: order_to,
             has_given_up: false,
         };

@@ -9,7 +9,7 @@ use super::child::{Child, Server};
 use super::children::{Children, Role};
 use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
-use super::event::{Action, StopMode};
+use super::event::{Action, Connection, Settings, StopMode};
 use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
@@ -23,6 +23,8 @@ use crate::wire::Era;
 pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often a start is checked for waiting on a lock, while an older server holds anything.
 const INSPECT_INTERVAL: Duration = Duration::from_millis(250);
+/// How often any other slow start is checked for listening on a port.
+const SLOW_INSPECT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct Attempt {
     plan: Plan,
@@ -159,9 +161,9 @@ impl Stepper<'_> {
             {
                 return self.on_refusal_or_exit(server, fault, plan);
             }
-            Phase::Spawning(server) if server.child().pid().is_some() => {
+            Phase::Spawning(server) if server.child().is_spawned() => {
                 cx.timers.stop(Timer::Handshake);
-                cx.timers.start(Timer::Inspect, INSPECT_INTERVAL);
+                cx.timers.start(Timer::Inspect, inspect_interval(&server));
                 Phase::Handshaking(server)
             }
             Phase::Handshaking(server) => return self.await_handshake(server, plan),
@@ -254,23 +256,37 @@ impl Stepper<'_> {
             }
             Handshake::Sent => {}
         }
-        // A server may wait for its lock rather than exit for want of it.
         if let Some(inspection) = self.children.take_inspection() {
             server.on_inspection(&inspection);
-            if server
-                .rivals()
-                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
-            {
+            if self.is_kept_waiting_by_rivals(&server) {
                 return Next::Phase(self.start_again_alone(server));
             }
         }
         if self.cx.timers.has_expired(Timer::Inspect)
-            && server.rivals().is_some_and(|it| !it.holdings().is_empty())
+            && *server.link().handshake() == Handshake::Sent
         {
-            self.cx.timers.start(Timer::Inspect, INSPECT_INTERVAL);
+            self.cx
+                .timers
+                .start(Timer::Inspect, inspect_interval(&server));
             self.children.inspect_unless_under_way(self.cx, &server);
         }
         Next::Phase(Phase::Handshaking(server))
+    }
+
+    /// A server may wait for its lock, or take another port, rather than exit for want of its own.
+    fn is_kept_waiting_by_rivals(&self, server: &Server) -> bool {
+        let took_another_port = self.rivals_have_the_port(server) && server.port().is_some();
+        took_another_port
+            || server
+                .rivals()
+                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
+    }
+
+    fn rivals_have_the_port(&self, server: &Server) -> bool {
+        self.cx.settings.connection == Connection::FixedPort
+            && server
+                .rivals()
+                .is_some_and(|it| !it.holdings().ports.is_empty())
     }
 
     /// A first start has no old server to go back to, so it gets longer, unless it is in the way.
@@ -281,6 +297,9 @@ impl Stepper<'_> {
             client,
             ..
         } = &mut *self.cx;
+        if settings.connection == Connection::Attached {
+            return None;
+        }
         if !timers.is_started(Timer::Handshake) {
             timers.start(Timer::Handshake, settings.start_timeout);
             timers.start(Timer::FirstHandshake, settings.first_start_timeout);
@@ -297,9 +316,19 @@ impl Stepper<'_> {
     }
 
     /// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
-    fn on_refusal_or_exit(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        let may_be_the_probe =
-            server.link().saw_probe() && self.cx.client.era() != Some(Era::Modern);
+    fn on_refusal_or_exit(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
+        if fault == Fault::SessionLost {
+            lifecycle::discard(
+                &mut self.cx.client,
+                server.renew_link(),
+                self.cx.timers.now(),
+            );
+            return Next::Phase(Phase::Spawning(server));
+        }
+        // Over HTTP, each request stands alone.
+        let may_be_the_probe = self.cx.settings.connection == Connection::Stdio
+            && server.link().saw_probe()
+            && self.cx.client.era() != Some(Era::Modern);
         if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
             return self.fail(server, fault);
         }
@@ -326,9 +355,13 @@ impl Stepper<'_> {
             output = format!("{output}\n{message}");
         }
         let has_ended = !matches!(fault, Fault::StartTimeout(_));
-        if server
-            .rivals()
-            .is_some_and(|it| it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output)))
+        // Express 5 takes a port in use for no error, and has nothing left to do.
+        let has_run_out = self.rivals_have_the_port(&server)
+            && matches!(fault, Fault::Exited(exit) if exit.success());
+        if has_run_out
+            || server.rivals().is_some_and(|it| {
+                it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output))
+            })
         {
             return Next::Phase(self.start_again_alone(server));
         }
@@ -336,9 +369,19 @@ impl Stepper<'_> {
     }
 
     fn give_up(&mut self, server: Server, fault: Fault) -> Next {
-        let mut failure = server
-            .child()
-            .failure(Stage::Start(self.cx.settings.command.clone()), fault);
+        let Settings {
+            connection,
+            command,
+            ..
+        } = &self.cx.settings;
+        let stage = match connection {
+            Connection::Attached => Stage::Connect(command.clone()),
+            _ => Stage::Start(command.clone()),
+        };
+        let mut failure = server.child().failure(stage, fault);
+        if *connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
+            failure.listens_on = server.port();
+        }
         failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
         self.cx.act(server.child().failed_milestone());
         self.children.discard(self.cx, server);
@@ -384,5 +427,12 @@ impl Stepper<'_> {
             Settling::Waiting => {}
         }
         Next::Phase(Phase::Replaying(server, since))
+    }
+}
+
+fn inspect_interval(server: &Server) -> Duration {
+    match server.rivals() {
+        Some(rivals) if !rivals.holdings().is_empty() => INSPECT_INTERVAL,
+        _ => SLOW_INSPECT_INTERVAL,
     }
 }

@@ -11,6 +11,7 @@ use crate::watch::ChildEvent;
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
     generation: Generation,
+    is_spawned: bool,
     pid: Option<u32>,
     output: Tail,
     termination: Option<Termination>,
@@ -20,6 +21,7 @@ impl Child {
     pub(super) fn new(generation: Generation) -> Self {
         Self {
             generation,
+            is_spawned: false,
             pid: None,
             output: Tail::default(),
             termination: None,
@@ -28,6 +30,10 @@ impl Child {
 
     pub(super) fn generation(&self) -> Generation {
         self.generation
+    }
+
+    pub(super) fn is_spawned(&self) -> bool {
+        self.is_spawned
     }
 
     pub(super) fn pid(&self) -> Option<u32> {
@@ -39,8 +45,8 @@ impl Child {
         self.output.excerpt()
     }
 
-    pub(super) fn on_spawned(&mut self, pid: u32) {
-        self.pid = Some(pid);
+    pub(super) fn on_spawned(&mut self, pid: Option<u32>) {
+        (self.is_spawned, self.pid) = (true, pid);
     }
 
     pub(super) fn on_printed(&mut self, bytes: &Redacted) {
@@ -72,6 +78,7 @@ impl Child {
             output: self.output.excerpt(),
             over_crash_limit: None,
             old_server_holds: None,
+            listens_on: None,
         }
     }
 }
@@ -83,6 +90,7 @@ pub(super) struct Server {
     link: Link,
     /// What the older servers held while it started. `None` if there were none.
     rivals: Option<Rivals>,
+    port: Option<u16>,
 }
 
 impl Server {
@@ -92,6 +100,7 @@ impl Server {
             child,
             stamp,
             rivals,
+            port: None,
         }
     }
 
@@ -124,10 +133,26 @@ impl Server {
         self.rivals.as_ref()
     }
 
+    pub(super) fn forget_rivals(&mut self) {
+        self.rivals = None;
+    }
+
     pub(super) fn on_inspection(&mut self, inspection: &Inspection) {
+        self.port = inspection.new.ports.first().copied();
         if let Some(rivals) = &mut self.rivals {
             rivals.add(inspection);
         }
+    }
+
+    /// Gives the server a new link, for a new session with the same process, and returns the old one.
+    pub(super) fn renew_link(&mut self) -> Link {
+        self.child.termination = None;
+        std::mem::replace(&mut self.link, Link::new(self.child.generation))
+    }
+
+    /// A port that it listens on, as of the last inspection.
+    pub(super) fn port(&self) -> Option<u16> {
+        self.port
     }
 
     pub(super) fn into_link(self) -> Link {

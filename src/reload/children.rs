@@ -110,7 +110,8 @@ impl Children {
     }
 
     /// Makes `server` the serving child, once the last one has been stopped.
-    pub(super) fn serve(&mut self, server: Server) {
+    pub(super) fn serve(&mut self, mut server: Server) {
+        server.forget_rivals();
         self.serving = Some(server);
         self.earlier_ports = mem::take(&mut self.ports);
     }
@@ -144,7 +145,7 @@ impl Children {
         self.stopping.remove(&child);
     }
 
-    /// Gives up the serving child without stopping it: the proxy is about to stop every process.
+    /// Gives up the serving child without stopping it.
     pub(super) fn take_serving(&mut self) -> Option<Server> {
         self.serving.take()
     }

@@ -24,6 +24,11 @@ impl Crashes {
         self.count(now);
     }
 
+    /// A lost session is mended as a crash is, but does not count as one.
+    pub(super) fn on_session_lost(&mut self) {
+        self.pending = Some(Fault::SessionLost);
+    }
+
     pub(super) fn on_failed_restart(&mut self, now: Instant) {
         self.failed_restarts += 1;
         self.count(now);

@@ -15,6 +15,8 @@ use crate::wire::Frame;
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) router: router::Settings,
+    pub(crate) connection: Connection,
+    /// For a server that something else runs, its URL.
     pub(crate) command: CommandName,
     pub(crate) build: Option<CommandName>,
     pub(crate) own_watcher: Option<&'static OwnWatcher>,
@@ -23,6 +25,17 @@ pub(crate) struct Settings {
     pub(crate) first_start_timeout: Duration,
     pub(crate) build_timeout: Duration,
     pub(crate) hold: Duration,
+}
+
+/// How the server is reached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Connection {
+    Stdio,
+    /// Over HTTP, with a free port for each child.
+    AnyPort,
+    FixedPort,
+    /// Over HTTP, to a server that something else runs.
+    Attached,
 }
 
 pub(crate) enum Event {
@@ -39,11 +52,12 @@ pub(crate) enum Event {
     FromChild(Generation, Frame),
     Spawned {
         child: Generation,
-        pid: u32,
+        /// `None` for a server that something else runs.
+        pid: Option<u32>,
     },
     /// A server's stderr, or a build's output.
     Printed(Generation, Redacted),
-    /// Comes after all of the process's output.
+    /// The child can no longer serve. An exit comes after all of the process's output.
     Exited(Generation, Termination),
     /// A process that was stopped is gone, with all of its tree.
     Gone(Generation),
@@ -66,7 +80,7 @@ pub(crate) enum Event {
 
 pub(crate) struct Termination {
     pub(crate) fault: Fault,
-    /// The lines for the process that were never written, not even in part.
+    /// The lines for it that it cannot have run.
     pub(crate) unsent: Vec<String>,
 }
 
@@ -134,7 +148,7 @@ impl fmt::Display for Event {
             Self::EndOfInput => write!(f, "end of input"),
             Self::Interrupted => write!(f, "interrupted"),
             Self::FromChild(child, _) => write!(f, "line from {child}"),
-            Self::Spawned { child, pid } => write!(f, "{child} has pid {pid}"),
+            Self::Spawned { child, pid } => write!(f, "{child} has pid {pid:?}"),
             Self::Printed(child, bytes) => {
                 write!(f, "{child} printed {} bytes", bytes.as_bytes().len())
             }

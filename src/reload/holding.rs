@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::context::Context;
+use super::event::Connection;
 use super::timers::Timer;
 use super::view::View;
 use crate::explain::NotUp;
@@ -70,8 +71,22 @@ fn without_server(view: View<'_>, cx: &Context, is_overdue: bool) -> Verdict {
     if !view.reload_pending() && !view.reloader.restart_wanted() {
         Verdict::Refuse(NotUp::Down(last_error()))
     } else if is_overdue && !is_connecting {
-        Verdict::Refuse(NotUp::HeldFor(cx.settings.hold, last_error()))
+        Verdict::Refuse(match still_starting(view, cx) {
+            NotUp::StillStarting(_) => NotUp::HeldFor(cx.settings.hold, last_error()),
+            known_cause => known_cause,
+        })
     } else {
         Verdict::Wait
+    }
+}
+
+/// Why a start is taking long.
+pub(super) fn still_starting(view: View<'_>, cx: &Context) -> NotUp {
+    let command = cx.settings.command.clone();
+    let port = view.reloader.servers().find_map(|server| server.port());
+    match (cx.settings.connection, port) {
+        (Connection::Attached, _) => NotUp::NotListening(command),
+        (_, Some(port)) => NotUp::OnlyListening(command, port),
+        (_, None) => NotUp::StillStarting(command),
     }
 }

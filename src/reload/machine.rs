@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::child::Server;
 use super::context::Context;
-use super::event::{Action, Event, Settings};
+use super::event::{Action, Connection, Event, Settings};
 use super::holding::{self, Verdict};
 use super::reloader::{Conditions, Progress, Reloader};
 use super::status::Status;
@@ -24,6 +24,8 @@ use crate::wire::Frame;
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);
+/// The same for a server that something else runs, which may not be about to start at all.
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long accepted requests get to be answered after the end of input.
 const END_OF_INPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -128,11 +130,7 @@ impl ReloadProxy {
             Event::Inspected(inspection) => reloader.on_inspected(inspection),
             Event::BuildLocked => reloader.on_build_locked(),
             Event::Withdrawn(id) => self.waiters.withdraw(id),
-            Event::Exited(child, termination) => {
-                if let Some(child) = reloader.child_mut(child) {
-                    child.on_exit(termination);
-                }
-            }
+            Event::Exited(child, termination) => reloader.on_exit(child, termination),
             Event::Gone(child) => reloader.on_gone(child),
             Event::Watched(event) => self.on_watch_event(event),
             Event::JobsListed(names) => self.work.on_job_files(names),
@@ -155,9 +153,10 @@ impl ReloadProxy {
             WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
             WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
             WatchEvent::Coverage(coverage) => {
-                let is_first = self.watched.coverage.is_none();
+                let is_news = self.watched.coverage.is_none()
+                    && cx.settings.connection != Connection::Attached;
                 cx.client
-                    .set_watches_nothing(is_first && coverage.watches_nothing());
+                    .set_watches_nothing(is_news && coverage.watches_nothing());
                 self.watched.coverage = Some(coverage);
             }
         }
@@ -174,9 +173,9 @@ impl ReloadProxy {
         };
         for demand in line.receive(frame) {
             match demand {
-                Demand::Request => self.reloader.want_latest(),
+                Demand::Request => self.reloader.on_request(&self.cx),
                 Demand::ToolCall => {
-                    self.reloader.want_latest();
+                    self.reloader.on_request(&self.cx);
                     self.reloader.on_tool_call();
                 }
                 Demand::Reload { call, force } => self.on_reload_asked(ReplyTo::Tool(call), force),
@@ -237,6 +236,9 @@ impl ReloadProxy {
         if !self.cx.client.has_connected() {
             return reply_to.send(&mut self.cx, Err(ReloadReply::NoClient.to_string()));
         }
+        if self.cx.settings.connection == Connection::Attached {
+            return reply_to.send(&mut self.cx, Err(ReloadReply::NotOurs.to_string()));
+        }
         self.reloader.on_reload_asked();
         let code_stamp = self.reloader.stamps().code_stamp();
         self.waiters.await_reload(reply_to, code_stamp, force);
@@ -289,13 +291,15 @@ impl ReloadProxy {
         let why = if self.view().reload_pending() {
             // A gateway may start its servers long before it connects to them.
             if self.owes_answers() {
-                self.cx
-                    .timers
-                    .start_if_stopped(Timer::FirstStart, FIRST_START_TIMEOUT);
+                let limit = match self.cx.settings.connection {
+                    Connection::Attached => FIRST_CONNECT_TIMEOUT,
+                    _ => FIRST_START_TIMEOUT,
+                };
+                self.cx.timers.start_if_stopped(Timer::FirstStart, limit);
             }
             let is_slow =
                 self.cx.timers.has_expired(Timer::FirstStart) && !self.view().is_replaying();
-            is_slow.then(|| NotUp::StillStarting(self.cx.settings.command.clone()))
+            is_slow.then(|| holding::still_starting(self.view(), &self.cx))
         } else {
             self.cx.timers.stop(Timer::FirstStart);
             self.reloader

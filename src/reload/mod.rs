@@ -30,6 +30,8 @@ mod work;
 mod tests;
 
 pub(crate) use conflicts::Inspection;
-pub(crate) use event::{Action, ControlId, Event, Inspect, Settings, StopMode, Termination};
+pub(crate) use event::{
+    Action, Connection, ControlId, Event, Inspect, Settings, StopMode, Termination,
+};
 pub(crate) use machine::ReloadProxy;
 pub(crate) use status::{State, Status};

@@ -10,19 +10,22 @@ use super::children::{Children, Role};
 use super::conflicts::Inspection;
 use super::context::Context;
 use super::crashes::Crashes;
-use super::event::{Action, StopMode};
+use super::event::{Action, Connection, StopMode, Termination};
 use super::history::History;
 use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Advice, Failure, LogEntry, NotUp, Stage, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Stage, Swap, ToolChanges};
+use crate::process::sockets::Holder;
 use crate::router::lifecycle::{self, Announce};
 use crate::router::{Generation, Stamp};
 use crate::watch::{ChangedFile, ChildEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
+/// A request this young may have been written between a child's exit and the report of it.
+const JUST_SENT: Duration = Duration::from_millis(150);
 const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this many, an attempt runs to its end, or steady edits would let none finish.
 const MOST_ABANDONED: u8 = 2;
@@ -127,6 +130,29 @@ impl Reloader {
 
     pub(super) fn on_build_locked(&mut self) {
         self.build_lock.on_locked();
+    }
+
+    pub(super) fn on_exit(&mut self, child: Generation, termination: Termination) {
+        // An older server on the port is no fault: the new one is then a trial.
+        if let Fault::PortHeld(_, Holder::Pid(pid)) = termination.fault
+            && self
+                .servers()
+                .flat_map(Server::rivals)
+                .any(|it| it.holdings().pids.contains(&pid))
+        {
+            return;
+        }
+        if let Some(child) = self.child_mut(child) {
+            child.on_exit(termination);
+        }
+    }
+
+    /// No save tells when a server that something else runs is mended, so each request tries it again.
+    pub(super) fn on_request(&mut self, cx: &Context) {
+        self.want_latest();
+        if cx.settings.connection == Connection::Attached && self.servers().next().is_none() {
+            self.crashes.on_session_lost();
+        }
     }
 
     pub(super) fn on_gone(&mut self, child: Generation) {
@@ -345,9 +371,9 @@ impl Reloader {
             Cause::First | Cause::Crash => Default::default(),
         };
         let swap = match self.crashes.take_pending() {
+            _ if !cx.client.has_been_served() => Swap::Started(files),
             Some(fault) if plan.cause == Cause::Crash => Swap::RestartedAfter(fault),
-            _ if cx.client.has_been_served() => Swap::Reloaded(files),
-            _ => Swap::Started(files),
+            _ => Swap::Reloaded(files),
         };
         let changes = lifecycle::open(
             &mut cx.client,
@@ -384,13 +410,13 @@ impl Reloader {
         let now = cx.timers.now();
         self.conclude(plan);
         self.loops.on_start_stopped(now);
-        if plan.cause == Cause::Crash {
+        if plan.cause == Cause::Crash && cx.settings.connection != Connection::Attached {
             self.crashes.on_failed_restart(now);
             self.report_crash(cx, failure.clone());
             return Progress::Failed(plan.stamp, failure);
         }
         // What is on disk has just failed to start, so there is nothing to restart.
-        if matches!(failure.stage, Stage::Start(_)) {
+        if !matches!(failure.stage, Stage::Build(_)) {
             self.crashes.take_pending();
         }
         cx.log(LogEntry::GaveUp {
@@ -418,13 +444,39 @@ impl Reloader {
             return;
         };
         let now = cx.timers.now();
-        lifecycle::take_back(&mut cx.client, server.link_mut(), end.unsent, now);
+        let is_http = cx.settings.connection != Connection::Stdio;
+        lifecycle::take_back(
+            &mut cx.client,
+            server.link_mut(),
+            end.unsent,
+            (!is_http).then_some(JUST_SENT),
+            now,
+        );
+        if end.fault == Fault::SessionLost && self.attempt.is_none() {
+            return self.renew_session(cx);
+        }
         let failure = server.child().failure(Stage::Serving, end.fault.clone());
 
         self.children
             .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
         self.crashes.on_crash(now, end.fault);
         self.report_crash(cx, failure);
+    }
+
+    /// Shakes hands again with a server that has forgotten the session, or has been away.
+    fn renew_session(&mut self, cx: &mut Context) {
+        let Some(mut server) = self.children.take_serving() else {
+            return;
+        };
+        lifecycle::close(&mut cx.client, server.renew_link(), &NotUp::SessionLost);
+        self.crashes.on_session_lost();
+        let plan = Plan {
+            cause: Cause::Crash,
+            stamp: server.stamp(),
+            began: cx.timers.now(),
+            survived_probe: false,
+        };
+        self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
     }
 
     fn report_crash(&mut self, cx: &mut Context, mut failure: Failure) {

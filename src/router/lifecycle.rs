@@ -12,9 +12,6 @@ use super::{ClientSide, listens, stand_in, to_child};
 use crate::explain::{Advice, Job, NotUp, Refusal, Swap, ToolChanges};
 use crate::wire::{Era, Message, compose};
 
-/// A request this young may have been forwarded between a child's exit and the report of it.
-const JUST_SENT: Duration = Duration::from_millis(150);
-
 /// When the client is told that the lists may have changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Announce {
@@ -65,8 +62,9 @@ pub(crate) fn replay_session(client: &mut ClientSide, link: &mut Link, now: Inst
 
 /// Has a child that is about to take over list its tools, and again after it announces a change.
 pub(crate) fn list_new_tools(client: &mut ClientSide, link: &mut Link) {
-    // The first child's tools need no comparing.
-    if client.has_been_served || client.last_features.is_some() {
+    // The first child's tools need no comparing, but modern HTTP takes headers from their schemas.
+    let needs_schemas = client.settings.is_http && client.era() == Some(Era::Modern);
+    if client.has_been_served || client.last_features.is_some() || needs_schemas {
         list_tools(client, link);
     }
 }
@@ -144,19 +142,20 @@ pub(crate) fn open(
     changes
 }
 
-/// Holds again the requests among `unsent`, which came after the child had exited. They have not
+/// Holds again the requests among `unsent`, unless they are older than `most_age`. They have not
 /// run, so the next child may run them.
 pub(crate) fn take_back(
     client: &mut ClientSide,
     link: &mut Link,
     unsent: Vec<String>,
+    most_age: Option<Duration>,
     now: Instant,
 ) {
     for line in unsent.into_iter().rev() {
         if let Ok(Message::Request(request)) = Message::from_text(line)
             && let Some(pending) = link.pending(&request.id)
             && pending.purpose.blocks_reload()
-            && now - pending.since < JUST_SENT
+            && most_age.is_none_or(|most| now - pending.since < most)
         {
             link.take_pending(&request.id);
             client.held.push_front(HeldLine::again(request, now));

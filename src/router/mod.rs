@@ -66,6 +66,7 @@ pub(crate) struct Settings {
     pub(crate) own_tools: bool,
     /// The child is the built-in dev-process server, and no code of the user's.
     pub(crate) is_built_in: bool,
+    pub(crate) is_http: bool,
     pub(crate) notices: bool,
     pub(crate) max_message: usize,
     pub(crate) redactor: Redactor,

@@ -25,13 +25,15 @@ pub(crate) struct Coverage {
     pub(crate) basis: Basis,
 }
 
-/// How long a save can go unseen. It is written as `exact`, or as in `within 500ms`.
+/// How long a save can go unseen. It is written as `exact`, `unknown`, or as in `within 500ms`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) enum Freshness {
     #[default]
     Exact,
     Within(Duration),
+    /// Something else runs the server.
+    Unknown,
 }
 
 /// How the files that cause a reload are known.
@@ -75,6 +77,14 @@ impl Coverage {
         }
     }
 
+    pub(crate) fn of_attached_server() -> Self {
+        Self {
+            freshness: Freshness::Unknown,
+            note: Some("something else runs the server, so its freshness is unknown".to_owned()),
+            ..Self::default()
+        }
+    }
+
     /// Whether no save can cause a reload.
     pub(crate) fn watches_nothing(&self) -> bool {
         self.files == 0
@@ -105,6 +115,7 @@ impl fmt::Display for Freshness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exact => f.write_str("exact"),
+            Self::Unknown => f.write_str("unknown"),
             Self::Within(delay) => write!(f, "within {}", humantime::format_duration(*delay)),
         }
     }
@@ -122,6 +133,7 @@ impl TryFrom<String> for Freshness {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         match text.strip_prefix("within ") {
             Some(delay) => humantime::parse_duration(delay).map(Self::Within),
+            None if text == "unknown" => Ok(Self::Unknown),
             None => Ok(Self::Exact),
         }
     }

@@ -12,7 +12,7 @@ use crate::process::{Exit, Holdings};
 use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
 };
-use crate::reload::{Inspect, Inspection};
+use crate::reload::{Connection, Inspect, Inspection};
 use crate::router::{self, Generation, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
 use crate::watch::{ChangedFile, WatchEvent, Writer};
@@ -76,10 +76,12 @@ pub(super) fn settings() -> Settings {
             notices: true,
             max_message: 1 << 20,
             is_built_in: false,
+            is_http: false,
             redactor: Redactor::default(),
         },
         command: CommandName::of(&["server"]),
         own_watcher: None,
+        connection: Connection::Stdio,
         first_start_timeout: Duration::from_secs(600),
         build: None,
         stop_first: false,
@@ -437,7 +439,7 @@ impl World {
             0,
             Happening::Event(Event::Spawned {
                 child,
-                pid: child.0 as u32,
+                pid: Some(child.0 as u32),
             }),
         );
         self.plan(takes, Happening::Boot(child));

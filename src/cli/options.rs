@@ -1,0 +1,174 @@
+//! Turns the command line into the proxy's options.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+use std::{env, iter};
+
+use anyhow::Context;
+
+use super::args::Serve;
+use crate::hint::Hinted;
+use crate::own_watcher::OwnWatcher;
+use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace};
+use crate::reload::{self, Connection};
+use crate::secret::{CommandName, Redactor, Secret};
+use crate::state::reload_state_file;
+use crate::watch::{Scope, WatchOptions};
+use crate::{process, router};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) fn of_proxy(args: Serve) -> anyhow::Result<proxy::Options> {
+    let endpoint = args
+        .url
+        .as_deref()
+        .map(|url| Endpoint::parse(url, &args.header))
+        .transpose()?;
+    let connection = connection(&args, endpoint.as_ref())?;
+    let scope = scope(&args, &watch_options(&args))?;
+    let trace = args
+        .trace
+        .as_deref()
+        .map(open_trace)
+        .transpose()?
+        .unwrap_or_default();
+    let is_built_in = args.command.is_empty() && endpoint.is_none();
+    let words = if is_built_in {
+        built_in_command(&args)?
+    } else {
+        args.command.clone()
+    };
+    let command = match &endpoint {
+        Some(endpoint) if words.is_empty() => CommandName::of(&[endpoint.origin()]),
+        _ => CommandName::of(&words),
+    };
+    let settings = reload::Settings {
+        router: router::Settings {
+            name: name(&args, &scope),
+            id_prefix: format!("mcp-reload-{}", std::process::id()),
+            own_tools: !args.no_tools,
+            notices: !args.no_notices,
+            max_message: args.max_message,
+            is_built_in,
+            is_http: endpoint.is_some(),
+            redactor: redactor(&args),
+        },
+        connection,
+        command,
+        build: args.build.as_deref().map(CommandName::of_line),
+        own_watcher: OwnWatcher::of(&args.command, scope.project_root()),
+        stop_first: args.stop_first,
+        start_timeout: args.start_timeout.unwrap_or(START_TIMEOUT),
+        first_start_timeout: args
+            .start_timeout
+            .unwrap_or(args.build_timeout.max(START_TIMEOUT)),
+        build_timeout: args.build_timeout,
+        hold: args.hold,
+    };
+    let mut words = words.into_iter();
+    let commands = Commands {
+        program: words.next(),
+        arguments: Secret::new(words.collect()),
+        endpoint,
+        cwd: env::current_dir()?,
+        build: Secret::new(args.build.unwrap_or_default()),
+        project_root: scope.project_root().to_owned(),
+        stop_timeout: args.stop_timeout,
+    };
+    Ok(proxy::Options {
+        commands,
+        scope,
+        settings,
+        trace,
+        early_input: Vec::new(),
+    })
+}
+
+fn connection(args: &Serve, endpoint: Option<&Endpoint>) -> Result<Connection, Hinted> {
+    const HINT: &str = "name the server's command after `--`, so that mcp-reload runs it";
+    let reloads = args.build.is_some() || !args.watch.is_empty() || !args.watch_also.is_empty();
+    match (endpoint.map(Endpoint::fixed_port), args.command.is_empty()) {
+        (None, _) => Ok(Connection::Stdio),
+        (Some(None), false) => Ok(Connection::AnyPort),
+        (Some(Some(_)), false) => Ok(Connection::FixedPort),
+        (Some(None), true) => Err(Hinted::new(
+            format!("--url has {ANY_PORT}, but there is no command to give a port to"),
+            HINT,
+        )),
+        (Some(Some(_)), true) if reloads => Err(Hinted::new(
+            "--build and --watch do nothing for a server that something else runs",
+            HINT,
+        )),
+        (Some(Some(_)), true) => Ok(Connection::Attached),
+    }
+}
+
+fn built_in_command(args: &Serve) -> anyhow::Result<Vec<OsString>> {
+    let config = args
+        .config
+        .iter()
+        .flat_map(|file| ["--config".into(), file.into()]);
+    let program = iter::once(process::own_executable()?.into());
+    Ok(program.chain(["--child".into()]).chain(config).collect())
+}
+
+fn redactor(args: &Serve) -> Redactor {
+    let words = args.command.iter().skip(1).map(OsString::as_os_str);
+    let lines = args.build.iter().chain(&args.url).map(OsStr::new);
+    // The last word of a header is its value, after any scheme such as `Bearer`.
+    let values = args
+        .header
+        .iter()
+        .filter_map(|header| header.rsplit([':', ' ']).next());
+    let headers = values.map(|value| ("token".into(), value.into()));
+    Redactor::new(words.chain(lines), env::vars_os().chain(headers))
+}
+
+pub(super) fn watch_options(args: &Serve) -> WatchOptions {
+    WatchOptions {
+        watch: args.watch.clone(),
+        watch_also: args.watch_also.clone(),
+        no_preload: args.no_preload,
+        ignore: args.ignore.clone(),
+        ext: args.ext.clone(),
+        poll: args.poll,
+        build: args.build.clone(),
+        own_files: args
+            .trace
+            .iter()
+            .cloned()
+            .chain(reload_state_file(None))
+            .collect(),
+    }
+}
+
+pub(super) fn scope(args: &Serve, options: &WatchOptions) -> anyhow::Result<Scope> {
+    let cwd = env::current_dir().context("cannot read the current folder")?;
+    if args.command.is_empty() && args.url.is_none() {
+        Scope::of_executable(&process::own_executable()?, &cwd, options)
+    } else {
+        Scope::infer(&args.command, &cwd, options)
+    }
+}
+
+pub(super) fn name(args: &Serve, scope: &Scope) -> String {
+    let folder = || {
+        scope
+            .project_root()
+            .file_name()
+            .unwrap_or(OsStr::new("server"))
+            .to_string_lossy()
+            .into_owned()
+    };
+    args.name.clone().unwrap_or_else(folder)
+}
+
+fn open_trace(path: &Path) -> Result<Trace, Hinted> {
+    Trace::open(path).map_err(|error| {
+        Hinted::new(
+            format!("cannot open --trace {}: {error}", path.display()),
+            "name a file in a folder that you can write to",
+        )
+    })
+}

@@ -1,0 +1,154 @@
+//! The Streamable HTTP transport. It turns lines into requests and responses into lines, so the state
+//! machine sees a child like any other.
+
+mod client;
+mod connector;
+mod endpoint;
+mod exchange;
+mod headers;
+mod outbox;
+mod session;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+pub(crate) use endpoint::{ANY_PORT, Endpoint};
+
+use super::transport::Received;
+use crate::explain::Fault;
+use crate::process::Members;
+use crate::wire::Frame;
+use client::HttpClient;
+use connector::Connector;
+use exchange::Exchanger;
+use outbox::{FromServer, Outbox};
+use session::Session;
+
+/// How long a child's exit is waited for once its connections fail.
+const CRASH_DELAY: Duration = Duration::from_millis(250);
+
+pub(super) struct HttpTransport {
+    server: Server,
+    outbox: Arc<Outbox>,
+    from_server: mpsc::Receiver<FromServer>,
+    session: JoinHandle<()>,
+    has_checked_port: bool,
+}
+
+/// What outlasts a session.
+struct Server {
+    endpoint: Endpoint,
+    port: u16,
+    owner: Option<Members>,
+    max_message: usize,
+    lost_sessions: Arc<AtomicU8>,
+}
+
+impl HttpTransport {
+    /// `owner` is the child's tree, or `None` for a server that something else runs.
+    pub(super) fn open(
+        endpoint: Endpoint,
+        port: u16,
+        owner: Option<Members>,
+        max_message: usize,
+    ) -> Self {
+        let server = Server {
+            endpoint,
+            port,
+            owner,
+            max_message,
+            lost_sessions: Arc::default(),
+        };
+        let outbox = Arc::default();
+        let (from_server, session) = server.begin_session(&outbox);
+        Self {
+            server,
+            outbox,
+            from_server,
+            session,
+            has_checked_port: false,
+        }
+    }
+
+    /// The port, if it was picked for this child alone.
+    pub(super) fn own_port(&self) -> Option<u16> {
+        self.server
+            .endpoint
+            .fixed_port()
+            .is_none()
+            .then_some(self.server.port)
+    }
+
+    pub(super) fn send(&mut self, line: String) {
+        self.outbox.push(line);
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.outbox.bytes()
+    }
+
+    /// A child that exits at once may have done so because its port was taken.
+    pub(super) fn has_checked_port(&self) -> bool {
+        self.has_checked_port
+    }
+
+    /// After [`Fault::SessionLost`], the next lines go to a new session.
+    pub(super) fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
+        loop {
+            return Poll::Ready(match ready!(self.from_server.poll_recv(context)) {
+                Some(FromServer::Line(line)) => Received::Frames(vec![Frame::Line(line)]),
+                Some(FromServer::Stranger(holder)) => {
+                    self.has_checked_port = true;
+                    let Some(holder) = holder else { continue };
+                    Received::Fault(Fault::PortHeld(self.server.port, holder), Vec::new())
+                }
+                Some(FromServer::SessionLost) | None => {
+                    let unsent = self.take_unsent();
+                    (self.from_server, self.session) = self.server.begin_session(&self.outbox);
+                    Received::Fault(Fault::SessionLost, unsent)
+                }
+            });
+        }
+    }
+
+    /// The lines that the server cannot have run.
+    pub(super) fn take_unsent(&mut self) -> Vec<String> {
+        self.outbox.take_all()
+    }
+
+    /// Drops every connection. The task that is returned ends the session with the server.
+    pub(super) fn close(self) -> JoinHandle<()> {
+        self.session
+    }
+}
+
+impl Server {
+    fn begin_session(&self, outbox: &Arc<Outbox>) -> (mpsc::Receiver<FromServer>, JoinHandle<()>) {
+        let (from_server, receiver) = mpsc::channel(8);
+        let connector = Connector::new(self.endpoint.addresses(self.port), self.owner);
+        let (uri, headers) = (
+            self.endpoint.uri(self.port),
+            self.endpoint.headers().clone(),
+        );
+        let client = HttpClient::new(connector.clone(), uri, headers, self.max_message);
+        let crash_delay = if self.owner.is_some() {
+            CRASH_DELAY
+        } else {
+            Duration::ZERO
+        };
+        let session = Session {
+            connector,
+            exchanger: Arc::new(Exchanger::new(client, from_server.clone(), crash_delay)),
+            outbox: Arc::clone(outbox),
+            from_server,
+            lost_sessions: Arc::clone(&self.lost_sessions),
+            crash_delay,
+        };
+        (receiver, tokio::spawn(session.run()))
+    }
+}
