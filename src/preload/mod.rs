@@ -31,6 +31,14 @@ impl Runtime {
 /// Variables to set for a child.
 pub(crate) type Environment = Vec<(&'static str, OsString)>;
 
+/// Whether a failed start's output says that the runtime could not load the script, as happens in a
+/// sandbox. Python ignores a script that it cannot load.
+pub(crate) fn is_blamed_in(output: &str) -> bool {
+    // A stack frame only shows that an error passed through the script.
+    let mut lines = output.lines().map(str::trim_start);
+    lines.any(|line| line.contains(JAVASCRIPT.0) && !line.starts_with("at "))
+}
+
 pub(crate) struct Preload {
     folder: PathBuf,
     runtimes: Vec<Runtime>,
@@ -55,15 +63,6 @@ impl Preload {
         let mut environment: Environment = runtimes.filter_map(|it| self.variable(*it)).collect();
         environment.push(("MCP_RELOAD_REPORT", report.path().into()));
         Ok((report, environment))
-    }
-
-    /// Whether a failed start's output says that the runtime could not load the script, as happens
-    /// in a sandbox.
-    pub(crate) fn is_named_in(&self, output: &str) -> bool {
-        let folder = self.folder.to_string_lossy();
-        // A stack frame only shows that an error passed through the script.
-        let mut lines = output.lines().map(str::trim_start);
-        lines.any(|line| line.contains(&*folder) && !line.starts_with("at "))
     }
 
     /// Checked for each child, since Node does not start if the script is missing.

@@ -142,7 +142,7 @@ class Reporter:
 
     def on_open(self, target: object, _mode: object, flags: int) -> None:
         path = path_of(target)
-        if path is None or path == self.report:
+        if path is None:
             return
         is_importers = caller().f_code.co_name in ("get_data", "_write_atomic")
         if flags & (os.O_WRONLY | os.O_RDWR):

@@ -55,10 +55,11 @@ pub(super) struct Snapshot {
     modified: Nanos,
     /// When the file last changed in any way. Unlike `modified`, no program can set it back.
     changed: Nanos,
-    size: u64,
+    /// Capped, since a file that large is told by its timestamps alone.
+    size: u32,
     hash: Option<NonZeroU64>,
     /// A hash of its inode, birth time and mode.
-    identity: u32,
+    identity: u16,
     /// It was taken so soon after a write that another write could leave the same timestamps.
     is_racy: bool,
 }
@@ -69,9 +70,9 @@ impl Snapshot {
         Self {
             modified: modified(metadata),
             changed,
-            size: metadata.len(),
+            size: u32::try_from(metadata.len()).unwrap_or(u32::MAX),
             hash: None,
-            identity: hash(identity(metadata)) as u32,
+            identity: hash(identity(metadata)) as u16,
             is_racy: now().abs_diff(changed) < LONGEST_TICK.unsigned_abs(),
         }
     }
@@ -86,7 +87,7 @@ impl Snapshot {
             return snapshot;
         }
         for _ in 0..3 {
-            if snapshot.size > MAX_HASHED_BYTES {
+            if snapshot.size() > MAX_HASHED_BYTES {
                 break;
             }
             let hash = hash_file(path);
@@ -100,7 +101,7 @@ impl Snapshot {
     }
 
     pub(super) fn content(&self) -> Content {
-        let size = self.size;
+        let size = self.size();
         let known = |hash| Content::Known { size, hash };
         self.hash.map_or(Content::Unknown, known)
     }
@@ -114,7 +115,7 @@ impl Snapshot {
     }
 
     pub(super) fn size(&self) -> u64 {
-        self.size
+        self.size.into()
     }
 
     pub(super) fn is_hashed(&self) -> bool {

@@ -3,12 +3,13 @@
 //! A file has one snapshot: with its folder if a walk found it, or else in `followed`.
 
 mod change;
+mod folder;
 mod followed;
 mod links;
 pub(super) mod survey;
 pub(super) mod walk;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, FileType, Metadata};
 use std::path::{Path, PathBuf};
@@ -17,9 +18,10 @@ use super::events::{Events, Hint};
 use super::kinds::{self, FOREIGN_MARKERS};
 use super::rules::{FileRole, Rules};
 use super::scope::Scope;
-use super::snapshot::{self, Content, Nanos, Snapshot};
+use super::snapshot::{self, Content, Nanos};
 pub(super) use change::{Change, Changes, Hashing, Subject};
 use change::{FILE_COST, FOLDER_COST};
+use folder::Folder;
 use followed::{Followed, FollowedFile};
 use links::{FolderLinks, Lead};
 use walk::{NewFiles, Pass, Visit, Walks};
@@ -33,13 +35,6 @@ pub(super) struct FileIndex {
     walks: Walks,
     began: Nanos,
     changes: Changes,
-}
-
-#[derive(Default)]
-struct Folder {
-    root: usize,
-    files: BTreeMap<Box<OsStr>, (Snapshot, FileRole)>,
-    subfolders: BTreeSet<Box<OsStr>>,
 }
 
 /// Why a path is being looked at.
@@ -345,9 +340,9 @@ impl FileIndex {
             }
             return;
         };
-        let old = folder.files.get(name).map(|(snapshot, _)| *snapshot);
+        let old = folder.files.get(name).map(|(snapshot, _)| snapshot);
         let new = self.changes.snapshot(path, old, metadata, look.hint);
-        folder.files.insert(name.into(), (new, role));
+        folder.files.insert(name, (new, role));
         match (old, look.new_files) {
             (None, NewFiles::Since(since)) => {
                 if look.hint == Hint::Written || snapshot::is_since(new.changed(), since) {
@@ -373,13 +368,13 @@ impl FileIndex {
             self.rules.forget_gitignore(&path);
             self.links.forget(&path);
             let folder = self.folders.remove(&path).unwrap_or_default();
-            for name in folder.files.keys().chain(&folder.subfolders) {
-                self.events.unfollow(&path.join(&**name));
+            for name in folder.names() {
+                self.events.unfollow(&path.join(name));
             }
             paths.extend(folder.subfolders.iter().map(|name| path.join(&**name)));
             if is_gone {
-                for (name, (old, role)) in folder.files {
-                    let file = path.join(&*name);
+                for (name, &(old, role)) in folder.files.iter() {
+                    let file = path.join(name);
                     self.changes
                         .compare(&file, Some(role), [Some(old), None], Hint::Written);
                 }

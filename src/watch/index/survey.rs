@@ -50,7 +50,7 @@ pub(in crate::watch) fn count(index: &FileIndex) -> usize {
         let files = files(index);
         return files.filter(|it| it.role != Some(FileRole::Source)).count();
     }
-    let walked: usize = index.folders.values().map(|it| it.files.len()).sum();
+    let walked: usize = index.folders.values().map(|it| it.files.iter().len()).sum();
     let is_watched = |file: &WatchedFile<'_>| {
         !scope.is_replaced || file.role.is_some() || scope.is_in_a_root(file.folder)
     };
@@ -98,10 +98,15 @@ pub(in crate::watch) fn unbuilt_source(
         };
         let sources = files(index).filter(|it| is_source(it) && is_in_root(it) && is_unused(it));
         let source = sources.max_by_key(|file| (file.snapshot.modified(), file.name))?;
+        // An output that is compiled in place has no folder of its own.
+        let is_own_output = |folder: &Path| {
+            let is_anothers = scope.outputs().any(|other| folder.starts_with(other));
+            folder.starts_with(output) || (root.build.is_none() && !is_anothers)
+        };
         let is_built = files(index).any(|file| {
             file.role == Some(FileRole::Output)
                 && file.snapshot.modified() >= source.snapshot.modified()
-                && (root.build.is_none() || file.folder.starts_with(output))
+                && is_own_output(file.folder)
         });
         (!is_built).then(|| source.path())
     })

@@ -158,6 +158,8 @@ fn open(index: &mut FileIndex, mut visit: Visit) -> Option<Listing> {
     let Ok(on_disk) = fs::read_dir(path) else {
         if !path.is_dir() {
             index.drop_folder(path);
+        } else if visit.new_files != NewFiles::All {
+            tracing::warn!("cannot list {}, so it is not watched", path.display());
         }
         return None;
     };
@@ -168,9 +170,8 @@ fn open(index: &mut FileIndex, mut visit: Visit) -> Option<Listing> {
     let unexplained = !is_known && has_changed(path, visit.new_files);
     let folder = index.folders.entry(path.to_owned()).or_default();
     folder.root = visit.root;
-    let known = folder.files.keys().chain(&folder.subfolders);
     Some(Listing {
-        known: known.cloned().collect(),
+        known: folder.names().map(Box::from).collect(),
         visit,
         on_disk,
         unexplained,
@@ -179,14 +180,13 @@ fn open(index: &mut FileIndex, mut visit: Visit) -> Option<Listing> {
 
 fn step(index: &mut FileIndex, mut listing: Listing, pass: Pass) -> Option<Listing> {
     index.changes.spend(ENTRY_COST);
-    let folder = index.folders.get(&listing.visit.folder)?;
-    let is_known =
-        |name: &OsStr| folder.files.contains_key(name) || folder.subfolders.contains(name);
+    let folder = index.folders.get_mut(&listing.visit.folder)?;
     let new_files = listing.visit.new_files;
-    let Some((path, file_type)) = listing.next(is_known) else {
+    let Some((path, file_type)) = listing.next(|name| folder.has(name)) else {
+        folder.files.shrink_to_fit();
         // Something was removed from it, or it was moved here, and nobody saw what.
         if listing.unexplained
-            && let Some((_, role)) = folder.files.values().next()
+            && let Some((_, (_, role))) = folder.files.iter().next()
         {
             let (path, contents) = (listing.visit.folder, [Content::Unknown; 2]);
             index

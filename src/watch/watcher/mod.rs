@@ -16,7 +16,7 @@ use super::scope::Scope;
 use super::watch_event::{ChangedFile, ChildEvent, Unbuilt, WatchEvent};
 use super::why::{self, Why};
 use super::{project, python, snapshot};
-use crate::preload::{Environment, Preload};
+use crate::preload::{self, Environment, Preload};
 
 const MAX_FILES_NAMED: usize = 20;
 
@@ -82,7 +82,9 @@ impl Watcher {
     /// in its result. On Linux with nothing changed, that costs one non-blocking read.
     pub(crate) fn check(&mut self) -> Vec<WatchEvent> {
         self.scanner.check();
-        if self.children.serving().is_some_and(|it| !it.is_complete()) {
+        // A check straight after a swap is for the handshake's answer, which must not wait.
+        let serving = self.children.serving();
+        if !self.needs_review && serving.is_some_and(|it| !it.is_complete()) {
             self.scanner.hurry_first_walk();
         }
         self.update();
@@ -186,10 +188,7 @@ impl Watcher {
 
     fn on_failed(&mut self, generation: u64, output: &str) {
         self.review();
-        let is_blamed = self
-            .preload
-            .as_ref()
-            .is_some_and(|it| it.is_named_in(output));
+        let is_blamed = self.preload.is_some() && preload::is_blamed_in(output);
         let is_preloads_fault = is_blamed && !self.children.has_report(generation);
         if is_preloads_fault {
             tracing::info!("the server's runtime cannot load the preload, so it starts without");
