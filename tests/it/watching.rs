@@ -85,6 +85,21 @@ fn the_same_bytes_keep_the_server_and_so_does_an_undone_broken_edit() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn rewriting_the_same_bytes_in_place_is_never_taken_for_a_touch() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let pid = client.whoami().pid();
+    for _ in 0..200 {
+        project.save("v0");
+        assert_eq!(client.whoami().pid(), pid);
+    }
+    let touch = project.program("touch").arg("server.js").status();
+    assert!(touch.unwrap().success());
+    assert_ne!(client.whoami().pid(), pid);
+}
+
+#[test]
 fn watch_also_adds_to_the_project_and_why_says_so() {
     let project = importing("../common/version.txt");
     project.write("helper.js", "");

@@ -244,14 +244,15 @@ impl Watch {
         let Some(name) = name else {
             if flags.intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED) {
                 let paths = self.followed.values().flatten().chain(&self.folders);
-                paths.for_each(|path| hints.add(path.clone(), Hint::Touched));
+                paths.for_each(|path| hints.add(path.clone(), Hint::Maybe));
             }
             return;
         };
         // What happens to a folder says nothing certain about the files in it.
-        let unsure = ReadFlags::ATTRIB | ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR;
-        let hint = if flags.intersects(unsure) {
-            Hint::Touched
+        let hint = if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR) {
+            Hint::Maybe
+        } else if flags.contains(ReadFlags::ATTRIB) {
+            Hint::Attributes
         } else {
             Hint::Written
         };

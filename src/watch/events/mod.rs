@@ -20,7 +20,10 @@ use portable::Portable as Native;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Hint {
     /// It may have changed.
-    Touched,
+    Maybe,
+    /// Its times or other attributes were set.
+    #[cfg(target_os = "linux")]
+    Attributes,
     /// It was written, created, renamed or removed.
     Written,
 }

@@ -42,7 +42,7 @@ impl EventQueue {
                 for path in event.paths {
                     let is_wanted = |folder: &Path| self.wanted_packages.contains(folder);
                     if !kinds::is_installed(&path) || path.parent().is_some_and(is_wanted) {
-                        self.hints.add(path, Hint::Touched);
+                        self.hints.add(path, Hint::Maybe);
                     }
                 }
             }
@@ -163,7 +163,7 @@ impl Source for Portable {
         }
         aliases
             .into_iter()
-            .for_each(|path| hints.add(path, Hint::Touched));
+            .for_each(|path| hints.add(path, Hint::Maybe));
         hints
     }
 

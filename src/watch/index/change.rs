@@ -172,7 +172,14 @@ impl Changes {
         let cost = FILE_COST + (new.size() / HASHED_BYTES_PER_COST) as usize;
         self.cost += cost;
         self.hashing_cost += cost;
-        Snapshot::hashed(path, metadata)
+        let new = Snapshot::hashed(path, metadata);
+        // An event is on its way that will say whether this is a touch or a save of the same bytes.
+        let awaits_event =
+            hint == Hint::Maybe && !self.is_thorough && !is_hard_linked && new.is_racy();
+        match old {
+            Some(old) if awaits_event && new.is_redated(&old) => old,
+            _ => new,
+        }
     }
 
     /// Records a change if the file was saved, made or removed.

@@ -110,7 +110,7 @@ impl Followed {
             let below = below.take_while(|file| file.starts_with(path));
             let inside = below.filter(|file| file.parent() == Some(path));
             for file in Vec::from_iter(inside.cloned()) {
-                self.look_at_file(&file, Hint::Touched, changes);
+                self.look_at_file(&file, Hint::Maybe, changes);
             }
         }
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
@@ -173,7 +173,7 @@ impl Followed {
             if !has_time() {
                 return false;
             }
-            look_at_file(path, file, Hint::Touched, changes);
+            look_at_file(path, file, Hint::Maybe, changes);
         }
         for (path, folder) in &mut self.folders {
             if !has_time() {

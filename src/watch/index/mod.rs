@@ -126,13 +126,13 @@ impl FileIndex {
             let (mut snapshot, role) = walked.unzip();
             if snapshot.is_none() {
                 let found = fs::metadata(path).ok().filter(Metadata::is_file);
-                snapshot = found.map(|it| self.changes.snapshot(path, None, &it, Hint::Touched));
+                snapshot = found.map(|it| self.changes.snapshot(path, None, &it, Hint::Maybe));
             }
             let file = FollowedFile { snapshot, role };
             self.followed.add_file(path, file, &mut self.events);
         }
         self.followed
-            .look_at_file(path, Hint::Touched, &mut self.changes);
+            .look_at_file(path, Hint::Maybe, &mut self.changes);
     }
 
     pub(super) fn follow_listing(&mut self, folder: &Path) {
@@ -192,9 +192,9 @@ impl FileIndex {
     pub(super) fn look_at_file(&mut self, path: &Path) {
         if self.followed.files().contains_key(path) {
             self.followed
-                .look_at_file(path, Hint::Touched, &mut self.changes);
+                .look_at_file(path, Hint::Maybe, &mut self.changes);
         } else {
-            self.take_hint(path, Hint::Touched);
+            self.take_hint(path, Hint::Maybe);
         }
     }
 

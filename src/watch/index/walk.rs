@@ -196,7 +196,7 @@ fn step(index: &mut FileIndex, mut listing: Listing, pass: Pass) -> Option<Listi
         return None;
     };
     listing.unexplained = listing.unexplained && !has_changed(&path, new_files);
-    let hint = Hint::Touched;
+    let hint = Hint::Maybe;
     index.look(
         &path,
         file_type,

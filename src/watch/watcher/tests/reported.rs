@@ -11,7 +11,12 @@ fn serving(files: &str, uses: &str) -> Watched {
 
 fn serving_with(files: &str, uses: &str, options: &WatchOptions) -> Watched {
     let scratch = Scratch::with(&format!("pyproject.toml server.py {files}"));
-    let mut watched = Watched::new(scratch, "python server.py", options, Events::native());
+    let mut watched = Watched::new(
+        scratch,
+        "python server.py",
+        options,
+        Events::of_this_system(),
+    );
     start(&mut watched, uses);
     watched.swap();
     assert_eq!(watched.outcome(), "");

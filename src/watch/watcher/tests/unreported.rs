@@ -3,11 +3,16 @@
 use super::*;
 
 fn watching(scratch: Scratch, command: &str) -> Watched {
-    Watched::new(scratch, command, &WatchOptions::default(), Events::native())
+    Watched::new(
+        scratch,
+        command,
+        &WatchOptions::default(),
+        Events::of_this_system(),
+    )
 }
 
 fn python(files: &str) -> Watched {
-    Watched::python(files, Events::native())
+    Watched::python(files, Events::of_this_system())
 }
 
 fn fail(watched: &mut Watched) {
@@ -104,7 +109,7 @@ async fn a_restart_after_a_crash_runs_the_last_good_build() {
         ..WatchOptions::default()
     };
     let scratch = Scratch::with("go.mod main.go");
-    let mut watched = Watched::new(scratch, "./server", &options, Events::native());
+    let mut watched = Watched::new(scratch, "./server", &options, Events::of_this_system());
     let build = |watched: &mut Watched, outcome| {
         watched.generation += 1;
         watched.tell(ChildEvent::Building);
