@@ -11,6 +11,7 @@ use super::select;
 use crate::hint::Hinted;
 use crate::runtime;
 use crate::state::control::{self, Request};
+use crate::text::plain;
 use crate::watch::Why;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,8 +39,7 @@ pub(crate) fn run(name: Option<&str>, path: Option<&Path>) -> anyhow::Result<Exi
     })?;
     let mut stdout = io::stdout().lock();
     for line in if is_list { list(&why) } else { verdicts(&why) } {
-        // A file's name may hold anything, a terminal's escape codes included.
-        writeln!(stdout, "{}", line.replace(char::is_control, "?"))?;
+        writeln!(stdout, "{}", plain(&line))?;
     }
     if why.awaits_fix {
         writeln!(

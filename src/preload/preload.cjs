@@ -183,7 +183,9 @@ function isModuleRead(target, trap) {
  */
 function isSearchForManifest(folder, trap) {
   const path = pathOf(folder);
-  return path !== undefined && versionOf(paths.join(path, "package.json")) !== "-" && /node_modules/.test(callerOf(trap));
+  return (
+    path !== undefined && versionOf(paths.join(path, "package.json")) !== "-" && /node_modules/.test(callerOf(trap))
+  );
 }
 
 /** @param {unknown} flags */

@@ -102,7 +102,10 @@ pub(super) fn output_behind(project: &Path, script: &Path) -> Option<PathBuf> {
         return None;
     }
     let text = text_file::start(script, 1024);
-    let folder = script.parent().filter(|_| text.len() < 1024)?;
+    if text.len() >= 1024 {
+        return None;
+    }
+    let folder = script.parent()?;
     text.split(['"', '\''])
         .filter(|word| word.starts_with("./") || word.starts_with("../"))
         .find_map(|relative| output_folder(project, &real(&folder.join(relative))))

@@ -48,8 +48,10 @@ impl Rules {
     pub(super) fn read_gitignores_above(&mut self, root: &Path) -> bool {
         let above: Vec<_> = project::ancestors(root).skip(1).collect();
         let in_repository = above.last().is_some_and(|top| top.join(".git").exists());
-        let folders = above.iter().filter(|_| in_repository);
-        folders.fold(false, |changed, folder| {
+        if !in_repository {
+            return false;
+        }
+        above.iter().fold(false, |changed, folder| {
             self.read_gitignore(folder) | changed
         })
     }

@@ -100,6 +100,57 @@ fn rewriting_the_same_bytes_in_place_is_never_taken_for_a_touch() {
 }
 
 #[test]
+fn a_change_that_reloads_nothing_is_named_in_one_answer() {
+    let project = Project::new();
+    project.write("lib/a.js", "");
+    project.write("lib/settings.toml", "");
+    let mut client = project.connect(Era::Legacy, &["--watch", "lib", "--ignore", "quiet.*"]);
+    let pid = client.whoami().pid();
+    project.write("lib/settings.toml", "a = 1");
+    project.write("lib/quiet.toml", "a = 1");
+    project.save("v1");
+    let answer = client.whoami();
+    let notice = answer.notice();
+    assert_mentions(
+        &notice,
+        &["settings.toml", "server.js", "--watch", "reload_server"],
+    );
+    assert!(!notice.contains("quiet"), "{notice}");
+    assert_eq!(answer.pid(), pid);
+    assert_eq!(client.whoami().notice(), "");
+}
+
+#[test]
+fn the_first_answer_says_when_nothing_is_watched() {
+    let project = Project::empty();
+    project.write("node_modules/published/server.js", r#"{"version": "v0"}"#);
+    let command = project.command(&["--", "node", "node_modules/published/server.js"]);
+    let mut client = Client::connect(command, Era::Legacy);
+    assert_mentions(
+        &client.whoami().notice(),
+        &["No file is watched", "--watch"],
+    );
+    assert_eq!(client.whoami().notice(), "");
+    assert_mentions(&project.run(&["why"]).success(), &["No file reloads"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn no_preload_leaves_the_environment_alone() {
+    for (flags, is_added) in [(&[][..], true), (&["--no-preload"], false)] {
+        let project = Project::new();
+        let line = "printenv > seen.log; exec node server.js";
+        let command = project.command(&[flags, &["--", "sh", "-c", line]].concat());
+        Client::connect(command, Era::Legacy).whoami().result();
+        let seen = fs::read_to_string(project.dir.join("seen.log")).unwrap();
+        for variable in ["NODE_OPTIONS=", "MCP_RELOAD_REPORT="] {
+            assert_eq!(seen.contains(variable), is_added, "{variable}");
+        }
+        assert!(!seen.contains("PYTHONPATH="));
+    }
+}
+
+#[test]
 fn watch_also_adds_to_the_project_and_why_says_so() {
     let project = importing("../common/version.txt");
     project.write("helper.js", "");

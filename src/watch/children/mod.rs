@@ -32,7 +32,7 @@ pub(super) struct Children {
     failure: Option<Failure>,
     /// Whether the last server to answer had a complete report, as the next is then likely to.
     expects_report: bool,
-    /// The last retry was for a file that the failed child may itself have written as it died.
+    /// The last retry was for a file that the failed child may itself have written.
     was_retry_doubtful: bool,
     /// The changes being judged came while a launcher was at work, whose writes are not reported.
     was_launching: bool,
@@ -110,7 +110,10 @@ impl Children {
         let child = self.alive.get_mut(&generation);
         let postponed = child.map(|child| child.baseline.take_undecided());
         let mut postponed = postponed.into_iter().flatten();
-        postponed.any(|((path, _), role)| role.is_some() && self.written(&path).is_none())
+        let is_outdated =
+            postponed.any(|((path, _), role)| role.is_some() && self.written(&path).is_none());
+        // A launcher may write such a file at every start, so this is not done twice in a row.
+        is_outdated && !std::mem::replace(&mut self.was_retry_doubtful, true)
     }
 
     pub(super) fn on_stopped(&mut self, generation: u64) {
@@ -297,8 +300,10 @@ impl Children {
     fn touch(&mut self, change: &Change, index: &FileIndex, verdict: &mut Verdict) {
         let key = (change.path.clone(), change.subject);
         let reason = self.reason(&key, change.role, self.current(), index);
-        let is_watched =
-            reason.reloads() || reason == Reason::NotReloaded(NotReloaded::NeverLoaded);
+        // The loop guard cannot see a start that touches an unloaded file, since that is not named.
+        let is_trigger = reason == Reason::NotReloaded(NotReloaded::NeverLoaded)
+            && (!self.is_starting() || self.writer(&change.path, index) == Writer::Other);
+        let is_watched = reason.reloads() || is_trigger;
         let is_builds_own =
             index.scope().build == Build::OnStart && change.role.is_none() && self.is_starting();
         if !is_watched || is_builds_own || self.is_installers_own(&key, index.scope()) {

@@ -118,8 +118,9 @@ pub(super) fn package_runner(reader: &mut Reader, args: Args<'_>) {
     let manifest = json(&folder.join("package.json"));
     let is_own = is_path || manifest["name"] == name;
     let bin = match &manifest["bin"] {
-        Value::Object(bins) => bins.get(name).or(bins.values().next().filter(|_| is_own)),
-        only => Some(only).filter(|_| is_own),
+        Value::Object(bins) if is_own => bins.get(name).or(bins.values().next()),
+        Value::Object(bins) => bins.get(name),
+        only => is_own.then_some(only),
     };
     let linked = folder.join("node_modules/.bin").join(name);
     match bin.and_then(Value::as_str) {

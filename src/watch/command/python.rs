@@ -151,6 +151,9 @@ pub(super) fn shim(reader: &mut Reader, name: &str) {
 
 /// Finds the source of a module, and says whether it is local.
 fn find_module(reader: &mut Reader, module: &str, environment: Option<&Path>) -> bool {
+    if module.is_empty() {
+        return false;
+    }
     let mut folders = vec![reader.cwd.clone()];
     folders.extend(
         reader
@@ -176,7 +179,7 @@ fn find_module(reader: &mut Reader, module: &str, environment: Option<&Path>) ->
                 .find(|file| folder.join(file).is_file())
                 .map(|file| (folder, file))
         });
-    let Some((folder, file)) = found.filter(|_| !module.is_empty()) else {
+    let Some((folder, file)) = found else {
         return false;
     };
     reader.script(reader.path(folder.join(file)));

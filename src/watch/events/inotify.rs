@@ -103,7 +103,11 @@ impl Inotify {
                 continue;
             }
             let next = folder.join(&name);
-            let link = fs::read_link(&next).ok().filter(|_| links < MAX_LINKS);
+            let link = if links < MAX_LINKS {
+                fs::read_link(&next).ok()
+            } else {
+                None
+            };
             let flags = match &found {
                 Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
                 _ if ahead.is_empty() => CONTENTS,

@@ -141,9 +141,9 @@ impl Source for Portable {
             self.links.insert(path.to_owned(), real.clone());
         }
         // On Windows a watch on the folder above a root would keep it from being renamed.
-        match real.parent().filter(|_| !real.is_dir()) {
-            Some(folder) => self.add(folder, RecursiveMode::NonRecursive),
-            None => Ok(()),
+        match real.parent() {
+            Some(folder) if !real.is_dir() => self.add(folder, RecursiveMode::NonRecursive),
+            _ => Ok(()),
         }
     }
 

@@ -172,6 +172,19 @@ async fn a_start_is_given_up_only_for_what_it_has_loaded() {
 }
 
 #[tokio::test]
+async fn a_file_saved_during_a_failed_start_earns_one_more_try() {
+    let mut watched = serving("", "");
+    for expected in ["reload", ""] {
+        start(&mut watched, "");
+        watched.save("helper.py", &watched.generation.to_string());
+        let output = String::new();
+        watched.tell(ChildEvent::Failed { output });
+        watched.tell(ChildEvent::Gone);
+        assert_eq!(watched.outcome(), expected);
+    }
+}
+
+#[tokio::test]
 async fn an_incomplete_report_leaves_it_to_inference() {
     let spoilers: [fn(&Watched); 4] = [
         |watched| report(watched, "spawn:python3"),
