@@ -62,7 +62,7 @@ fn measure(command: &[&str; 2], source: &str, sdks: &Path) -> Result<[Samples; 3
     };
     let direct = new_project()?;
     let mut proxies = Vec::new();
-    for front in [&[proxy(), "--"][..], &[&PROXY, "--no-preload", "--"]] {
+    for front in [&[proxy(), "--"][..], &[proxy(), "--no-preload", "--"]] {
         let project = new_project()?;
         let session = Session::open(&[front, command].concat(), &project, Transport::Pipes)?;
         proxies.push((session, project));
