@@ -103,7 +103,11 @@ impl Inotify {
                 continue;
             }
             let next = folder.join(&name);
-            let link = fs::read_link(&next).ok().filter(|_| links < MAX_LINKS);
+            let link = if links < MAX_LINKS {
+                fs::read_link(&next).ok()
+            } else {
+                None
+            };
             let flags = match &found {
                 Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
                 _ if ahead.is_empty() => CONTENTS,
@@ -244,14 +248,15 @@ impl Watch {
         let Some(name) = name else {
             if flags.intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED) {
                 let paths = self.followed.values().flatten().chain(&self.folders);
-                paths.for_each(|path| hints.add(path.clone(), Hint::Touched));
+                paths.for_each(|path| hints.add(path.clone(), Hint::Maybe));
             }
             return;
         };
         // What happens to a folder says nothing certain about the files in it.
-        let unsure = ReadFlags::ATTRIB | ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR;
-        let hint = if flags.intersects(unsure) {
-            Hint::Touched
+        let hint = if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR) {
+            Hint::Maybe
+        } else if flags.contains(ReadFlags::ATTRIB) {
+            Hint::Attributes
         } else {
             Hint::Written
         };

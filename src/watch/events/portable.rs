@@ -42,7 +42,7 @@ impl EventQueue {
                 for path in event.paths {
                     let is_wanted = |folder: &Path| self.wanted_packages.contains(folder);
                     if !kinds::is_installed(&path) || path.parent().is_some_and(is_wanted) {
-                        self.hints.add(path, Hint::Touched);
+                        self.hints.add(path, Hint::Maybe);
                     }
                 }
             }
@@ -141,9 +141,9 @@ impl Source for Portable {
             self.links.insert(path.to_owned(), real.clone());
         }
         // On Windows a watch on the folder above a root would keep it from being renamed.
-        match real.parent().filter(|_| !real.is_dir()) {
-            Some(folder) => self.add(folder, RecursiveMode::NonRecursive),
-            None => Ok(()),
+        match real.parent() {
+            Some(folder) if !real.is_dir() => self.add(folder, RecursiveMode::NonRecursive),
+            _ => Ok(()),
         }
     }
 
@@ -163,7 +163,7 @@ impl Source for Portable {
         }
         aliases
             .into_iter()
-            .for_each(|path| hints.add(path, Hint::Touched));
+            .for_each(|path| hints.add(path, Hint::Maybe));
         hints
     }
 

@@ -11,7 +11,12 @@ fn serving(files: &str, uses: &str) -> Watched {
 
 fn serving_with(files: &str, uses: &str, options: &WatchOptions) -> Watched {
     let scratch = Scratch::with(&format!("pyproject.toml server.py {files}"));
-    let mut watched = Watched::new(scratch, "python server.py", options, Events::native());
+    let mut watched = Watched::new(
+        scratch,
+        "python server.py",
+        options,
+        Events::of_this_system(),
+    );
     start(&mut watched, uses);
     watched.swap();
     assert_eq!(watched.outcome(), "");
@@ -164,6 +169,19 @@ async fn a_start_is_given_up_only_for_what_it_has_loaded() {
     report(&watched, "module:b.py");
     assert_eq!(watched.outcome(), "");
     assert_eq!(watched.save("a.py", "new"), "reload a.py");
+}
+
+#[tokio::test]
+async fn a_file_saved_during_a_failed_start_earns_one_more_try() {
+    let mut watched = serving("", "");
+    for expected in ["reload", ""] {
+        start(&mut watched, "");
+        watched.save("helper.py", &watched.generation.to_string());
+        let output = String::new();
+        watched.tell(ChildEvent::Failed { output });
+        watched.tell(ChildEvent::Gone);
+        assert_eq!(watched.outcome(), expected);
+    }
 }
 
 #[tokio::test]
