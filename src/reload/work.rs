@@ -61,6 +61,7 @@ impl Work {
     ) -> Result<(), AwaitingJobFiles> {
         let now = cx.timers.now();
         let job = lifecycle::running_job(&mut cx.client, server.link_mut(), now);
+        server.link_mut().stop_waiting_for_doubtful(now);
         let call = server.link().oldest_in_flight();
         if cx.timers.has_expired(Timer::JobFiles) {
             cx.timers.stop(Timer::JobFiles);

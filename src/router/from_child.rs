@@ -80,14 +80,14 @@ impl FromChild<'_> {
         let mark = self.client.out.mark();
         for message in Message::in_batch(line) {
             match message {
-                Message::Response(Response {
-                    id: Some(ref id), ..
-                }) if self.link.uses_id(id) => {
-                    self.client.session.on_batch_answered();
-                    self.on_message(message);
-                }
-                // It may be the error for an item that had no id to track.
-                Message::Response(answer) => self.client.out.client(answer.line),
+                Message::Response(answer) => match &answer.id {
+                    Some(id) if self.link.on_answer(id) || self.link.uses_id(id) => {
+                        self.client.session.on_batch_answered();
+                        self.on_answer(answer);
+                    }
+                    // It may be the error for an item that had no id to track.
+                    _ => self.client.out.client(answer.line),
+                },
                 message => self.on_message(message),
             }
         }
@@ -111,6 +111,7 @@ impl FromChild<'_> {
 
     fn on_answer(&mut self, answer: Response) {
         let Some(id) = answer.id.clone() else { return };
+        self.link.on_answer(&id);
         if let Some(pending) = self.link.take_pending(&id) {
             self.link
                 .jobs()

@@ -274,7 +274,7 @@ impl FromClient<'_> {
     }
 
     fn cancel(&mut self, id: &Id, line: String) {
-        if self.client.held.take(id).is_some() {
+        if self.client.held.cancel(id) {
             return;
         }
         self.client.listens.close(id);

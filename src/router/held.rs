@@ -1,9 +1,10 @@
 //! The client's lines that have not gone to a child yet, in the order in which they came.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use super::ledger::Ledger;
-use crate::wire::{Id, Notification, Request};
+use crate::wire::{Id, Message, Notification, Request, compose};
 
 /// The bytes that may be queued for a child before new requests are refused.
 pub(crate) const QUEUE_LIMIT: usize = 64 << 20;
@@ -17,6 +18,8 @@ pub(super) struct Held {
     bytes: usize,
     /// The costs of the lines over [`LARGE`].
     large: Vec<usize>,
+    /// The ids in the held batches that have not been cancelled.
+    batched: HashSet<Id>,
 }
 
 /// The age of some code: when it was last changed, in milliseconds since the epoch.
@@ -41,6 +44,17 @@ impl Held {
         if let (1.., ClientLine::Request(request)) = (self.bytes, &mut held.line) {
             request.line.shrink_to_fit();
         }
+        if let ClientLine::Batch(line) = &held.line {
+            self.batched
+                .extend(
+                    Message::in_batch(line)
+                        .into_iter()
+                        .filter_map(|message| match message {
+                            Message::Request(request) => Some(request.id),
+                            _ => None,
+                        }),
+                );
+        }
         self.count(&held);
         self.lines.push_back(held.id(), held);
     }
@@ -55,15 +69,34 @@ impl Held {
     }
 
     pub(super) fn pop_front(&mut self) -> Option<HeldLine> {
-        self.lines.pop_front().inspect(|held| self.uncount(held))
+        let (_, mut held) = self.lines.pop_front()?;
+        self.uncount(&held);
+        if let ClientLine::Batch(line) = &mut held.line {
+            let mut messages = Message::in_batch(line);
+            let count = messages.len();
+            messages.retain(
+                |it| !matches!(it, Message::Request(request) if !self.batched.remove(&request.id)),
+            );
+            if messages.len() < count {
+                *line = compose::batch(
+                    &messages
+                        .into_iter()
+                        .map(Message::into_line)
+                        .collect::<Vec<_>>(),
+                );
+            }
+        }
+        Some(held)
     }
 
-    pub(super) fn take(&mut self, id: &Id) -> Option<HeldLine> {
-        self.lines.take(id).inspect(|held| self.uncount(held))
+    /// Returns whether the request was held.
+    pub(super) fn cancel(&mut self, id: &Id) -> bool {
+        let held = self.lines.take(id).inspect(|held| self.uncount(held));
+        held.is_some() || self.batched.remove(id)
     }
 
     pub(super) fn contains(&self, id: &Id) -> bool {
-        self.lines.contains(id)
+        self.lines.contains(id) || self.batched.contains(id)
     }
 
     /// The bytes that are held, less the largest line: one message alone does not fill the queue.

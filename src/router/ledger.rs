@@ -40,12 +40,12 @@ impl<T> Ledger<T> {
         self.in_order.first_key_value().map(|(_, (_, entry))| entry)
     }
 
-    pub(super) fn pop_front(&mut self) -> Option<T> {
+    pub(super) fn pop_front(&mut self) -> Option<(Option<Id>, T)> {
         let (_, (id, entry)) = self.in_order.pop_first()?;
-        if let Some(id) = id {
-            self.places.remove(&id);
+        if let Some(id) = &id {
+            self.places.remove(id);
         }
-        Some(entry)
+        Some((id, entry))
     }
 
     pub(super) fn take(&mut self, id: &Id) -> Option<T> {

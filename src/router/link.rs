@@ -1,6 +1,6 @@
 //! The protocol's state with one child: what it owes, and what it offers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use super::catalog::Features;
@@ -30,8 +30,8 @@ pub(crate) struct Link {
     jobs: Jobs,
     /// It was sent the client's `server/discover`, which locks some servers and kills others.
     saw_probe: bool,
-    /// The ids in the batches that it has been sent.
-    batch_ids: Vec<Id>,
+    /// The ids in the batches that it has been sent and has not answered, cancelled ones included.
+    batch_ids: BTreeSet<Id>,
     answered_at: Option<Instant>,
     /// When the ping that it has yet to answer was sent.
     pinged_at: Option<Instant>,
@@ -52,6 +52,8 @@ pub(super) struct Pending {
     pub(super) since: Instant,
     /// The code stamp when the request came.
     pub(super) stamp: Option<Stamp>,
+    /// When a reload stops waiting for an answer that may never come.
+    pub(super) doubtful_from: Option<Instant>,
     pub(super) modern_meta: Option<Box<str>>,
 }
 
@@ -88,7 +90,7 @@ impl Link {
             listens: SentListens::default(),
             jobs: Jobs::default(),
             saw_probe: false,
-            batch_ids: Vec::new(),
+            batch_ids: BTreeSet::new(),
             answered_at: None,
             pinged_at: None,
             alive_at: None,
@@ -207,24 +209,32 @@ impl Link {
         self.pending(id).is_some() || self.own_requests.contains_key(id)
     }
 
-    /// Expects the answer to a request in a batch. Unless it `is_certain`, no reload waits for it.
-    pub(super) fn expect_in_batch(&mut self, id: Id, pending: Pending, is_certain: bool) {
-        if self.pending_count() == 0 {
-            self.batch_ids.clear();
-        }
-        self.batch_ids.push(id.clone());
-        if is_certain {
-            self.expect(id, pending);
-        } else {
-            self.non_blocking.push_back(Some(id), pending);
+    pub(super) fn expect_in_batch(&mut self, id: Id, pending: Pending) {
+        self.batch_ids.insert(id.clone());
+        self.expect(id, pending);
+    }
+
+    /// Lets a reload go ahead of the requests whose answers are no longer counted on.
+    pub(crate) fn stop_waiting_for_doubtful(&mut self, now: Instant) {
+        while self
+            .blocking
+            .front()
+            .is_some_and(|it| it.doubtful_from.is_some_and(|at| at <= now))
+            && let Some((id, pending)) = self.blocking.pop_front()
+        {
+            self.non_blocking.push_back(id, pending);
         }
     }
 
     /// Takes the ids of the requests in batches that are not answered.
     pub(super) fn take_batches(&mut self) -> Vec<Id> {
-        let mut ids = std::mem::take(&mut self.batch_ids);
-        ids.retain(|id| self.take_pending(id).is_some());
-        ids
+        let ids = std::mem::take(&mut self.batch_ids).into_iter();
+        ids.filter(|id| self.take_pending(id).is_some()).collect()
+    }
+
+    /// Returns whether the answer is to a request in a batch.
+    pub(super) fn on_answer(&mut self, id: &Id) -> bool {
+        self.batch_ids.remove(id)
     }
 
     /// Whether the child has answered a ping that was sent at `time` or later.

@@ -1,6 +1,6 @@
 //! The client's lines on their way to a child.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::ClientSide;
 use super::held::{ClientLine, Stamp};
@@ -11,6 +11,8 @@ use crate::wire::{Message, Request, compose};
 
 /// The most bytes of a method and a tool's name that are shown in `waitingOn`.
 const LONGEST_LABEL: usize = 160;
+/// How long a reload waits for a call in a batch, on a server that may ignore batches.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Passes on the oldest held line.
 pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: Instant) {
@@ -24,6 +26,8 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
             client.session.on_notification(&notification);
             client.out.child(link.generation(), notification.line);
         }
+        // Everything in it has been cancelled.
+        ClientLine::Batch(line) if line.trim() == "[]" => {}
         ClientLine::Batch(line) => {
             expect_batch(client, link, &line, stamp, now);
             client.out.child(link.generation(), line);
@@ -67,8 +71,13 @@ fn expect_batch(
     for message in Message::in_batch(batch) {
         match message {
             Message::Request(request) if !link.uses_id(&request.id) => {
-                let pending = pending(link, &request, Purpose::of(&request), stamp, now);
-                link.expect_in_batch(request.id, pending, is_certain);
+                let mut pending = pending(link, &request, Purpose::of(&request), stamp, now);
+                pending.doubtful_from = match pending.purpose {
+                    _ if is_certain => None,
+                    Purpose::ToolCall { .. } => Some(now + BATCH_TIMEOUT),
+                    _ => Some(now),
+                };
+                link.expect_in_batch(request.id, pending);
             }
             Message::Notification(notification) => client.session.on_notification(&notification),
             _ => {}
@@ -93,6 +102,7 @@ fn pending(
         purpose,
         since: now,
         stamp,
+        doubtful_from: None,
         modern_meta: request.modern_meta().map(Box::from),
     }
 }

@@ -63,6 +63,11 @@ impl Oracle {
     }
 
     pub(super) fn on_line_to_client(&mut self, now: Time, message: Value) {
+        if let Value::Array(batch) = message {
+            return batch
+                .into_iter()
+                .for_each(|it| self.on_line_to_client(now, it));
+        }
         assert_eq!(message["jsonrpc"], "2.0");
         match (message["method"].as_str(), message["id"].as_u64()) {
             (None, Some(id)) => self.on_answer(now, id, message),

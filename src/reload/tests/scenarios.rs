@@ -1,9 +1,12 @@
 //! The rules that turn on long waits or exact times, which real processes cannot test quickly.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
+use crate::own_watcher::OwnWatcher;
 use crate::reload::{Settings, State};
 use crate::secret::CommandName;
 use crate::wire::Era;
@@ -344,6 +347,116 @@ fn quick_saves_of_one_file_are_not_blamed_on_the_server() {
         );
         assert_eq!(world.serving().unwrap().code.version, saves);
     }
+}
+
+#[test]
+fn a_first_start_gets_the_builds_limit_unless_newer_code_waits() {
+    let slow = |start_time| Code {
+        start_time,
+        ..Code::default()
+    };
+    let mut world = World::new(settings(), Era::Legacy, slow(400_000));
+    world.connect(false);
+    world.time_until(|world| world.serving().is_some());
+    assert_eq!((world.starts, &world.status.last_error), (1, &None));
+
+    let mut world = World::new(settings(), Era::Legacy, with_bug(Bug::Hangs));
+    world.connect(false);
+    for (file, code) in [
+        ("a.js", with_bug(Bug::Hangs)),
+        ("b.js", with_bug(Bug::Hangs)),
+        ("c.js", slow(0)),
+    ] {
+        world.save(file, code, 0);
+        world.pass(5000);
+    }
+    assert!(world.time_until(|world| world.serving().is_some()) < 30_000);
+}
+
+#[test]
+fn a_swap_waits_for_the_roots_but_for_two_seconds_at_most() {
+    for (roots_time, wait, awaits_roots) in [(300, 400..410, false), (60_000, 2000..2010, true)] {
+        let mut world = serving(Era::Legacy);
+        world.roots_time = roots_time;
+        world.edit(Code {
+            asks_for_roots: true,
+            ..Code::default()
+        });
+        let call = world.call("work", 0);
+        assert!(wait.contains(&world.time_until(|world| world.answer(call).is_some())));
+        assert_eq!(
+            world.answer(call).unwrap()["result"]["awaitsRoots"],
+            awaits_roots
+        );
+    }
+}
+
+#[test]
+fn a_tool_that_comes_late_is_waited_for_only_on_a_server_that_has_had_one() {
+    let late = Code {
+        adds_tool_late: true,
+        ..Code::default()
+    };
+    let mut world = World::new(settings(), Era::Legacy, late);
+    world.connect(false);
+    world.request("tools/list", json!({}));
+    world.pass(10_000);
+    world.edit(late);
+    assert!(!world.answer_to("work", 0).contains("late"));
+
+    let mut world = serving(Era::Legacy);
+    world.edit(Code::default());
+    world.call("work", 0);
+    assert!(world.time_to_reload() < 5);
+}
+
+#[test]
+fn a_listen_that_is_ended_again_and_again_is_opened_once_a_second() {
+    let mut world = serving(Era::Modern);
+    for wait in [0..5, 990..1005, 990..1005] {
+        world.end_listens();
+        assert!(
+            wait.contains(&world.time_until(|world| !world.serving().unwrap().listens.is_empty()))
+        );
+        world.pass(3);
+    }
+}
+
+#[test]
+fn a_call_is_not_sent_to_a_hung_server_and_is_told_so_at_fifty_seconds() {
+    let mut world = serving(Era::Legacy);
+    world.call("hang", 600_000);
+    world.pass(2000);
+    world.edit(Code::default());
+    let call = world.call("work", 0);
+    assert_eq!(
+        world.time_until(|world| world.answer(call).is_some()),
+        50_000
+    );
+    assert!(
+        world
+            .await_answer(call)
+            .contains("waits on tools/call hang")
+    );
+    assert_eq!(world.oracle.requests[&call].ran_on, None);
+}
+
+#[test]
+fn a_server_that_falls_silent_behind_its_own_watcher_leaves_no_call_hanging() {
+    let own_watcher = OwnWatcher::of(&["bun".into(), "--hot".into()], Path::new(""));
+    let mut world = serving_with(
+        Settings {
+            own_watcher,
+            ..settings()
+        },
+        Era::Legacy,
+    );
+    // The oracle would take the end of this call for a broken promise.
+    world.oracle.forcing += 1;
+    assert!(world.answer_to("work", 100_000).contains("Drop `--hot`"));
+    let call = world.call("hang", 600_000);
+    assert!(world.time_until(|world| world.answer(call).is_some()) < 35_000);
+    assert!(world.answer_to("work", 0).contains("done"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Seeded random orders of calls, cancels, edits, crashes, hung starts, jobs and questions.
+//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs and requests from servers.
 //!
 //! `SIM_SCHEDULES` sets how many are run, and `SIM_SEED` the first seed. `SIM_TRACE` prints every
 //! event and action.
@@ -50,6 +50,8 @@ impl Schedule {
             holds_port: rng.u8(..5) == 0,
             dies_on_probe: rng.u8(..8) == 0,
             writes_own_file: rng.u8(..10) == 0,
+            asks_for_roots: rng.u8(..4) == 0,
+            adds_tool_late: rng.u8(..6) == 0,
             ..Code::default()
         };
         let settings = Settings {
@@ -59,6 +61,8 @@ impl Schedule {
             ..settings()
         };
         let mut world = World::new(settings, Era::Legacy, random_code(&mut rng, habits));
+        world.roots_time = pick(&mut rng, &[0, 5, 300, 5000]);
+        world.other_build_time = pick(&mut rng, &[0, 0, 0, 3000]);
         world.pass(pick(&mut rng, &[0, 0, 10, 500]));
         world.connect(rng.u8(..3) > 0);
         Self {
@@ -93,6 +97,7 @@ impl Schedule {
             self.world.disk.version
         );
         assert_eq!(self.world.processes.len(), 1, "a process was left behind");
+        assert!(!self.world.has_build_lock, "the build lock was kept");
         let listens = self
             .world
             .oracle
@@ -110,7 +115,15 @@ impl Schedule {
         let (time, choice) = (self.time(), self.rng.u8(..100));
         let world = &mut self.world;
         match choice {
-            0..28 => drop(world.call("work", time)),
+            0..20 => drop(world.call("work", time)),
+            20..22 => drop(world.call("hang", time)),
+            22..25 if world.era == Era::Legacy => world.call_in_batch([time, 1]),
+            22..25 => world.end_listens(),
+            25..28 => {
+                for child in world.processes.keys().copied().collect::<Vec<_>>() {
+                    world.print(child, "still here\n");
+                }
+            }
             28..50 => {
                 let code = random_code(&mut self.rng, self.habits);
                 world.save(

@@ -19,6 +19,9 @@ pub(super) struct Code {
     pub(super) holds_port: bool,
     pub(super) dies_on_probe: bool,
     pub(super) writes_own_file: bool,
+    pub(super) asks_for_roots: bool,
+    /// Lists `late` only a moment after its first list.
+    pub(super) adds_tool_late: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +53,10 @@ pub(super) struct Server {
     questions: BTreeMap<u64, Value>,
     asked: u64,
     pub(super) listens: Vec<Value>,
+    /// Until when it reads nothing, as a call blocks it.
+    pub(super) hung_until: Time,
+    late_tool_at: Option<Time>,
+    awaits_roots: bool,
 }
 
 impl Server {
@@ -63,12 +70,30 @@ impl Server {
             questions,
             asked: 0,
             listens,
+            hung_until: 0,
+            late_tool_at: None,
+            awaits_roots: false,
         }
     }
 
     pub(super) fn receive(&mut self, now: Time, message: &Value) -> Vec<Effect> {
         let (id, params) = (&message["id"], &message["params"]);
+        if let Some(batch) = message.as_array() {
+            let effects = batch.iter().flat_map(|message| self.receive(now, message));
+            let in_batch = |effect| match effect {
+                Effect::Say { after, message } => Effect::Say {
+                    after,
+                    message: json!([message]),
+                },
+                effect => effect,
+            };
+            return effects.map(in_batch).collect();
+        }
         let Some(method) = message["method"].as_str() else {
+            if id == "roots" {
+                self.awaits_roots = false;
+                return Vec::new();
+            }
             let call = self
                 .questions
                 .remove(&id.as_u64().unwrap())
@@ -82,6 +107,11 @@ impl Server {
         if id.is_null() {
             if method == "notifications/cancelled" {
                 self.listens.retain(|listen| *listen != params["requestId"]);
+            }
+            if method == "notifications/initialized" && self.code.asks_for_roots {
+                self.awaits_roots = true;
+                let message = json!({"id": "roots", "method": "roots/list"});
+                return vec![Effect::Say { after: 0, message }];
             }
             return Vec::new();
         }
@@ -98,11 +128,7 @@ impl Server {
         }
         let reply = match method {
             "tools/call" => return self.call(now, id, params),
-            "tools/list" => {
-                let tools =
-                    json!([{"name": "work"}, {"name": format!("only_in_{}", self.code.version)}]);
-                answer(id, json!({ "tools": tools }), 1)
-            }
+            "tools/list" => return self.list_tools(now, id),
             "subscriptions/listen" => {
                 assert!(!self.listens.contains(id), "a listen was sent twice");
                 self.listens.push(id.clone());
@@ -122,6 +148,34 @@ impl Server {
         vec![reply]
     }
 
+    /// Ends every listen, as a server that sheds its subscribers does.
+    pub(super) fn end_listens(&mut self) -> Vec<Effect> {
+        self.listens
+            .drain(..)
+            .map(|id| answer(&id, json!({}), 2))
+            .collect()
+    }
+
+    fn list_tools(&mut self, now: Time, id: &Value) -> Vec<Effect> {
+        let mut names = vec!["work".to_owned(), format!("only_in_{}", self.code.version)];
+        let mut effects = Vec::new();
+        match self.late_tool_at {
+            Some(at) if at <= now => names.push("late".to_owned()),
+            None if self.code.adds_tool_late => {
+                self.late_tool_at = Some(now + 300);
+                let message = json!({"method": "notifications/tools/list_changed"});
+                effects.push(Effect::Say {
+                    after: 300,
+                    message,
+                });
+            }
+            _ => {}
+        }
+        let tools: Value = names.iter().map(|name| json!({ "name": name })).collect();
+        effects.push(answer(id, json!({ "tools": tools }), 1));
+        effects
+    }
+
     fn handshake(&mut self, id: &Value, era: Era) -> Effect {
         if self.code.bug == Some(Bug::Refuses) {
             return refusal(id, -32603);
@@ -131,13 +185,21 @@ impl Server {
         }
         assert!(self.era != Some(Era::Legacy), "initialize was sent twice");
         self.era = Some(era);
-        answer(id, json!({"capabilities": {"tools": {}}}), 0)
+        answer(
+            id,
+            json!({"capabilities": {"tools": {}}, "protocolVersion": "2025-03-26"}),
+            0,
+        )
     }
 
     fn call(&mut self, now: Time, id: &Value, params: &Value) -> Vec<Effect> {
         let time = params["arguments"]["time"].as_u64().unwrap_or_default();
         let effect = match params["name"].as_str().unwrap() {
             "crash" => Effect::Exit,
+            "hang" => {
+                self.hung_until = now + time;
+                self.done(id, time)
+            }
             "job" => {
                 self.job_until = self.job_until.max(now + time);
                 self.done(id, 1)
@@ -192,7 +254,7 @@ impl Server {
     fn done(&self, id: &Value, after: Time) -> Effect {
         answer(
             id,
-            json!({"content": [{"type": "text", "text": "done"}], "version": self.code.version}),
+            json!({"content": [{"type": "text", "text": "done"}], "version": self.code.version, "awaitsRoots": self.awaits_roots}),
             after,
         )
     }

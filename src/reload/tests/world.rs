@@ -42,6 +42,8 @@ pub(super) struct World {
     pub(super) has_build_lock: bool,
     /// How long another proxy keeps the build lock, each time that it is asked for.
     pub(super) other_build_time: Time,
+    /// How long the client takes to give the roots.
+    pub(super) roots_time: Time,
     is_traced: bool,
 }
 
@@ -115,6 +117,7 @@ impl World {
             has_exited: false,
             has_build_lock: false,
             other_build_time: 0,
+            roots_time: 5,
             is_traced: std::env::var_os("SIM_TRACE").is_some(),
         };
         world.feed(Event::Tick);
@@ -132,7 +135,7 @@ impl World {
             }
         }
         self.era = Era::Legacy;
-        let initialize = self.request("initialize", json!({"protocolVersion": "2025-11-25"}));
+        let initialize = self.request("initialize", json!({"protocolVersion": "2025-03-26"}));
         self.pass_until(27_000, |world| world.answer(initialize).is_some());
         assert!(
             self.answer(initialize).is_some(),
@@ -170,6 +173,32 @@ impl World {
             "tools/call",
             json!({"name": tool, "arguments": {"time": time}}),
         )
+    }
+
+    pub(super) fn call_in_batch(&mut self, times: [Time; 2]) {
+        self.report_changes();
+        let call = |time| {
+            let id = self.oracle.requests.len() as u64;
+            let params = json!({"name": "work", "arguments": {"time": time}});
+            let message = json!({"id": id, "method": "tools/call", "params": params});
+            self.oracle
+                .on_request(id, message.clone(), self.disk.version);
+            message
+        };
+        let batch = times.map(call).into();
+        self.send(batch);
+    }
+
+    pub(super) fn end_listens(&mut self) {
+        let Some(child) = self.proxy.serving() else {
+            return;
+        };
+        let server = self
+            .processes
+            .get_mut(&child)
+            .and_then(|it| it.server.as_mut());
+        let effects = server.unwrap().end_listens();
+        self.apply(child, effects);
     }
 
     pub(super) fn notify(&mut self, method: &str, params: Value) {
@@ -359,9 +388,18 @@ impl World {
 
     fn carry_out(&mut self, action: Action) -> Option<Event> {
         match action {
-            Action::Route(Output::ToClient(line)) => self
-                .oracle
-                .on_line_to_client(self.now, line.parse().unwrap()),
+            Action::Route(Output::ToClient(line)) => {
+                let message: Value = line.parse().unwrap();
+                if message["method"] == "roots/list" {
+                    let frame = frame(json!({"id": message["id"], "result": {}}));
+                    self.plan(
+                        self.roots_time,
+                        Happening::Event(Event::FromClient { frame, backlog: 0 }),
+                    );
+                } else {
+                    self.oracle.on_line_to_client(self.now, message);
+                }
+            }
             Action::Route(Output::ToChild(child, line)) => {
                 let wait = self.processes[&child].reads_from.saturating_sub(self.now);
                 self.plan(wait, Happening::Read(child, line.parse().unwrap()));
@@ -391,6 +429,7 @@ impl World {
                         .all(|process| process.server.is_some()),
                     "two builds overlap"
                 );
+                assert!(self.has_build_lock, "a build began without the lock");
                 self.start(child, None, self.disk, self.disk.build_time);
             }
             Action::Spawn(child) => {
@@ -538,7 +577,16 @@ impl World {
         if server.code.bug == Some(Bug::Hangs) {
             return;
         }
-        for effect in server.receive(self.now, message) {
+        if self.now < server.hung_until {
+            let wait = server.hung_until - self.now;
+            return self.plan(wait, Happening::Read(child, message.clone()));
+        }
+        let effects = server.receive(self.now, message);
+        self.apply(child, effects);
+    }
+
+    fn apply(&mut self, child: Generation, effects: Vec<Effect>) {
+        for effect in effects {
             match effect {
                 Effect::Say { after, message } => self.plan(after, Happening::Say(child, message)),
                 Effect::Run(id) => self.oracle.on_run(&id, child),
@@ -560,6 +608,9 @@ impl Drop for World {
 }
 
 fn frame(mut message: Value) -> Frame {
-    message["jsonrpc"] = "2.0".into();
+    match &mut message {
+        Value::Array(batch) => batch.iter_mut().for_each(|it| it["jsonrpc"] = "2.0".into()),
+        message => message["jsonrpc"] = "2.0".into(),
+    }
     Frame::Line(format!("{message}\n").into_bytes())
 }
