@@ -338,7 +338,7 @@ impl Stepper<'_> {
     }
 
     fn fail(&mut self, server: Server, fault: Fault) -> Next {
-        if server.rivals().is_none() {
+        if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
             return self.give_up(server, fault);
         }
         self.children.inspect(self.cx, Some(&server));

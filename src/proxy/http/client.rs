@@ -59,6 +59,8 @@ impl HttpClient {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Incoming>, HttpProblem> {
+        // The pool learns here of connections that the server has closed, before one is written to.
+        tokio::task::yield_now().await;
         for _ in 0..MOST_REDIRECTS {
             let uri = self
                 .uri

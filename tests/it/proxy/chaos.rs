@@ -16,6 +16,7 @@ const CALLS_PER_EDIT: usize = 200;
 
 struct Run<'a> {
     project: &'a Project,
+    script: Value,
     client: Client,
     rng: Rng,
     saved: u64,
@@ -29,25 +30,38 @@ struct Run<'a> {
 
 #[test]
 fn no_call_is_lost_or_doubled_in_the_legacy_era() {
-    run(Era::Legacy, Transport::Pipes);
+    run(Era::Legacy, Transport::Pipes, &[], json!({}));
 }
 
 #[test]
 fn no_call_is_lost_or_doubled_in_the_modern_era() {
     #[cfg(unix)]
-    run(Era::Modern, Transport::Sockets);
+    run(Era::Modern, Transport::Sockets, &[], json!({}));
     #[cfg(not(unix))]
-    run(Era::Modern, Transport::Pipes);
+    run(Era::Modern, Transport::Pipes, &[], json!({}));
 }
 
-fn run(era: Era, transport: Transport) {
+#[test]
+fn no_call_is_lost_or_doubled_over_http() {
+    for era in Era::BOTH {
+        run(
+            era,
+            Transport::Pipes,
+            &["--url", "http://127.0.0.1:{port}/mcp"],
+            json!({"http": {}}),
+        );
+    }
+}
+
+fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     let (edits, edits_per_kill) = if is_soak() { (500, 10) } else { (20, 4) };
     let seed = env::var("MCP_RELOAD_SEED").map_or(1, |seed| seed.parse().unwrap());
     let project = Project::new();
-    project.save("0");
+    project.save_with("0", script.clone());
     let mut run = Run {
         project: &project,
-        client: Client::spawn_over(project.proxy(&[]), era, transport),
+        script,
+        client: Client::spawn_over(project.proxy(flags), era, transport),
         rng: Rng::with_seed(seed),
         saved: 0,
         open: VecDeque::new(),
@@ -93,7 +107,8 @@ impl Run<'_> {
         for step in 0..CALLS_PER_EDIT {
             if step == edit_at {
                 self.saved += 1;
-                self.project.save(&self.saved.to_string());
+                self.project
+                    .save_with(&self.saved.to_string(), self.script.clone());
             }
             if owes_kill && step >= kill_at {
                 owes_kill = !self.kill_the_server();

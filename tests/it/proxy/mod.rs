@@ -10,6 +10,7 @@ mod first_start;
 #[cfg(target_os = "linux")]
 mod growth;
 mod holding;
+mod http;
 mod jobs;
 mod limits;
 mod listens;

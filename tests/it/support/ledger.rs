@@ -11,7 +11,8 @@ use super::{Project, until_some};
 pub(crate) struct Entry {
     pub(crate) pid: u32,
     pub(crate) version: String,
-    /// `build`, `launcher`, `start`, `read`, `up`, `helper`, `eof`, `sigterm` or `exit`.
+    /// `build`, `launcher`, `start`, `read`, `up`, `helper`, `eof`, `sigterm` or `exit`; on HTTP
+    /// also `listening`, `closed` and each request's method.
     pub(crate) event: String,
     /// For `read`, the line, or the start of a long one.
     pub(crate) line: String,

@@ -37,3 +37,8 @@ pub(crate) fn assert_mentions(text: &str, words: &[&str]) {
         assert!(text.contains(word), "no {word:?} in:\n{text}");
     }
 }
+
+pub(crate) fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
