@@ -5,6 +5,7 @@
 
 mod exit;
 pub(crate) mod sockets;
+mod stop_signal;
 mod table;
 #[cfg(unix)]
 mod unix;
@@ -17,6 +18,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub(crate) use exit::Exit;
+pub(crate) use stop_signal::StopSignal;
 #[cfg(unix)]
 use unix as platform;
 #[cfg(windows)]

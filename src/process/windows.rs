@@ -58,6 +58,9 @@ impl ProcessTree {
         self.pid
     }
 
+    /// Windows has no signals.
+    pub(crate) fn set_stop_signal(&mut self, _: super::StopSignal) {}
+
     pub(crate) fn take_stdio(
         &mut self,
     ) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::set::ProcessSet;
-use crate::process::{KILL_TIMEOUT, KillScope};
+use crate::process::{KILL_TIMEOUT, KillScope, StopSignal};
 
 const FLAG: &str = "--orphan-guard";
 /// From SIGTERM to SIGKILL. Short, since a client that killed this process may start another.
@@ -43,7 +43,7 @@ pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
 }
 
 fn end(mut sets: Vec<ProcessSet>) {
-    sets.iter().for_each(ProcessSet::terminate);
+    sets.iter().for_each(|set| set.terminate(StopSignal::Term));
     let began = Instant::now();
     while !sets.is_empty() && began.elapsed() < KILL_DELAY + KILL_TIMEOUT {
         std::thread::sleep(Duration::from_millis(5));

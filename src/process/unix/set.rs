@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
 
-use crate::process::table;
+use crate::process::{StopSignal, table};
 
 /// How the processes of one tree are known.
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +38,8 @@ impl ProcessSet {
     }
 
     /// Asks every member to end, waking those that are suspended so that they can.
-    pub(super) fn terminate(&self) {
-        self.signal(&[Signal::TERM, Signal::CONT]);
+    pub(super) fn terminate(&self, signal: StopSignal) {
+        self.signal(&[signal.to_system(), Signal::CONT]);
     }
 
     pub(super) fn kill(&self) {

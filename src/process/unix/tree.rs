@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::guard::GuardEntry;
 use super::set::{ProcessSet, to_pid};
-use crate::process::{Exit, KILL_TIMEOUT, KillScope, table};
+use crate::process::{Exit, KILL_TIMEOUT, KillScope, StopSignal, table};
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]
@@ -35,6 +35,7 @@ pub(crate) struct ProcessTree {
     set: ProcessSet,
     child_signals: Signal,
     exit: Option<Exit>,
+    stop_signal: StopSignal,
     terminated: bool,
 }
 
@@ -58,12 +59,18 @@ impl ProcessTree {
             pid,
             child_signals,
             exit: None,
+            stop_signal: StopSignal::Term,
             terminated: false,
         })
     }
 
     pub(crate) fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// Has [`Self::stop`] send `signal` in place of SIGTERM.
+    pub(crate) fn set_stop_signal(&mut self, signal: StopSignal) {
+        self.stop_signal = signal;
     }
 
     pub(crate) fn take_stdio(
@@ -116,7 +123,7 @@ impl ProcessTree {
                 return;
             }
             if self.guard_entry.is_some() {
-                self.set.terminate();
+                self.set.terminate(self.stop_signal);
                 self.terminated = true;
             }
         }
