@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
@@ -14,8 +15,20 @@ use super::select;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(name: Option<&str>, follow: bool) -> anyhow::Result<ExitCode> {
+    if let Some(name) = name
+        && let Some((server, process)) = select::dev_process(name)?
+    {
+        return print(server.logs(&process), || follow && server.is_alive());
+    }
     let (folder, proxy) = select::only(name)?;
-    let [older, current] = folder.logs();
+    print(folder.logs(), || follow && proxy.is_alive())
+}
+
+/// Prints both halves of a log, and then what is added to it for as long as `should_follow` holds.
+fn print(
+    [older, current]: [PathBuf; 2],
+    should_follow: impl Fn() -> bool,
+) -> anyhow::Result<ExitCode> {
     // Whatever the server printed stays text: it cannot drive the terminal.
     let mut stdout = StripStream::new(io::stdout().lock());
     if let Ok(mut older) = File::open(older) {
@@ -23,7 +36,7 @@ pub(crate) fn run(name: Option<&str>, follow: bool) -> anyhow::Result<ExitCode> 
     }
     let mut open: Option<Handle> = None;
     loop {
-        let goes_on = follow && proxy.is_alive();
+        let goes_on = should_follow();
         // When the log is rotated, the old file is finished before the new one is begun.
         let replacement = Handle::from_path(&current)
             .ok()

@@ -1,7 +1,8 @@
-//! Finds the live proxies that a command line means.
+//! Finds the live proxies and dev processes that a command line means.
 
+use crate::devserver::{ProcessRecord, ServerRecord};
 use crate::hint::Hinted;
-use crate::state::{Folder, ProxyState, read_live_states};
+use crate::state::{Folder, ProxyState, read_live_states, state_root};
 
 /// The proxies that have this name or pid, or all of them. A name must match at least one.
 pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
@@ -16,11 +17,21 @@ pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
         .into_iter()
         .partition(|state| state.name == name || has_pid(state));
     if matches.is_empty() {
-        let hint = if others.is_empty() {
+        let mut hint = if others.is_empty() {
             NONE_RUNNING.to_owned()
         } else {
             format!("these are running: {}", list(&others))
         };
+        let processes = dev_servers()
+            .into_iter()
+            .flat_map(|server| server.processes);
+        let names = Vec::from_iter(processes.map(|it| it.summary.name.escape_debug().to_string()));
+        if !names.is_empty() {
+            hint += &format!(
+                "; `logs` and `status` also take a dev process: {}",
+                names.join(", ")
+            );
+        }
         return Err(Hinted::new(
             format!("no live proxy has the name or pid {name:?}"),
             hint,
@@ -50,6 +61,67 @@ pub(super) fn only(name: Option<&str>) -> Result<(Folder, ProxyState), Hinted> {
         )
     })?;
     Ok((folder, state))
+}
+
+/// The record of every live dev-process server that has started something.
+pub(super) fn dev_servers() -> Vec<ServerRecord> {
+    state_root()
+        .map(|root| ServerRecord::read_all(&root))
+        .unwrap_or_default()
+}
+
+pub(super) fn is_dev_process(process: &ProcessRecord, name: &str) -> bool {
+    process.summary.name == name
+        || name
+            .parse()
+            .is_ok_and(|pid| process.summary.pid == Some(pid))
+}
+
+/// The dev process with this name or pid, unless that means the proxy of another server. Of
+/// several, it is the one in the current project.
+pub(super) fn dev_process(name: &str) -> Result<Option<(ServerRecord, ProcessRecord)>, Hinted> {
+    let mut found = Vec::new();
+    for server in dev_servers() {
+        let process = server
+            .processes
+            .iter()
+            .find(|process| is_dev_process(process, name));
+        found.extend(process.cloned().map(|process| (server, process)));
+    }
+    let is_above_one = |proxy: &ProxyState| {
+        found
+            .iter()
+            .any(|(server, _)| proxy.status.child_pid == Some(server.pid))
+    };
+    if matching(Some(name)).is_ok_and(|proxies| !proxies.iter().all(is_above_one)) {
+        return Ok(None);
+    }
+    let cwd = std::env::current_dir().unwrap_or_default();
+    if found.iter().any(|(server, _)| server.concerns(&cwd)) {
+        found.retain(|(server, _)| server.concerns(&cwd));
+    }
+    if found
+        .iter()
+        .any(|(_, process)| process.summary.pid.is_some())
+    {
+        found.retain(|(_, process)| process.summary.pid.is_some());
+    }
+    if found.len() > 1 {
+        let describe = |(server, process): &(ServerRecord, ProcessRecord)| {
+            let pid = process
+                .summary
+                .pid
+                .map(|pid| format!(" (pid {pid})"))
+                .unwrap_or_default();
+            format!("one in {}{pid}", server.cwd.escape_debug())
+        };
+        let places = Vec::from_iter(found.iter().map(describe)).join(", ");
+        return Err(Hinted::new(
+            format!("several dev processes have the name {name:?}: {places}"),
+            "name one by its pid, or run this in its project's folder",
+        ));
+    }
+    Ok(found.pop())
 }
 
 pub(super) const NONE_RUNNING: &str =

@@ -1,83 +1,105 @@
-//! Follows a run until there is a verdict on it, sending the probes that this takes.
+//! Follows a run until a caller is to be answered.
 
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep_until;
+use tokio::time::timeout;
 
-use super::probe;
-use super::ready::{Step, Verdict, Wait};
-use super::run::{Ending, Run};
+use super::edits;
+use super::ready::{Edit, Goal, Mode, Pending, Step, Verdict, Wait};
+use super::run::{Ending, Run, State};
 
-/// Time for a socket that is up to answer.
-const GLANCE: Duration = Duration::from_millis(150);
+/// How long a list waits for a verdict that is about to come.
+const REFRESH_TIMEOUT: Duration = Duration::from_millis(150);
+
+/// What a caller asks.
+pub(super) struct Question {
+    pub(super) goal: Goal,
+    /// A path to request besides the usual pages.
+    pub(super) path: Option<String>,
+    pub(super) timeout: Duration,
+}
 
 /// How a wait ended.
 pub(super) enum End {
-    Verdict(Verdict),
+    /// The verdict, and the edit that it does not cover, if there is one.
+    Verdict(Verdict, Option<Edit>),
     Over(Ending),
     Timeout,
 }
 
-/// Waits for `run` to be ready or, from the cursor `since`, to rebuild.
-pub(super) async fn wait(run: &Run, since: Option<u64>, mut limit: Duration) -> End {
-    // A socket that has answered before is given the time to do so again.
-    if since.is_none() && run.state().evidence.answer.is_some() {
-        limit = limit.max(GLANCE);
+/// The outcome of a restart. A command of which nothing is known is not waited for.
+pub(super) async fn restart(run: &Run) -> End {
+    let is_unrecognised = run.state().checks().mode == Mode::Unrecognised;
+    if is_unrecognised && run.state().ending.is_none() {
+        return End::Verdict(Verdict::Unjudged, None);
     }
-    let wait = Wait::new(&run.state().evidence, since, Instant::now());
-    follow(run, wait, limit).await
+    start(run).await
 }
 
-/// The readiness of `run`, taking an earlier answer from its socket as still good.
-pub(super) async fn glance(run: &Run) -> End {
-    let started = run.state().evidence.started;
-    let wait = Wait::new(&run.state().evidence, None, started);
-    let limit = match wait.step(&run.state().evidence, Instant::now()) {
-        Step::Probe => GLANCE,
-        _ => Duration::ZERO,
+/// Waits for the outcome of a start, for as long as the process's settings say.
+pub(super) async fn start(run: &Run) -> End {
+    let timeout = run.state().checks().timeout;
+    let question = Question {
+        goal: Goal::Start,
+        path: None,
+        timeout,
     };
-    follow(run, wait, limit).await
+    wait(run, question).await
 }
 
-async fn follow(run: &Run, wait: Wait, limit: Duration) -> End {
-    let deadline = Instant::now() + limit;
+pub(super) async fn wait(
+    run: &Run,
+    Question {
+        goal,
+        path,
+        timeout,
+    }: Question,
+) -> End {
+    let _waiter = run.add_waiter();
+    let edit = match goal {
+        Goal::Start => None,
+        Goal::Verdict | Goal::Rebuild(_) => edits::latest(run.cwd.clone()).await,
+    };
+    let mut wait = Wait::new(goal, edit, timeout, Instant::now());
+    run.update_quietly(|state| wait.begin(&mut state.judge, path));
     let mut changes = run.changes();
-    let mut probing = None;
+    run.observe();
+    // While there is a waiter, each snapshot is a change, so no timer is needed here.
     loop {
-        let now = Instant::now();
-        let step = {
-            let state = changes.borrow_and_update();
-            if let Some(ending) = &state.ending {
-                return End::Over(ending.clone());
+        let end = run.update_quietly(|state| {
+            if state.ending.is_some() || state.exiting {
+                return state.ending.clone().map(End::Over);
             }
-            if state.exiting {
-                Step::Pause(None)
-            } else {
-                wait.step(&state.evidence, now)
-            }
-        };
-        let wake = match step {
-            Step::Done(verdict) => return End::Verdict(verdict),
-            Step::Gather(_, verdict) if now >= deadline => return End::Verdict(verdict),
-            _ if now >= deadline => return End::Timeout,
-            Step::Gather(time, _) | Step::Pause(Some(time)) => time.min(deadline),
-            Step::Pause(None) => deadline,
-            Step::Probe => {
-                if probing.is_none() {
-                    let question = wait.probe(&run.state().evidence);
-                    probing =
-                        question.map(|question| Box::pin(probe::until_answered(run, question)));
+            match wait.step(&mut state.judge, Instant::now()) {
+                Step::Answer => {
+                    let unbuilt = wait.unbuilt_edit(&state.judge).cloned();
+                    Some(End::Verdict(state.judge.verdict().clone(), unbuilt))
                 }
-                deadline
+                Step::TimedOut => Some(End::Timeout),
+                Step::Pause => None,
             }
-        };
-        tokio::select! {
-            Some(answer) = async { Some(probing.as_mut()?.await) } => {
-                probing = None;
-                run.update(|state| state.evidence.record(answer));
-            }
-            _ = changes.changed() => {}
-            () = sleep_until(wake.into()) => {}
+        });
+        if let Some(end) = end {
+            return end;
         }
+        let _ = changes.changed().await;
     }
+}
+
+/// Brings the verdict up to date, and gives one that is about to come the time to.
+pub(super) async fn refresh(run: &Run) {
+    let _waiter = run.add_waiter();
+    run.observe();
+    let is_near = |state: &State| {
+        let is_checking = matches!(
+            state.judge.verdict(),
+            Verdict::Pending(Pending::Settle | Pending::Answer(_))
+        );
+        state.ending.is_none() && (is_checking || state.exiting)
+    };
+    let _ = timeout(
+        REFRESH_TIMEOUT,
+        run.changes().wait_for(|state| !is_near(state)),
+    )
+    .await;
 }

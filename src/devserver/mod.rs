@@ -1,21 +1,26 @@
 //! The built-in MCP server that runs a project's dev processes and says whether they came up.
 //!
 //! `mcp` and `http` face the client. `processes` holds one `run` for each name in the `config`.
-//! A run feeds its `log` and the evidence in `ready`; `probe` asks its sockets, `follow` waits
-//! for the verdict, and `outcome` puts it into words. Of the proxy it knows only the `job` file.
+//! A run feeds its `log` and its judge in `ready`, for which `page` makes the HTTP requests.
+//! `follow` waits for the verdict, and `outcome`, `summary` and `sentences` put it into words.
+//! `record` keeps it on disk for the commands. Of the proxy it knows only the `job` file.
 
 mod config;
+mod edits;
 mod follow;
 mod http;
 mod job;
 mod log;
 mod mcp;
 mod outcome;
+mod page;
 mod pattern;
-mod probe;
 mod processes;
 mod ready;
+mod record;
 mod run;
+mod sentences;
+mod summary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,7 +28,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use http::Http;
+pub(crate) use record::{ProcessRecord, ServerRecord};
 use rmcp::ServiceExt;
+pub(crate) use summary::Summary;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -31,19 +38,22 @@ use tokio::time::timeout;
 use crate::process::StopSignals;
 use mcp::Server;
 use processes::Processes;
+use record::Recorder;
 
 /// Once input has ended: for requests to be answered, and again for their replies to be written.
-const LAST_REPLIES: Duration = Duration::from_millis(250);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_millis(250);
 /// For processes to stop once input has ended. Clients kill the server after four seconds.
-const AFTER_INPUT: Duration = Duration::from_secs(3);
+const STOP_AFTER_INPUT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For processes to stop after a signal, which a kill follows closely.
-const AFTER_SIGNAL: Duration = Duration::from_millis(200);
+const STOP_AFTER_SIGNAL_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(crate) struct Options {
     /// The config file, if it is not to be searched for.
     pub(crate) config: Option<PathBuf>,
     /// Serve over HTTP in place of stdio.
     pub(crate) http: Option<Http>,
+    /// The private folder under which to keep the record that the commands read.
+    pub(crate) state_root: Option<PathBuf>,
 }
 
 /// Serves until the client is gone or a signal comes, and then stops every process.
@@ -53,29 +63,33 @@ pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
-    let processes = Processes::new(options.config);
+    let is_shared = options.http.is_some();
+    let recorder = options
+        .state_root
+        .map(|root| Recorder::new(root, is_shared));
+    let processes = Processes::new(options.config, recorder);
     let server = Server(Arc::clone(&processes));
     let mut session = None;
     let grace = match options.http {
         // A person pressed Ctrl-C, and can press it again.
         Some(http) => tokio::select! {
             Err(error) = http::serve(server, http) => return Err(error),
-            () = signals.recv() => run::GRACE,
+            () = signals.recv() => run::STOP_TIMEOUT,
         },
         None => tokio::select! {
             unfinished = serve_stdio(server) => {
                 session = unfinished;
-                AFTER_INPUT
+                STOP_AFTER_INPUT_TIMEOUT
             }
-            () = signals.recv() => AFTER_SIGNAL,
+            () = signals.recv() => STOP_AFTER_SIGNAL_TIMEOUT,
         },
     };
     tokio::select! {
         () = processes.close(grace) => {}
-        () = signals.recv() => processes.close(AFTER_SIGNAL).await,
+        () = signals.recv() => processes.close(STOP_AFTER_SIGNAL_TIMEOUT).await,
     }
     if let Some(session) = session {
-        let _ = timeout(LAST_REPLIES, session).await;
+        let _ = timeout(LAST_REPLIES_TIMEOUT, session).await;
     }
     Ok(())
 }
@@ -86,7 +100,9 @@ async fn serve_stdio(server: Server) -> Option<JoinHandle<()>> {
     let (input, mut relay) = tokio::io::duplex(64 * 1024);
     let mut session = tokio::spawn(async move {
         match server.serve((input, tokio::io::stdout())).await {
-            Ok(service) => drop(service.waiting().await),
+            Ok(service) => {
+                let _ = service.waiting().await;
+            }
             Err(error) => tracing::debug!("no session: {error}"),
         }
     });
@@ -96,7 +112,7 @@ async fn serve_stdio(server: Server) -> Option<JoinHandle<()>> {
         _ = &mut session => return None,
     }
     let _ = relay.shutdown().await;
-    timeout(LAST_REPLIES, &mut session)
+    timeout(LAST_REPLIES_TIMEOUT, &mut session)
         .await
         .err()
         .map(|_| session)

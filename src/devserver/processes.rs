@@ -11,11 +11,27 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::config::{Config, Process};
-use super::run::{Ending, GRACE, Run};
+use super::record::Recorder;
+use super::run::{Ending, Run, STOP_TIMEOUT};
+use super::sentences;
 
 pub(super) struct Processes {
     config_file: Option<PathBuf>,
+    recorder: Option<Arc<Recorder>>,
     table: Mutex<Table>,
+}
+
+/// A run, and what is to be told of the one that it replaced.
+pub(super) struct Started {
+    pub(super) run: Arc<Run>,
+    pub(super) notices: Vec<String>,
+}
+
+/// What to do with a name in its turn.
+enum Order {
+    Stop,
+    Restart(Process),
+    StartUnlessRunning(Process),
 }
 
 #[derive(Default)]
@@ -27,13 +43,16 @@ struct Table {
 #[derive(Default)]
 struct Slot {
     run: Option<Arc<Run>>,
+    /// The task that records the run on disk.
+    recording: Option<JoinHandle<()>>,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Processes {
-    pub(super) fn new(config_file: Option<PathBuf>) -> Arc<Self> {
+    pub(super) fn new(config_file: Option<PathBuf>, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
         Arc::new(Self {
             config_file,
+            recorder,
             table: Mutex::default(),
         })
     }
@@ -64,23 +83,25 @@ impl Processes {
     }
 
     /// Starts `process` once the old tree is gone. `None` if the server is shutting down.
-    pub(super) async fn restart(
-        self: &Arc<Self>,
-        name: &str,
-        process: Process,
-    ) -> Option<Arc<Run>> {
-        let task = self.replace(name, Ending::Superseded, Some(process));
-        task.await.ok().flatten()
+    pub(super) async fn restart(self: &Arc<Self>, name: &str, process: Process) -> Option<Started> {
+        self.order(name, Order::Restart(process)).await.ok()?
+    }
+
+    /// The same, but a run that is not over is left alone, and returned.
+    pub(super) async fn start(self: &Arc<Self>, name: &str, process: Process) -> Option<Started> {
+        self.order(name, Order::StartUnlessRunning(process))
+            .await
+            .ok()?
     }
 
     /// Returns once the tree is gone.
     pub(super) async fn stop(self: &Arc<Self>, name: &str) {
-        let _ = self.replace(name, Ending::Stopped, None).await;
+        let _ = self.order(name, Order::Stop).await;
     }
 
     pub(super) async fn stop_all(self: &Arc<Self>) {
         let names = Vec::from_iter(self.table().slots.keys().cloned());
-        let stop = |name: &String| self.replace(name, Ending::Stopped, None);
+        let stop = |name: &String| self.order(name, Order::Stop);
         for task in Vec::from_iter(names.iter().map(stop)) {
             let _ = task.await;
         }
@@ -96,31 +117,67 @@ impl Processes {
         for run in &runs {
             run.gone().await;
         }
+        if let Some(recorder) = &self.recorder {
+            recorder.close();
+        }
     }
 
-    /// Ends the run of `name` and starts `next`, in a task that no cancellation reaches.
-    fn replace(
-        self: &Arc<Self>,
-        name: &str,
-        ending: Ending,
-        next: Option<Process>,
-    ) -> JoinHandle<Option<Arc<Run>>> {
+    /// Carries out `order` in its turn, in a task that no cancellation reaches.
+    fn order(self: &Arc<Self>, name: &str, order: Order) -> JoinHandle<Option<Started>> {
         let (this, name) = (Arc::clone(self), name.to_owned());
         let turn = Arc::clone(&self.table().slots.entry(name.clone()).or_default().turn);
         tokio::spawn(async move {
             let _turn = turn.lock().await;
-            let mut cursor = 0;
-            if let Some(old) = this.run(&name) {
-                old.end(ending, GRACE);
-                old.gone().await;
-                cursor = old.state().log.cursor();
+            match (order, this.run(&name)) {
+                (Order::Stop, old) => {
+                    let old = old?;
+                    old.end(Ending::Stopped, STOP_TIMEOUT);
+                    old.gone().await;
+                    None
+                }
+                (Order::StartUnlessRunning(_), Some(run)) if run.state().ending.is_none() => {
+                    let notices = Vec::new();
+                    Some(Started { run, notices })
+                }
+                (Order::Restart(process) | Order::StartUnlessRunning(process), old) => {
+                    this.replace(&name, old, &process).await
+                }
             }
-            let mut table = this.table();
-            let next = next.filter(|_| !table.closed)?;
-            let run = Run::start(&name, &next, cursor);
-            table.slots.get_mut(&name)?.run = Some(Arc::clone(&run));
-            Some(run)
         })
+    }
+
+    async fn replace(
+        &self,
+        name: &str,
+        old: Option<Arc<Run>>,
+        process: &Process,
+    ) -> Option<Started> {
+        let (mut cursor, mut notices) = (0, Vec::new());
+        if let Some(old) = old {
+            // Its log is about to go, and with it the only sign of a crash that nobody has seen.
+            let was_running = old.state().ending.is_none();
+            if let Some(problem) = sentences::unreported_problem(&old.state()) {
+                notices.push(format!("Before this restart, '{name}' {problem}"));
+            }
+            old.end(Ending::Superseded, STOP_TIMEOUT);
+            old.gone().await;
+            old.update(|state| state.is_replaced = true);
+            if was_running {
+                notices.extend(sentences::killed(name, &old.state()));
+            }
+            cursor = old.state().log.cursor();
+        }
+        let mut table = self.table();
+        if table.closed {
+            return None;
+        }
+        let slot = table.slots.get_mut(name)?;
+        let run = Arc::clone(slot.run.insert(Run::start(name, process, cursor)));
+        if let Some(recorder) = self.recorder.clone() {
+            let recording = recorder.follow(Arc::clone(&run), slot.recording.take());
+            slot.recording = Some(tokio::spawn(recording));
+        }
+        Some(Started { run, notices })
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {

@@ -8,11 +8,32 @@ pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
     /// Differs for a socket that was opened anew.
     pub(crate) id: u64,
+    /// The processes that hold it, of those that were looked at. [`all`] may leave it empty.
+    pub(crate) holders: Vec<u32>,
+}
+
+/// Who listens on a port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Holder {
+    Pid(u32),
+    /// A process that this user may not inspect.
+    Hidden,
+}
+
+/// Who listens on `port`, if anyone does. Of a parent and its workers, it gives the lowest pid.
+pub(crate) fn holder(port: u16) -> Option<Holder> {
+    let on_port = |listener: &Listener| listener.address.port() == port;
+    if !all().iter().any(on_port) {
+        return None;
+    }
+    let listeners = system::with_holders().into_iter().filter(on_port);
+    let pid = listeners.flat_map(|listener| listener.holders).min();
+    Some(pid.map_or(Holder::Hidden, Holder::Pid))
 }
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::collections::HashSet;
+    use std::collections::{HashMap, HashSet};
     use std::fs;
     use std::net::{IpAddr, SocketAddr};
 
@@ -26,16 +47,26 @@ mod system {
         TABLES.iter().flat_map(|(_, table)| read(table)).collect()
     }
 
+    /// The listeners of every process that this user may inspect.
+    pub(super) fn with_holders() -> Vec<Listener> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        held_by(&Vec::from_iter(pids))
+    }
+
     pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
-        let folders = pids
-            .iter()
-            .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
-        let (mut inodes, mut tables) = (HashSet::new(), HashSet::new());
-        for descriptor in folders.flatten().flatten().map(|entry| entry.path()) {
+        let descriptors = pids.iter().flat_map(|&pid| {
+            let entries = fs::read_dir(format!("/proc/{pid}/fd"))
+                .into_iter()
+                .flatten();
+            entries.flatten().map(move |entry| (pid, entry.path()))
+        });
+        let (mut holders, mut tables) = (HashMap::<u64, Vec<u32>>::new(), HashSet::new());
+        for (pid, descriptor) in descriptors {
             let Some(inode) = socket_inode(&descriptor) else {
                 continue;
             };
-            inodes.insert(inode);
+            holders.entry(inode).or_default().push(pid);
             // A table takes milliseconds to read even when empty, so only those in use are read.
             let mut name = [0; 32];
             let length = rustix::fs::getxattr(&descriptor, "system.sockprotoname", &mut name);
@@ -45,9 +76,17 @@ mod system {
                 .filter(|(protocol, _)| name.is_none_or(|name| name == *protocol));
             tables.extend(in_use.map(|(_, table)| *table));
         }
-        let listeners = tables.into_iter().flat_map(read);
-        listeners
-            .filter(|listener| inodes.contains(&listener.id))
+        let with_holders = |listener: Listener| {
+            let holders = holders.remove(&listener.id)?;
+            Some(Listener {
+                holders,
+                ..listener
+            })
+        };
+        tables
+            .into_iter()
+            .flat_map(read)
+            .filter_map(with_holders)
             .collect()
     }
 
@@ -83,6 +122,7 @@ mod system {
         Some(Listener {
             address: SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?),
             id: fields.nth(5)?.parse().ok()?,
+            holders: Vec::new(),
         })
     }
 }
@@ -101,17 +141,40 @@ mod system {
                 socket.protocol == Protocol::TCP && socket.state == SocketState::Listen
             })
             .map(|socket| Listener {
-                address: socket.socket,
+                // A dual-stack socket is listed as `::ffff:127.0.0.1`.
+                address: (socket.socket.ip().to_canonical(), socket.socket.port()).into(),
                 id: socket.process.pid.into(),
+                holders: vec![socket.process.pid],
             })
             .collect();
         all.sort_by_key(|listener| listener.id);
         all
     }
 
+    pub(super) fn with_holders() -> Vec<Listener> {
+        all()
+    }
+
     pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
         let mut listeners = all();
         listeners.retain(|listener| pids.iter().any(|&pid| listener.id == u64::from(pid)));
         listeners
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_is_traced_to_its_holder() {
+        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, pid) = (socket.local_addr().unwrap(), std::process::id());
+        assert_eq!(holder(address.port()), Some(Holder::Pid(pid)));
+        let own = held_by(&[pid]);
+        assert!(
+            own.iter()
+                .any(|it| it.address == address && it.holders == [pid])
+        );
     }
 }

@@ -1,20 +1,28 @@
-//! Finds and reads `rewatch.config.json`. It is read again for every call.
+//! Finds and reads `rewatch.config.json`, or else what the project offers. Files are read again for
+//! every call.
 
+mod dependencies;
+mod launch_json;
 mod node;
 mod package;
 mod parse;
+mod procfile;
+mod project;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use dependencies::Dependency;
+pub(super) use dependencies::start_order;
+pub(super) use node::url_path;
 pub(super) use package::Package;
 use regex::Regex;
 
+use crate::process::StopSignal;
 use crate::text_file;
 
 const FILE_NAME: &str = "rewatch.config.json";
-const EXAMPLE: &str = r#"{"processes": {"web": {"command": "npm", "args": ["run", "dev"]}}}"#;
 
 /// The processes in the file's order. A mistake in one leaves the others usable.
 #[derive(Debug)]
@@ -26,16 +34,20 @@ pub(super) struct Config {
 pub(crate) struct Process {
     pub(super) command: String,
     pub(super) args: Vec<String>,
+    /// The command is a line for the system's shell, as in a `Procfile`.
+    pub(super) in_shell: bool,
     pub(super) cwd: PathBuf,
     pub(super) env: Vec<(String, String)>,
     pub(super) readiness: Readiness,
+    pub(super) depends_on: Vec<Dependency>,
+    pub(super) stop_signal: Option<StopSignal>,
     /// What in its settings was ignored.
     pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Readiness {
-    /// Judged only if a framework is recognised.
+    /// Judged by evidence alone.
     #[default]
     Unset,
     Off,
@@ -48,12 +60,13 @@ pub(super) struct Ready {
     pub(super) fail_pattern: Option<Regex>,
     pub(super) port: Option<u16>,
     pub(super) path: Option<String>,
+    pub(super) exit: bool,
     pub(super) delay: Option<Duration>,
     pub(super) timeout: Option<Duration>,
 }
 
 impl Config {
-    /// Reads the file that the user named, else the nearest one, else `package.json`'s dev script.
+    /// Reads the file that the user named, else the nearest one, else what the project offers.
     /// The error is a message for the caller of a tool.
     pub(super) fn load(named: Option<&Path>) -> Result<Self, String> {
         let cwd = std::env::current_dir()
@@ -65,18 +78,14 @@ impl Config {
             refuse_foreign(&path)?;
             return Self::read(&path);
         }
-        if let Some(path) = find_upward(&cwd, package::FILE_NAME) {
-            refuse_foreign(&path)?;
-            if let Some(process) = Package::read(&path)?.dev_process() {
-                let processes = vec![("dev".to_owned(), Ok(process))];
-                return Ok(Self { processes });
-            }
-        }
-        Err(format!(
-            "No {FILE_NAME} in {} or above it, and no package.json with a dev script. \
-             Create the file, for example: {EXAMPLE}",
-            cwd.display()
-        ))
+        project::discover(&cwd).ok_or_else(|| {
+            format!(
+                "No {FILE_NAME} in {} or above it, and no Procfile, .claude/launch.json or \
+                 package.json with a dev script. Create the file, for example: {}",
+                cwd.display(),
+                project::example(&cwd)
+            )
+        })
     }
 
     /// The settings of `name`, or the mistake in them. The outer error is that there is no such name.
@@ -98,19 +107,23 @@ fn cannot_read(path: &Path, error: &io::Error) -> String {
     format!("Cannot read {}: {error}", path.display())
 }
 
-/// The nearest `name` from `start` up, no higher than the repository's root or the home folder.
+/// The nearest `name` from `start` up.
 fn find_upward(start: &Path, name: &str) -> Option<PathBuf> {
+    let mut paths = search_path(start).map(|folder| folder.join(name));
+    paths.find(|path| path.symlink_metadata().is_ok())
+}
+
+/// `start` and the folders above it, no higher than the repository's root or the home folder.
+fn search_path(start: &Path) -> impl Iterator<Item = &Path> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    for folder in start.ancestors() {
-        let path = folder.join(name);
-        if path.symlink_metadata().is_ok() {
-            return Some(path);
+    std::iter::successors(Some(start), move |folder| {
+        let is_home = home.is_some() && folder.canonicalize().ok() == home;
+        if is_home || folder.join(".git").exists() {
+            None
+        } else {
+            folder.parent()
         }
-        if folder.join(".git").exists() || (home.is_some() && folder.canonicalize().ok() == home) {
-            break;
-        }
-    }
-    None
+    })
 }
 
 /// The file names commands to run, and a search can reach a shared folder such as `/tmp`.

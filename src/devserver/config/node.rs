@@ -1,10 +1,47 @@
 //! A value in the config that knows its file, line and key, so that a mistake can be named.
 
 use std::path::Path;
+use std::time::Duration;
 
-use crate::text::shorten;
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use regex::Regex;
+
+use crate::devserver::pattern;
+use crate::text::shorten;
+
+/// A day. Beyond it, a number of milliseconds is a mistake.
+pub(super) const MAX_MILLISECONDS: u32 = 86_400_000;
+
+/// The JSON in `text`, which may have comments and trailing commas; `None` if it is empty.
+pub(super) fn parse<'a>(path: &Path, text: &'a str) -> Result<Option<Value<'a>>, String> {
+    let options = ParseOptions {
+        // Each of these would turn a slip into a wrong value without a word.
+        allow_missing_commas: false,
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    };
+    let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
+        let (line, column) = (error.line_display(), error.column_display());
+        let mut message = format!("{}:{line}:{column}: {}", path.display(), error.kind());
+        if message.ends_with("escape") {
+            message += r". Write a backslash as \\";
+        }
+        message
+    })?;
+    Ok(parsed.value)
+}
+
+/// `text` as the path of a request, with a slash before it; `None` if it cannot be one.
+pub(crate) fn url_path(text: &str) -> Option<String> {
+    let path = format!("/{}", text.trim().trim_start_matches('/'));
+    let is_url = text
+        .split('?')
+        .next()
+        .is_some_and(|start| start.contains("://"));
+    (!is_url && path.parse::<hyper::http::uri::PathAndQuery>().is_ok()).then_some(path)
+}
 
 /// A value, and the way to it.
 pub(super) struct Node<'a> {
@@ -34,11 +71,19 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn words(&self) -> Result<Vec<String>, String> {
-        let Some(array) = self.value.as_array() else {
-            return Err(self.expected(r#"a list such as ["run", "dev"]"#));
-        };
-        let word = |(at, value)| self.child(format!("{}[{at}]", self.key), value).text();
-        array.elements.iter().enumerate().map(word).collect()
+        let words = self
+            .elements()
+            .map_err(|_| self.expected(r#"a list such as ["run", "dev"]"#))?;
+        words.iter().map(Self::text).collect()
+    }
+
+    pub(super) fn elements(&self) -> Result<Vec<Self>, String> {
+        let array = self
+            .value
+            .as_array()
+            .ok_or_else(|| self.expected("a list"))?;
+        let element = |(at, value)| self.child(format!("{}[{at}]", self.key), value);
+        Ok(array.elements.iter().enumerate().map(element).collect())
     }
 
     pub(super) fn variables(&self) -> Result<Vec<(String, String)>, String> {
@@ -47,7 +92,7 @@ impl<'a> Node<'a> {
             .collect()
     }
 
-    pub(super) fn number(&self) -> Option<f64> {
+    fn number(&self) -> Option<f64> {
         let text = self.text().ok()?;
         // In a string, "30.000" is as likely thirty thousand as thirty.
         let ambiguous = self.value.as_string_lit().is_some()
@@ -56,6 +101,45 @@ impl<'a> Node<'a> {
                 .split_once('.')
                 .is_some_and(|(_, rest)| rest.len() == 3);
         text.trim().parse().ok().filter(|_| !ambiguous)
+    }
+
+    /// An empty pattern would match every line, and is taken as unset.
+    pub(super) fn pattern(&self) -> Result<Option<Regex>, String> {
+        match self.text()? {
+            text if text.is_empty() => Ok(None),
+            text if text.contains('\u{8}') => {
+                Err(self.mistake(r"in JSON, \b is a backspace. Write a word boundary as \\b"))
+            }
+            text => pattern::compile(&text)
+                .map(Some)
+                .map_err(|error| self.mistake(&error)),
+        }
+    }
+
+    pub(super) fn url_path(&self) -> Result<String, String> {
+        url_path(&self.text()?).ok_or_else(|| self.expected("a path such as \"/health\""))
+    }
+
+    pub(super) fn port(&self) -> Result<u16, String> {
+        let port = self
+            .number()
+            .filter(|port| port.fract() == 0.0 && (1.0..=65_535.0).contains(port));
+        port.map(|port| port as u16)
+            .ok_or_else(|| self.expected("a port from 1 to 65535"))
+    }
+
+    pub(super) fn milliseconds(&self) -> Result<Duration, String> {
+        let number = self
+            .number()
+            .filter(|number| (0.0..=MAX_MILLISECONDS.into()).contains(number));
+        number
+            .map(|number| Duration::from_millis(number.round() as u64))
+            .ok_or_else(|| self.expected("milliseconds up to a day, such as 30000"))
+    }
+
+    pub(super) fn boolean(&self) -> Result<bool, String> {
+        let word = self.text().unwrap_or_default().trim().to_lowercase();
+        word.parse().map_err(|_| self.expected("true or false"))
     }
 
     pub(super) fn read<T>(
@@ -109,12 +193,13 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn mistake(&self, message: &str) -> String {
+        format!("{}: {message}", self.place())
+    }
+
+    /// Its file, line and key.
+    pub(super) fn place(&self) -> String {
         let line = self.text[..self.value.start()].matches('\n').count() + 1;
         let colon = if self.key.is_empty() { "" } else { ": " };
-        format!(
-            "{}:{line}: {}{colon}{message}",
-            self.file.display(),
-            self.key
-        )
+        format!("{}:{line}{colon}{}", self.file.display(), self.key)
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::project::Entries;
 use super::{Process, cannot_read, find_upward};
 use crate::text_file;
 
@@ -47,9 +48,8 @@ impl Package {
         })
     }
 
-    /// The `dev` script, run by the package manager that the project uses.
-    pub(super) fn dev_process(&self) -> Option<Process> {
-        self.scripts.get("dev")?;
+    /// The `dev*` and `start:dev` scripts, run by the package manager that the project uses.
+    pub(super) fn dev_processes(&self) -> Entries {
         let declared = LOCK_FILES
             .iter()
             .find(|(_, name)| self.manager.starts_with(name));
@@ -61,11 +61,18 @@ impl Package {
                 .map(|(_, row)| row)
         };
         let manager = declared.or_else(locked).map_or("npm", |(_, name)| name);
-        Some(Process {
+        let process = |name: &String| Process {
             command: manager.to_owned(),
-            args: vec!["run".to_owned(), "dev".to_owned()],
+            args: vec!["run".to_owned(), name.clone()],
             cwd: self.folder.clone(),
             ..Process::default()
-        })
+        };
+        let names = self
+            .scripts
+            .keys()
+            .filter(|name| name.starts_with("dev") || *name == "start:dev");
+        names
+            .map(|name| (name.clone(), Ok(process(name))))
+            .collect()
     }
 }

@@ -5,18 +5,31 @@
 //! mcp-rewatch ignores them all.
 
 use std::path::Path;
-use std::time::Duration;
 
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-use regex::Regex;
-
-use super::node::Node;
-use super::{Config, EXAMPLE, Process, Readiness, Ready};
-use crate::devserver::pattern;
+use super::node::{self, Node};
+use super::{Config, Dependency, Process, Readiness, Ready, project};
+use crate::process::StopSignal;
 
 const TOP_KEYS: [&str; 2] = ["processes", "$schema"];
-const PROCESS_KEYS: [&str; 6] = ["command", "args", "cwd", "env", "ready", "startupDelay"];
-const READY_KEYS: [&str; 6] = ["pattern", "failPattern", "port", "path", "delay", "timeout"];
+const PROCESS_KEYS: [&str; 8] = [
+    "command",
+    "args",
+    "cwd",
+    "env",
+    "ready",
+    "startupDelay",
+    "dependsOn",
+    "stopSignal",
+];
+const READY_KEYS: [&str; 7] = [
+    "pattern",
+    "failPattern",
+    "port",
+    "path",
+    "exit",
+    "delay",
+    "timeout",
+];
 /// Other tools' names for the same things.
 const SYNONYMS: [(&str, &str); 8] = [
     ("cmd", "command"),
@@ -28,173 +41,155 @@ const SYNONYMS: [(&str, &str); 8] = [
     ("errorpattern", "failPattern"),
     ("url", "path"),
 ];
-/// A day. Beyond it, a number of milliseconds is a mistake.
-const MAX_MILLISECONDS: u32 = 86_400_000;
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
-    let options = ParseOptions {
-        // Each of these would turn a slip into a wrong value without a word.
-        allow_missing_commas: false,
-        allow_extended_string_escapes: false,
-        ..ParseOptions::default()
-    };
-    let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
-        let (line, column) = (error.line_display(), error.column_display());
-        let mut message = format!("{}:{line}:{column}: {}", path.display(), error.kind());
-        if message.ends_with("escape") {
-            message += r". Write a backslash as \\";
-        }
-        message
-    })?;
-    let Some(value) = &parsed.value else {
+    let parsed = node::parse(path, text)?;
+    let example = || project::example(path.parent().unwrap_or(path));
+    let Some(value) = &parsed else {
         return Err(format!(
-            "{} is empty. Expected, for example: {EXAMPLE}",
-            path.display()
+            "{} is empty. Expected, for example: {}",
+            path.display(),
+            example()
         ));
     };
     let root = Node::root(path, text, value);
     let mut warnings = Vec::new();
-    root.check_keys(&TOP_KEYS, &mut warnings)?;
+    check_keys(&root, &TOP_KEYS, &mut warnings)?;
     let Some(processes) = root.get("processes") else {
-        return Err(root.mistake(&format!("\"processes\" is missing. For example: {EXAMPLE}")));
+        return Err(root.mistake(&format!(
+            "\"processes\" is missing. For example: {}",
+            example()
+        )));
     };
     let mut config = Config {
         processes: Vec::new(),
     };
     for (name, node) in processes.entries()? {
         let mut warnings = warnings.clone();
-        if let Some(at) = config.processes.iter().position(|(known, _)| known == name) {
-            drop(config.processes.remove(at));
+        if config.find(name).is_ok() {
+            config.processes.retain(|(known, _)| known != name);
             warnings.push(node.mistake("this name is used twice; the last one counts"));
         }
         config
             .processes
-            .push((name.to_owned(), node.process(warnings)));
+            .push((name.to_owned(), process(&node, warnings)));
     }
     Ok(config)
 }
 
-impl Node<'_> {
-    fn process(&self, mut warnings: Vec<String>) -> Result<Process, String> {
-        self.check_keys(&PROCESS_KEYS, &mut warnings)?;
-        let command = self.read("command", Self::text)?;
-        let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
-            return Err(self.mistake("\"command\" is missing"));
-        };
-        let mut cwd = self.file.parent().unwrap_or(self.file).to_owned();
-        cwd.extend(self.read("cwd", Self::text)?);
-        let mut readiness = match self.get("ready") {
-            Some(ready) => ready.readiness(&mut warnings)?,
-            None => Readiness::Unset,
-        };
-        if let Some(delay) = self.read("startupDelay", Self::milliseconds)? {
-            if matches!(readiness, Readiness::Unset) {
-                readiness = Readiness::Set(Ready::default());
-            }
-            // To mcp-rewatch, 0 means the default wait.
-            if let Readiness::Set(ready) = &mut readiness
-                && !delay.is_zero()
-            {
-                ready.delay.get_or_insert(delay);
-            }
+fn process(node: &Node<'_>, mut warnings: Vec<String>) -> Result<Process, String> {
+    check_keys(node, &PROCESS_KEYS, &mut warnings)?;
+    let command = node.read("command", Node::text)?;
+    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
+        return Err(node.mistake("\"command\" is missing"));
+    };
+    let mut cwd = node.file.parent().unwrap_or(node.file).to_owned();
+    cwd.extend(node.read("cwd", Node::text)?);
+    let mut checks = match node.get("ready") {
+        Some(ready) => readiness(&ready, &mut warnings)?,
+        None => Readiness::Unset,
+    };
+    if let Some(delay) = node.read("startupDelay", Node::milliseconds)? {
+        if matches!(checks, Readiness::Unset) {
+            checks = Readiness::Set(Ready::default());
         }
-        Ok(Process {
-            command: command.trim().to_owned(),
-            args: self.read("args", Self::words)?.unwrap_or_default(),
-            cwd,
-            env: self.read("env", Self::variables)?.unwrap_or_default(),
-            readiness,
-            warnings,
+        // To mcp-rewatch, 0 means the default wait.
+        if let Readiness::Set(ready) = &mut checks
+            && !delay.is_zero()
+        {
+            ready.delay.get_or_insert(delay);
+        }
+    }
+    Ok(Process {
+        command: command.trim().to_owned(),
+        args: node.read("args", Node::words)?.unwrap_or_default(),
+        cwd,
+        env: node.read("env", Node::variables)?.unwrap_or_default(),
+        in_shell: false,
+        readiness: checks,
+        depends_on: node.read("dependsOn", dependencies)?.unwrap_or_default(),
+        stop_signal: node.read("stopSignal", stop_signal)?,
+        warnings,
+    })
+}
+
+fn readiness(node: &Node<'_>, warnings: &mut Vec<String>) -> Result<Readiness, String> {
+    if node.value.as_object().is_none() {
+        return match node.text().map(|text| text.to_lowercase()).as_deref() {
+            Ok("false") => Ok(Readiness::Off),
+            Ok("true") => Ok(Readiness::Set(Ready::default())),
+            _ => Err(node.expected(r#"false, or an object such as {"pattern": "listening"}"#)),
+        };
+    }
+    check_keys(node, &READY_KEYS, warnings)?;
+    let ready = Ready {
+        exit: node.read("exit", Node::boolean)?.unwrap_or_default(),
+        pattern: node.read("pattern", Node::pattern)?.flatten(),
+        fail_pattern: node.read("failPattern", Node::pattern)?.flatten(),
+        port: node.read("port", Node::port)?,
+        path: node.read("path", Node::url_path)?,
+        delay: node.read("delay", Node::milliseconds)?,
+        timeout: node.read("timeout", Node::milliseconds)?,
+    };
+    if ready.exit && (ready.port.is_some() || ready.path.is_some()) {
+        return Err(node.mistake(
+            "a command that exits holds no port. Remove \"exit\", or \"port\" and \"path\"",
+        ));
+    }
+    Ok(Readiness::Set(ready))
+}
+
+/// A list of names, or one name by itself.
+fn dependencies(node: &Node<'_>) -> Result<Vec<Dependency>, String> {
+    let dependency = |node: &Node<'_>| {
+        Ok(Dependency {
+            name: node.text()?.trim().to_owned(),
+            place: node.place(),
         })
+    };
+    if node.value.as_string_lit().is_some() {
+        return Ok(vec![dependency(node)?]);
     }
+    let names = node
+        .elements()
+        .map_err(|_| node.expected(r#"a list of names such as ["db"]"#))?;
+    names.iter().map(dependency).collect()
+}
 
-    fn readiness(&self, warnings: &mut Vec<String>) -> Result<Readiness, String> {
-        if self.value.as_object().is_none() {
-            return match self.text().map(|text| text.to_lowercase()).as_deref() {
-                Ok("false") => Ok(Readiness::Off),
-                Ok("true") => Ok(Readiness::Set(Ready::default())),
-                _ => Err(self.expected(r#"false, or an object such as {"pattern": "listening"}"#)),
-            };
+fn stop_signal(node: &Node<'_>) -> Result<StopSignal, String> {
+    StopSignal::from_name(&node.text()?).ok_or_else(|| {
+        let names = StopSignal::ALL.map(StopSignal::name).join(", ");
+        node.expected(&format!("one of {names}"))
+    })
+}
+
+fn check_keys(node: &Node<'_>, known: &[&str], warnings: &mut Vec<String>) -> Result<(), String> {
+    let mut seen = Vec::new();
+    for (name, entry) in node.entries()? {
+        if seen.contains(&name) && known.contains(&name) {
+            warnings.push(entry.mistake("this key is given twice; the last one counts"));
         }
-        self.check_keys(&READY_KEYS, warnings)?;
-        Ok(Readiness::Set(Ready {
-            pattern: self.read("pattern", Self::pattern)?.flatten(),
-            fail_pattern: self.read("failPattern", Self::pattern)?.flatten(),
-            port: self.read("port", Self::port)?,
-            path: self.read("path", Self::url_path)?,
-            delay: self.read("delay", Self::milliseconds)?,
-            timeout: self.read("timeout", Self::milliseconds)?,
-        }))
-    }
-
-    /// An empty pattern would match every line, and is taken as unset.
-    fn pattern(&self) -> Result<Option<Regex>, String> {
-        match self.text()? {
-            text if text.is_empty() => Ok(None),
-            text if text.contains('\u{8}') => {
-                Err(self.mistake(r"in JSON, \b is a backspace. Write a word boundary as \\b"))
-            }
-            text => pattern::compile(&text)
-                .map(Some)
-                .map_err(|error| self.mistake(&error)),
+        seen.push(name);
+        if known.contains(&name) || name.starts_with(['/', '_', '$', '#']) {
+            continue;
         }
-    }
-
-    fn url_path(&self) -> Result<String, String> {
-        let text = self.text()?;
-        let path = format!("/{}", text.trim().trim_start_matches('/'));
-        if !text.contains("://") && path.parse::<hyper::http::uri::PathAndQuery>().is_ok() {
-            Ok(path)
-        } else {
-            Err(self.expected("a path such as \"/health\""))
+        if let Some(meant) = resembles(name, known).filter(|meant| node.get(meant).is_none()) {
+            return Err(entry.mistake(&format!("unknown key. Did you mean \"{meant}\"?")));
         }
+        let misplaced = resembles(name.trim_start_matches("ready"), &READY_KEYS);
+        warnings.push(
+            entry.mistake(&match misplaced.filter(|_| known == PROCESS_KEYS) {
+                Some(meant) => {
+                    format!("unknown key, ignored. Did you mean \"ready\": {{\"{meant}\": …}}?")
+                }
+                None => format!(
+                    "unknown key, ignored. The keys here are {}",
+                    known.join(", ")
+                ),
+            }),
+        );
     }
-
-    fn port(&self) -> Result<u16, String> {
-        let port = self
-            .number()
-            .filter(|port| port.fract() == 0.0 && (1.0..=65_535.0).contains(port));
-        port.map(|port| port as u16)
-            .ok_or_else(|| self.expected("a port from 1 to 65535"))
-    }
-
-    fn milliseconds(&self) -> Result<Duration, String> {
-        let number = self
-            .number()
-            .filter(|number| (0.0..=MAX_MILLISECONDS.into()).contains(number));
-        number
-            .map(|number| Duration::from_millis(number.round() as u64))
-            .ok_or_else(|| self.expected("milliseconds up to a day, such as 30000"))
-    }
-
-    fn check_keys(&self, known: &[&str], warnings: &mut Vec<String>) -> Result<(), String> {
-        let mut seen = Vec::new();
-        for (name, node) in self.entries()? {
-            if seen.contains(&name) && known.contains(&name) {
-                warnings.push(node.mistake("this key is given twice; the last one counts"));
-            }
-            seen.push(name);
-            if known.contains(&name) || name.starts_with(['/', '_', '$', '#']) {
-                continue;
-            }
-            if let Some(meant) = resembles(name, known).filter(|meant| self.get(meant).is_none()) {
-                return Err(node.mistake(&format!("unknown key. Did you mean \"{meant}\"?")));
-            }
-            let misplaced = resembles(name.trim_start_matches("ready"), &READY_KEYS);
-            warnings.push(
-                node.mistake(&match misplaced.filter(|_| known == PROCESS_KEYS) {
-                    Some(meant) => {
-                        format!("unknown key, ignored. Did you mean \"ready\": {{\"{meant}\": …}}?")
-                    }
-                    None => format!(
-                        "unknown key, ignored. The keys here are {}",
-                        known.join(", ")
-                    ),
-                }),
-            );
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// The key in `known` that `name` is probably meant to be.
@@ -212,6 +207,8 @@ fn resembles<'k>(name: &str, known: &[&'k str]) -> Option<&'k str> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn only_process(settings: &str) -> Result<Process, String> {
@@ -302,6 +299,26 @@ mod tests {
                 r#""command": "x", "ready": {"pattern": "\bup"}"#,
                 r"word boundary as \\b",
             ),
+            (
+                r#""command": "x", "stopSignal": "SIGFOO""#,
+                ":3: processes.api.stopSignal: expected one of SIGTERM, SIGINT",
+            ),
+            (
+                r#""command": "x", "dependsOn": {}"#,
+                "api.dependsOn: expected a list of names",
+            ),
+            (
+                r#""command": "x", "depends_on": []"#,
+                r#"Did you mean "dependsOn"?"#,
+            ),
+            (
+                r#""command": "x", "ready": {"exit": "soon"}"#,
+                "ready.exit: expected true or false",
+            ),
+            (
+                r#""command": "x", "ready": {"exit": true, "port": 80}"#,
+                "holds no port",
+            ),
             (r#""command": "x" "args": []"#, "rewatch.config.json:3:"),
         ];
         for (settings, expected) in cases {
@@ -336,7 +353,10 @@ mod tests {
             keys.sort_unstable();
             assert_eq!(published, keys);
         }
-        assert_eq!(definitions["milliseconds"]["maximum"], MAX_MILLISECONDS);
+        assert_eq!(
+            definitions["milliseconds"]["maximum"],
+            node::MAX_MILLISECONDS
+        );
         let config = parse(Path::new("example"), &schema["examples"][0].to_string()).unwrap();
         for (_, process) in config.processes {
             assert!(process.unwrap().warnings.is_empty());

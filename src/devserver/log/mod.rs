@@ -30,11 +30,11 @@ pub(crate) enum Source {
     Exit,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry {
     pub(super) number: u64,
     time: SystemTime,
-    source: Source,
+    pub(super) source: Source,
     pub(super) text: String,
 }
 
@@ -97,6 +97,28 @@ impl Log {
 
     pub(super) fn cursor(&self) -> u64 {
         self.cursor
+    }
+
+    /// The number of this run's first line.
+    pub(super) fn first(&self) -> u64 {
+        self.first
+    }
+
+    /// The whole lines from `cursor` on that are still kept.
+    pub(super) fn lines_from(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &Entry> {
+        let skipped = self.entries.partition_point(|entry| entry.number < cursor);
+        self.entries.range(skipped..)
+    }
+
+    /// The last whole line that the process itself printed.
+    pub(super) fn last_printed(&self) -> Option<&Entry> {
+        let is_printed = |entry: &&Entry| matches!(entry.source, Source::Stdout | Source::Stderr);
+        self.entries.iter().rfind(is_printed)
+    }
+
+    /// The last thing printed, if it has no newline.
+    pub(super) fn unfinished_text(&self) -> Option<&str> {
+        self.unfinished.last().map(|entry| entry.text.as_str())
     }
 
     /// Whether `cursor` was given out during this run, not an earlier one.
@@ -176,20 +198,20 @@ impl Log {
         lines
     }
 
-    /// The last ten lines, after those around `culprit` and around whatever reads as an error.
-    pub(super) fn tail_with_errors(&self, since: u64, culprit: Option<&Entry>) -> Vec<String> {
+    /// The last ten lines, after those around `cause` and around whatever reads as an error.
+    pub(super) fn tail_with_errors(&self, since: u64, cause: Option<&Entry>) -> Vec<String> {
         static ERROR: LazyLock<Regex> = LazyLock::new(|| {
             built_in(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖")
         });
         let lines: Vec<_> = self.since(since).collect();
         let around = |at: usize| at.saturating_sub(3)..(at + 7).min(lines.len());
-        let culprit_at =
-            culprit.and_then(|culprit| lines.iter().position(|line| line.number == culprit.number));
+        let cause_at =
+            cause.and_then(|cause| lines.iter().position(|line| line.number == cause.number));
         let errors = (lines.len().saturating_sub(200)..lines.len())
             .filter(|&at| lines[at].source != Source::System && ERROR.is_match(&lines[at].text));
         let mut chosen: BTreeSet<_> = (lines.len().saturating_sub(10)..lines.len()).collect();
         let mut room = REPLY_BYTES / 2;
-        for at in culprit_at.into_iter().chain(errors).flat_map(around) {
+        for at in cause_at.into_iter().chain(errors).flat_map(around) {
             if chosen.len() < 40
                 && !chosen.contains(&at)
                 && let Some(left) = room.checked_sub(summary_size(&brief(lines[at])))
@@ -199,7 +221,7 @@ impl Log {
             }
         }
         // A flood can push the line out of the log before it is reported.
-        let evicted = culprit.filter(|culprit| culprit_at.is_none() && culprit.number >= since);
+        let evicted = cause.filter(|cause| cause_at.is_none() && cause.number >= since);
         let all = evicted
             .into_iter()
             .chain(chosen.into_iter().map(|at| lines[at]));
@@ -209,8 +231,7 @@ impl Log {
     }
 
     fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &Entry> {
-        let skipped = self.entries.partition_point(|entry| entry.number < cursor);
-        self.entries.range(skipped..).chain(&self.unfinished)
+        self.lines_from(cursor).chain(&self.unfinished)
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) enum Piece<'a> {
     /// A whole line.
     Line(&'a str),
     /// Text to search but not to keep: a progress bar's frame, or part of an overlong line.
-    Passing(&'a str),
+    Fragment(&'a str),
 }
 
 #[derive(Default)]
@@ -42,13 +42,13 @@ impl Splitter {
                 Some(b'\n') => self.finish(emit),
                 Some(_) => {
                     if let Some(frame) = self.take_pending(emit) {
-                        emit(Piece::Passing(&frame));
+                        emit(Piece::Fragment(&frame));
                         self.frame = Some(frame);
                     }
                 }
                 None if self.pending.len() == WINDOW => {
                     let text = plain(&self.pending);
-                    emit(Piece::Passing(&text));
+                    emit(Piece::Fragment(&text));
                     self.head.get_or_insert_with(|| shorten(&text, LINE_BYTES));
                     self.pending.drain(..WINDOW - OVERLAP);
                 }
@@ -73,7 +73,7 @@ impl Splitter {
         if text.is_empty() {
             return self.head.clone().or_else(|| self.frame.clone());
         }
-        emit(Piece::Passing(text));
+        emit(Piece::Fragment(text));
         self.head
             .clone()
             .or_else(|| Some(shorten(text, LINE_BYTES)))
@@ -83,7 +83,7 @@ impl Splitter {
         let mut text = plain(&self.pending);
         self.pending.clear();
         if self.head.is_some() || text.len() > LINE_BYTES {
-            emit(Piece::Passing(&text));
+            emit(Piece::Fragment(&text));
             let head = self.head.take().filter(|head| !head.is_empty());
             text = head.unwrap_or_else(|| shorten(&text, LINE_BYTES));
         }
@@ -152,7 +152,7 @@ mod tests {
             assert_eq!(kept, [format!("{}…", "é".repeat(2_500)), "next".into()]);
             let mut found = false;
             Splitter::default().feed(output.as_bytes(), &mut |piece| {
-                found |= matches!(piece, Piece::Passing(text) if text.ends_with("ready"));
+                found |= matches!(piece, Piece::Fragment(text) if text.ends_with("ready"));
             });
             assert!(found, "{length}");
         }

@@ -23,6 +23,8 @@ pub(super) struct WaitFor {
     /// The cursor of a reply from before the edit.
     #[serde(default, deserialize_with = "since")]
     pub(super) since: Option<u64>,
+    /// A path to request from its server, such as /about. A server error there is a failure.
+    pub(super) path: Option<String>,
     /// Milliseconds to wait. The default is the process's ready.timeout, or 30000.
     #[serde(default, deserialize_with = "timeout")]
     pub(super) timeout: Option<u64>,

@@ -5,50 +5,41 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::devserver::config::Config;
-use crate::devserver::follow::{self, End};
-use crate::devserver::probe;
+use crate::devserver::config::{Config, start_order};
+use crate::devserver::follow;
 use crate::devserver::processes::Processes;
-use crate::devserver::ready::Verdict;
-use crate::devserver::run::{Ending, Run};
+use crate::devserver::summary::{Phase, Summary};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Listing {
-    processes: Vec<Listed>,
-}
-
-#[derive(Default, Serialize, JsonSchema)]
-#[schemars(inline)]
-struct Listed {
-    name: String,
-    /// `running`, `stopping`, `stopped` or `error`.
-    state: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pid: Option<u32>,
-    /// Its readiness, how it ended, or what is wrong with its settings.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
+    processes: Vec<Summary>,
 }
 
 impl Listing {
     pub(super) async fn of(processes: &Processes, config: Option<&Config>) -> Self {
+        let runs = processes.runs();
+        for run in &runs {
+            follow::refresh(run).await;
+        }
         let mut listed = Vec::new();
-        for (name, settings) in config.map_or(&[][..], |config| &config.processes) {
-            let mut entry = match processes.run(name) {
-                Some(run) => Listed::of(&run).await,
-                None => Listed::stopped(name),
-            };
-            if let (Err(mistake), None) = (settings, entry.pid) {
-                (entry.state, entry.detail) = ("error", Some(mistake.clone()));
+        if let Some(config) = config {
+            for (name, settings) in &config.processes {
+                let run = processes.run(name);
+                let mut entry = run.map_or_else(|| Summary::stopped(name), |run| Summary::of(&run));
+                let mistake = match settings {
+                    Ok(process) => start_order(config, name, process).err(),
+                    Err(mistake) => Some(mistake.clone()),
+                };
+                if mistake.is_some() && entry.pid.is_none() {
+                    (entry.state, entry.detail) = (Phase::Error, mistake);
+                }
+                listed.push(entry);
             }
-            listed.push(entry);
         }
         // What runs is shown even if the config has lost it or cannot be read.
-        for run in processes.runs() {
+        for run in runs {
             if !run.is_gone() && !listed.iter().any(|entry| entry.name == run.name) {
-                listed.push(Listed::of(&run).await);
+                listed.push(Summary::of(&run));
             }
         }
         Self { processes: listed }
@@ -57,52 +48,7 @@ impl Listing {
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = Vec::from_iter(self.processes.iter().map(Listed::to_string));
+        let lines = Vec::from_iter(self.processes.iter().map(Summary::to_string));
         f.write_str(&lines.join("\n"))
-    }
-}
-
-impl Listed {
-    fn stopped(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            state: "stopped",
-            ..Self::default()
-        }
-    }
-
-    async fn of(run: &Run) -> Self {
-        let (state, detail) = match follow::glance(run).await {
-            End::Over(Ending::NotSpawned { error, .. }) => ("error", Some(error)),
-            End::Over(Ending::Exited(exit)) => ("stopped", Some(format!("ended with {exit}"))),
-            End::Over(_) if run.is_gone() => ("stopped", None),
-            End::Over(_) => ("stopping", None),
-            End::Timeout => ("running", Some("not ready".to_owned())),
-            End::Verdict(Verdict::Unjudged) => ("running", None),
-            End::Verdict(Verdict::Ready) => ("running", Some("ready".to_owned())),
-            End::Verdict(_) => ("running", Some("failed".to_owned())),
-        };
-        Self {
-            name: run.name.clone(),
-            state,
-            pid: run
-                .pid()
-                .filter(|_| matches!(state, "running" | "stopping")),
-            detail,
-            url: probe::url(run),
-        }
-    }
-}
-
-impl fmt::Display for Listed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.state)?;
-        if let Some(pid) = self.pid {
-            write!(f, " (PID: {pid})")?;
-        }
-        for part in self.detail.iter().chain(&self.url) {
-            write!(f, " - {part}")?;
-        }
-        Ok(())
     }
 }

@@ -22,8 +22,8 @@ use super::processes::Processes;
 use crate::text::shorten;
 use arguments::{Logs, Named, Nothing, WaitFor, parse};
 
-const INSTRUCTIONS: &str = "Runs this project's dev processes, from rewatch.config.json or \
-    package.json's dev script. Use restart_process instead of starting a dev server in a shell. \
+const INSTRUCTIONS: &str = "Runs this project's dev processes; list_processes names them. \
+    Use restart_process instead of starting a dev server in a shell. \
     After an edit, pass the last reply's cursor to wait_for_process to learn whether it rebuilt.";
 
 #[derive(Clone)]
@@ -111,15 +111,17 @@ fn definitions() -> Vec<Tool> {
     vec![
         tool::<Named, Outcome>(
             "restart_process",
-            "Start or restart a dev process, and wait until it is ready or has failed. Stops the \
-             old process and all its children first. Returns the status (ready, failed, timeout, \
-             or started if nothing is checked), the URL and the last log lines.",
+            "Start or restart a dev process, and wait until it is ready or has failed. Starts what \
+             it depends on, and stops the old process and all its children, first. Returns the \
+             status (ready, failed, timeout, finished for a command that ends, or started for an \
+             unknown command: then call wait_for_process), the port and the last log lines.",
             changes().idempotent(false),
         ),
         tool::<WaitFor, Outcome>(
             "wait_for_process",
             "Wait for a running dev process to be ready, without restarting it. With since, wait \
-             instead for its rebuild after an edit, and learn whether that succeeded or failed.",
+             instead for its rebuild after an edit, and learn whether that succeeded or failed. \
+             With path, also check the page that you edited.",
             reads(),
         ),
         tool::<Logs, tools::LogPage>(

@@ -9,32 +9,74 @@ use serde::Serialize;
 
 use super::arguments::{Logs, Named, WaitFor};
 use super::listing::Listing;
+use crate::devserver::config::{start_order, url_path};
+use crate::devserver::follow::{self, Question};
 use crate::devserver::log::{Page, Query};
-use crate::devserver::outcome::{Outcome, Status};
-use crate::devserver::processes::Processes;
+use crate::devserver::outcome::{Call, Outcome, Status};
+use crate::devserver::processes::{Processes, Started};
+use crate::devserver::ready::Goal;
 use crate::devserver::run::Run;
-use crate::devserver::{follow, pattern};
+use crate::devserver::{pattern, sentences};
+
+const SHUTTING_DOWN: &str = "The server is shutting down";
 
 /// The error is a message for the caller.
 type Reply = Result<CallToolResult, String>;
 
 pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
-    let called = Instant::now();
-    let process = processes.config()?.find(&name)?.clone()?;
-    let run = processes.restart(&name, process).await;
-    let run = run.ok_or("The server is shutting down")?;
-    let limit = run.state().evidence.checks.timeout;
-    let end = follow::wait(&run, None, limit).await;
-    Ok(outcome_reply(&Outcome::new(&run, &end, None, called)))
+    let began = Instant::now();
+    let call = |notices| Call {
+        began,
+        since: None,
+        notices,
+    };
+    let config = processes.config()?;
+    let process = config.find(&name)?.as_ref()?;
+    let mut notices = Vec::new();
+    for (dependency, settings) in start_order(&config, &name, process)? {
+        let started = processes.start(dependency, settings.clone()).await;
+        let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
+        notices.extend(more);
+        let end = follow::start(&run).await;
+        let outcome = Outcome::report(processes, &run, &end, call(notices.clone()));
+        match outcome.status() {
+            Status::Ready | Status::Finished => {}
+            Status::Started => notices.push(format!(
+                "Its dependency '{dependency}' runs, but nothing shows that it is ready."
+            )),
+            Status::Failed | Status::Timeout => {
+                let cursor = processes
+                    .run(&name)
+                    .map_or(0, |run| run.state().log.cursor());
+                return Ok(outcome_reply(&outcome.blocking(&name, dependency, cursor)));
+            }
+        }
+    }
+    let started = processes.restart(&name, process.clone()).await;
+    let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
+    notices.extend(more);
+    let end = follow::restart(&run).await;
+    Ok(outcome_reply(&Outcome::report(
+        processes,
+        &run,
+        &end,
+        call(notices),
+    )))
 }
 
 pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
-    let called = Instant::now();
+    let began = Instant::now();
     let WaitFor {
         name,
         since,
+        path,
         timeout,
     } = arguments;
+    let path = path.map(|path| {
+        url_path(&path)
+            .ok_or(r#"path must be a path on the process's own server, such as "/about""#)
+    });
+    let path = path.transpose()?;
     let Some(run) = processes.settled_run(&name).await else {
         check_configured(processes, &name)?;
         return Err(format!(
@@ -44,9 +86,18 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     check_cursor(&run, since)?;
     // After a restart, the news since an older cursor is how the new run came up.
     let since = since.filter(|&since| run.state().log.covers(since));
-    let limit = timeout.map_or(run.state().evidence.checks.timeout, Duration::from_millis);
-    let end = follow::wait(&run, since, limit).await;
-    Ok(outcome_reply(&Outcome::new(&run, &end, since, called)))
+    let question = Question {
+        goal: since.map_or(Goal::Verdict, Goal::Rebuild),
+        path,
+        timeout: timeout.map_or(run.state().checks().timeout, Duration::from_millis),
+    };
+    let end = follow::wait(&run, question).await;
+    let call = Call {
+        began,
+        since,
+        notices: Vec::new(),
+    };
+    Ok(outcome_reply(&Outcome::report(processes, &run, &end, call)))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -111,6 +162,9 @@ pub(super) async fn list(processes: &Processes) -> Reply {
 pub(super) struct Stopped {
     /// The processes that were running, and are now gone.
     stopped: Vec<String>,
+    /// Names those that had to be killed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
 }
 
 pub(super) async fn stop(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
@@ -124,19 +178,31 @@ pub(super) async fn stop(processes: &Arc<Processes>, Named { name }: Named) -> R
     } else {
         format!("Process '{name}' stopped")
     };
-    Ok(reply([text], &Stopped { stopped }))
+    Ok(stop_reply(text, &stopped))
 }
 
 pub(super) async fn stop_all(processes: &Arc<Processes>) -> CallToolResult {
     let stopped = running(processes, |_| true);
     processes.stop_all().await;
-    reply(["All processes stopped".to_owned()], &Stopped { stopped })
+    stop_reply("All processes stopped".to_owned(), &stopped)
 }
 
-fn running(processes: &Processes, wanted: impl Fn(&str) -> bool) -> Vec<String> {
-    let runs = processes.runs().into_iter();
-    let chosen = runs.filter(|run| !run.is_gone() && wanted(&run.name));
-    chosen.map(|run| run.name.clone()).collect()
+fn running(processes: &Processes, wanted: impl Fn(&str) -> bool) -> Vec<Arc<Run>> {
+    let mut runs = processes.runs();
+    runs.retain(|run| !run.is_gone() && wanted(&run.name));
+    runs
+}
+
+fn stop_reply(text: String, runs: &[Arc<Run>]) -> CallToolResult {
+    let kills = Vec::from_iter(
+        runs.iter()
+            .filter_map(|run| sentences::killed(&run.name, &run.state())),
+    );
+    let stopped = Stopped {
+        stopped: runs.iter().map(|run| run.name.clone()).collect(),
+        hint: (!kills.is_empty()).then(|| kills.join("\n")),
+    };
+    reply([text].into_iter().chain(stopped.hint.clone()), &stopped)
 }
 
 fn check_configured(processes: &Processes, name: &str) -> Result<(), String> {
@@ -157,7 +223,7 @@ fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {
 
 fn outcome_reply(outcome: &Outcome) -> CallToolResult {
     let mut result = reply(serde_json::to_string(outcome), outcome);
-    result.is_error = Some(outcome.status == Status::Failed);
+    result.is_error = Some(outcome.status() == Status::Failed);
     result
 }
 

@@ -1,260 +1,298 @@
-//! What a run has shown so far. Lines are read as they arrive, so a flood hides none of them.
+//! All that a run has shown, and the facts that take several parts of it to tell.
 
-use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use regex::Regex;
-
-use super::{Addresses, Checks};
+use super::addresses::Claim;
+use super::error_output::{ErrorOutput, QUIET_DELAY};
+use super::pids::Pids;
+use super::port::{HttpReply, Port, Request};
+use super::ports::Ports;
+use super::presets::Serves;
+use super::program::Program;
+use super::programs::Programs;
+use super::{Caveat, Checks, Mode};
 use crate::devserver::log::Entry;
-use crate::text::shorten;
-
-/// An error's output is taken to be complete after this much quiet, or at the latest after a second.
-const QUIET: Duration = Duration::from_millis(100);
-const LONGEST_GATHERING: Duration = Duration::from_secs(1);
-
-/// What a socket of the run did when probed.
-#[derive(Clone, Debug)]
-pub(crate) struct Answer {
-    pub(crate) asked: Instant,
-    pub(crate) answered: Instant,
-    /// `None` if nothing says that the socket speaks HTTP.
-    pub(crate) url: Option<String>,
-    pub(crate) http: Option<HttpReply>,
-    /// Differs once the socket has been opened anew.
-    pub(crate) socket_id: u64,
-    /// Differs once what is served has changed.
-    pub(crate) digest: u64,
-}
-
-impl Answer {
-    pub(crate) fn is_server_error(&self) -> bool {
-        self.http.as_ref().is_some_and(HttpReply::is_server_error)
-    }
-}
-
-/// The status of the page, or of a module of it that failed.
-#[derive(Clone, Debug)]
-pub(crate) struct HttpReply {
-    pub(crate) status: u16,
-    pub(crate) path: String,
-}
-
-impl HttpReply {
-    pub(crate) fn is_server_error(&self) -> bool {
-        self.status >= 500
-    }
-}
-
-impl fmt::Display for HttpReply {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HTTP {} for {}", self.status, shorten(&self.path, 300))
-    }
-}
-
-/// An error that the run printed, and has not got over.
-pub(super) struct Trouble {
-    pub(super) line: Entry,
-    pub(super) fatal: bool,
-    pub(super) began: Instant,
-    /// The number and time of its latest line.
-    latest: (u64, Instant),
-}
 
 pub(crate) struct Evidence {
     pub(crate) checks: Checks,
-    pub(crate) addresses: Addresses,
-    pub(crate) answer: Option<Answer>,
-    pub(crate) started: Instant,
-    /// The required patterns that no line has matched yet.
-    pub(super) missing: Vec<Regex>,
-    /// When the last of the others was matched.
-    pub(super) matched: Option<Instant>,
-    pub(super) trouble: Option<Trouble>,
-    /// The number and time of the line that last told of a good build, unless one is under way.
-    built: Option<(u64, Instant)>,
-    /// The number and time of the last line.
-    pub(super) last_line: Option<(u64, Instant)>,
-    /// A Python traceback is being printed. Its cause comes last, and a framework can be slow to print it.
-    in_traceback: bool,
+    pub(super) programs: Programs,
+    pub(super) ports: Ports,
+    pub(super) pids: Pids,
+    pub(super) started: Instant,
+    /// When a line or a port last showed progress.
+    pub(super) progressed: Instant,
+    pub(super) has_matched_pattern: bool,
+    pub(super) has_matched_fail_pattern: bool,
+    /// A question that is the last thing printed, and when it came.
+    pub(super) prompt: Option<(String, Instant)>,
+    pub(crate) was_ready: bool,
+    /// The code may have been edited since the run was first ready.
+    pub(super) is_edited: bool,
 }
 
 impl Evidence {
-    pub(crate) fn new(checks: Checks, started: Instant) -> Self {
+    pub(super) fn new(checks: Checks, now: Instant) -> Self {
         Self {
-            missing: checks.required.clone(),
+            programs: Programs::new(&checks.command),
             checks,
-            addresses: Addresses::default(),
-            answer: None,
-            started,
-            matched: None,
-            trouble: None,
-            built: None,
-            last_line: None,
-            in_traceback: false,
+            ports: Ports::default(),
+            pids: Pids::default(),
+            started: now,
+            progressed: now,
+            has_matched_pattern: false,
+            has_matched_fail_pattern: false,
+            prompt: None,
+            was_ready: false,
+            is_edited: false,
         }
     }
 
-    /// Reads the whole line numbered `number`. `entry` makes its log entry, if that is needed.
-    pub(crate) fn read_line(
-        &mut self,
-        number: u64,
-        text: &str,
-        now: Instant,
-        entry: impl FnOnce() -> Entry,
-    ) {
-        self.addresses.read(text, &self.checks);
-        if !self.read_passing(text, now, entry) {
-            if matches(&self.checks.rebuilding, text) {
-                (self.trouble, self.built) = (None, None);
-            } else if matches(&self.checks.rebuilt, text) && !self.is_gathering(now) {
-                // A success in the same breath as an error is another part's, and mends nothing.
-                (self.trouble, self.built) = (None, Some((number, now)));
-            }
-        }
-        self.last_line = Some((number, now));
-        self.in_traceback = text.ends_with("(most recent call last):")
-            || (self.in_traceback && text.starts_with(' '));
+    pub(super) fn find_served(&mut self, now: Instant) -> Option<u16> {
+        self.ports.find_served(&self.checks, &self.programs, now)
     }
 
-    /// Reads text that may not stay in the log, and returns whether it told of an error.
-    pub(crate) fn read_passing(
-        &mut self,
-        text: &str,
-        now: Instant,
-        entry: impl FnOnce() -> Entry,
-    ) -> bool {
-        let fatal = matches(&self.checks.fatal, text);
-        if !fatal {
-            if matches(&self.missing, text) {
-                self.missing.retain(|pattern| !pattern.is_match(text));
-                self.matched = Some(now);
-            }
-            if !matches(&self.checks.error, text) {
-                return false;
-            }
+    /// A port that the run has not served on before ends the start of its program.
+    pub(super) fn take_new_port(&mut self, number: u16, now: Instant) {
+        // Among lines with no label, a framework's port says nothing of the other programs.
+        let is_mixed = self.programs.is_shared() && self.ports.addresses.owner(number) == Some(0);
+        if !(is_mixed && self.ports.addresses.claim(number) == Some(Claim::Banner)) {
+            self.restarted(number, |program| program.forget_error_of_earlier_start(now));
         }
-        let (line, gathering) = (entry(), self.is_gathering(now));
-        let latest = (line.number, now);
-        let absorbs = |trouble: &&mut Trouble| {
-            // An endless stream of errors is one error, or its gathering would never end.
-            let goes_on = gathering || now < trouble.latest.1 + QUIET;
-            match (trouble.fatal, fatal) {
-                (true, false) => true,
-                (false, true) => false,
-                _ => goes_on,
-            }
+    }
+
+    pub(super) fn take_reopened_port(&mut self, number: u16, now: Instant) {
+        let before = now.checked_sub(QUIET_DELAY).unwrap_or(now);
+        self.restarted(number, |program| program.forget_error_before(before));
+    }
+
+    /// Returns whether the new holder of a port is a restarted worker, not a fork for a request.
+    pub(super) fn take_new_holder(&mut self, number: u16, now: Instant) -> bool {
+        let Some(port) = self
+            .ports
+            .served()
+            .iter()
+            .find(|port| port.number() == number)
+        else {
+            return false;
         };
-        if let Some(trouble) = self.trouble.as_mut().filter(absorbs) {
-            trouble.latest = latest;
-        } else {
-            self.trouble = Some(Trouble {
-                line,
-                fatal,
-                began: now,
-                latest,
-            });
+        let is_restart = port.lost().is_some() || self.is_building(port);
+        if is_restart {
+            self.take_reopened_port(number, now);
+            self.ports
+                .get_mut(number)
+                .into_iter()
+                .for_each(|port| port.outdate(now));
         }
-        self.built = None;
-        true
+        is_restart
     }
 
-    pub(crate) fn record(&mut self, answer: Answer) {
-        // A new socket is a new server, as after nodemon's restart: older errors were not its own.
-        if self
-            .answer
-            .as_ref()
-            .is_some_and(|old| old.socket_id != answer.socket_id)
-            && self.checks.rebuilt.is_empty()
-        {
-            self.trouble.take_if(|trouble| trouble.began < answer.asked);
-        }
-        self.answer = Some(answer);
-    }
-
-    /// The line that began the run's present trouble.
-    pub(crate) fn culprit(&self) -> Option<&Entry> {
-        self.trouble.as_ref().map(|trouble| &trouble.line)
-    }
-
-    /// The first required pattern that no line has matched.
-    pub(crate) fn missing_pattern(&self) -> Option<&str> {
-        self.missing.first().map(Regex::as_str)
-    }
-
-    pub(super) fn answer_since(&self, time: Instant) -> Option<&Answer> {
-        self.answer.as_ref().filter(|answer| answer.asked >= time)
-    }
-
-    pub(super) fn trouble_since(&self, cursor: u64) -> Option<&Trouble> {
-        self.trouble
-            .as_ref()
-            .filter(|trouble| trouble.latest.0 >= cursor)
-    }
-
-    /// When a line after `cursor` told of a good build.
-    pub(super) fn built_since(&self, cursor: u64) -> Option<Instant> {
-        let (number, time) = self.built?;
-        (number >= cursor).then_some(time)
-    }
-
-    /// When the output that follows an error at `began` can be taken as complete.
-    pub(super) fn gathered(&self, began: Instant) -> Instant {
-        let last = self.last_line.map_or(began, |(_, time)| time.max(began));
-        let quiet = if self.in_traceback && !self.checks.frameworks.is_empty() {
-            LONGEST_GATHERING
-        } else {
-            QUIET
-        };
-        (last + quiet).min(began + LONGEST_GATHERING)
-    }
-
-    fn is_gathering(&self, now: Instant) -> bool {
-        let trouble = self.trouble.as_ref();
-        trouble.is_some_and(|trouble| now < self.gathered(trouble.began))
-    }
-}
-
-fn matches(patterns: &[Regex], text: &str) -> bool {
-    patterns.iter().any(|pattern| pattern.is_match(text))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::devserver::log::{Log, Source};
-
-    #[test]
-    fn an_endless_stream_of_errors_is_gathered_once() {
-        let checks = Checks {
-            fatal: vec![Regex::new("boom").unwrap()],
-            ..Checks::default()
-        };
-        let start = Instant::now();
-        let mut evidence = Evidence::new(checks, start);
-        for number in 0..300 {
-            let now = start + Duration::from_millis(10 * number);
-            evidence.read_line(number, "boom", now, || {
-                Log::starting_at(number).entry(Source::Stderr, "boom")
-            });
-        }
-        assert_eq!(evidence.trouble.unwrap().began, start);
-    }
-
-    #[test]
-    fn only_a_frameworks_traceback_is_waited_out() {
-        let line = "Traceback (most recent call last):";
-        for (frameworks, wait) in [(vec![], QUIET), (vec!["django"], LONGEST_GATHERING)] {
-            let checks = Checks {
-                frameworks,
-                ..Checks::default()
+    /// Ends the build of the program that serves on `number`, and applies `mend` to it.
+    fn restarted(&mut self, number: u16, mend: impl Fn(&mut Program)) {
+        let owners = Vec::from_iter(
+            self.ports
+                .served()
+                .iter()
+                .filter_map(|port| self.ports.addresses.owner(port.number())),
+        );
+        for (index, program) in self.programs.iter_mut().enumerate() {
+            let is_owner = match self.ports.addresses.owner(number) {
+                Some(owner) => owner == index,
+                None => index == 0 || !owners.contains(&index),
             };
-            let now = Instant::now();
-            let mut evidence = Evidence::new(checks, now);
-            evidence.read_line(0, line, now, || {
-                Log::starting_at(0).entry(Source::Stderr, line)
-            });
-            assert_eq!(evidence.gathered(now), now + wait);
+            if is_owner {
+                mend(program);
+                // A pattern says that there is more to a start than the port.
+                if self.checks.pattern.is_none() {
+                    program.end_build();
+                }
+            }
         }
+    }
+
+    /// Whether a program that `port` may belong to is being rebuilt.
+    pub(super) fn is_building(&self, port: &Port) -> bool {
+        let mut programs = self.programs.iter().enumerate();
+        programs.any(|(index, program)| {
+            program.build().is_some() && self.ports.may_belong_to(port.number(), index)
+        })
+    }
+
+    /// Whether a compiler's success leaves a server of this program to be restarted.
+    pub(super) fn restarts_after_compiling(&self, program: usize) -> bool {
+        let is_own_server =
+            |port: &Port| self.ports.addresses.claim(port.number()) != Some(Claim::Banner);
+        self.was_ready && self.ports.of(program).any(is_own_server)
+    }
+
+    pub(super) fn request_for(&self, port: &Port, now: Instant) -> Option<Request> {
+        self.ports
+            .request_for(port, &self.checks, &self.programs, self.is_edited, now)
+    }
+
+    pub(crate) fn caveats(&self) -> Vec<Caveat> {
+        let https = self
+            .ports
+            .served()
+            .iter()
+            .filter(|port| self.ports.is_https(port));
+        let mut caveats = Vec::from_iter(https.map(|port| Caveat::Https(port.number())));
+        let presets = self.programs.iter().flat_map(Program::presets);
+        caveats.extend(
+            presets
+                .filter(|it| it.needs_browser)
+                .map(|it| Caveat::NeedsBrowser(it.name)),
+        );
+        if let count @ 1.. = self.unjudged_programs()
+            && !self.is_configured()
+        {
+            caveats.push(Caveat::UnjudgedPrograms(count));
+        }
+        caveats
+    }
+
+    /// How many of the programs behind the command show neither a port nor a ready line.
+    pub(super) fn unjudged_programs(&self) -> usize {
+        let owners = Vec::from_iter(
+            self.ports
+                .served()
+                .iter()
+                .map(|port| self.ports.addresses.owner(port.number())),
+        );
+        let mut up = owners
+            .iter()
+            .filter(|owner| matches!(owner, None | Some(0)))
+            .count();
+        // Each compiler among the lines with no label is a program of its own.
+        let presets = self.programs[0].presets().iter();
+        up += presets
+            .filter(|preset| preset.serves == Serves::Nothing)
+            .count();
+        for (index, program) in self.programs.iter().enumerate().skip(1) {
+            up += usize::from(
+                owners.contains(&Some(index)) || program.is_done() || program.is_up_without_port(),
+            );
+        }
+        let labelled = self.programs.len() - 1;
+        labelled
+            .max(self.checks.command.side_by_side)
+            .saturating_sub(up)
+    }
+
+    pub(super) fn is_configured(&self) -> bool {
+        self.checks.is_explicit() || self.checks.mode == Mode::Delay
+    }
+
+    /// Whether every port that is asked for a page has answered a request from `time` or later.
+    pub(super) fn has_answers_from(&self, time: Instant, now: Instant) -> bool {
+        let mut asked = self
+            .ports
+            .served()
+            .iter()
+            .filter(|port| self.request_for(port, now).is_some());
+        self.checks.mode == Mode::Off || asked.all(|port| port.has_answered_since(time))
+    }
+
+    pub(crate) fn compiles_on_request(&self) -> bool {
+        self.programs
+            .iter()
+            .any(|program| program.serves(Serves::PagesOnRequest))
+    }
+
+    /// Whether anything has shown that the run restarts or rebuilds by itself, or may.
+    pub(crate) fn has_known_watcher(&self) -> bool {
+        self.programs.iter().any(Program::is_watcher)
+    }
+
+    /// The port that the run serves on, if it is open.
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.open_port().map(Port::number)
+    }
+
+    /// Where the run serves, if anything says that it speaks HTTP there.
+    pub(crate) fn url(&self) -> Option<String> {
+        let port = self.open_port()?;
+        let printed = self.ports.addresses.get(port.number());
+        let speaks_http =
+            port.last_reply().is_some() || printed.is_some_and(|it| it.scheme().is_some());
+        let (origin, base) = self.ports.addresses.url(port.address());
+        speaks_http.then(|| origin + base)
+    }
+
+    /// The present answer of that port, or that of another which gives a server error.
+    pub(crate) fn reply(&self, now: Instant) -> Option<&HttpReply> {
+        let mut replies = self
+            .ports
+            .served()
+            .iter()
+            .filter_map(|port| port.reply(now));
+        replies
+            .find(|reply| reply.is_server_error())
+            .or_else(|| self.open_port()?.reply(now))
+    }
+
+    fn open_port(&self) -> Option<&Port> {
+        self.ports
+            .primary(&self.checks)
+            .filter(|port| port.is_open())
+    }
+
+    pub(crate) fn served_ports(&self) -> Vec<u16> {
+        let open = self.ports.served().iter().filter(|port| port.is_open());
+        open.map(Port::number).collect()
+    }
+
+    /// Every port that the run listens on, a debugger's or a helper's included.
+    pub(crate) fn listening_ports(&self) -> Vec<u16> {
+        self.ports.listening()
+    }
+
+    /// The ports that the run may have tried to listen on, likeliest first.
+    pub(crate) fn wanted_ports(&self) -> Vec<u16> {
+        let (checks, addresses) = (&self.checks, &self.ports.addresses);
+        let mut ports = Vec::from_iter(checks.port.iter().chain(&checks.command.ports).copied());
+        ports.extend(
+            addresses
+                .ports()
+                .filter(|port| addresses.owner(*port).is_some()),
+        );
+        if ports.is_empty() {
+            let presets = self.programs.iter().flat_map(Program::presets);
+            ports.extend(presets.filter_map(|preset| preset.default_port));
+        }
+        ports
+    }
+
+    /// Whether the config's patterns say that the run has failed, whatever its exit status.
+    pub(crate) fn contradicts_success(&self) -> bool {
+        self.has_matched_fail_pattern || self.lacks_pattern()
+    }
+
+    pub(crate) fn lacks_pattern(&self) -> bool {
+        self.checks.pattern.is_some() && !self.has_matched_pattern
+    }
+
+    /// The cause of the latest error that the run printed, fatal or not.
+    pub(crate) fn last_error(&self) -> Option<&Entry> {
+        let errors = self.programs.iter().filter_map(Program::error);
+        errors
+            .max_by_key(|error| error.latest())
+            .map(ErrorOutput::cause)
+    }
+
+    /// The same, unless much has been printed between it and the line numbered `last`.
+    pub(crate) fn final_error(&self, last: u64) -> Option<&Entry> {
+        const MAX_LINES_AFTER: u64 = 20;
+        let errors = self.programs.iter().filter_map(Program::error);
+        let is_final = |error: &&ErrorOutput| {
+            !error.is_survived() || last <= error.cause().number + MAX_LINES_AFTER
+        };
+        errors
+            .filter(is_final)
+            .max_by_key(|error| error.latest())
+            .map(ErrorOutput::cause)
+    }
+
+    pub(crate) fn pids(&self) -> impl Iterator<Item = u32> {
+        self.pids.living()
     }
 }

@@ -4,60 +4,112 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::sync::LazyLock;
 
-use super::presets::{PRESETS, Preset};
+use regex::Regex;
+
+use super::presets::{PRESETS, Preset, Serves};
 use crate::command_line::launchers::{self, Kind};
 use crate::command_line::{Args, MOST_COMMANDS, program_name, shell, workspace};
-use crate::devserver::config::Package;
+use crate::devserver::config::{Package, Process};
 use crate::devserver::pattern::built_in;
 use crate::text_file;
+use crate::words::Words;
+
+/// Programs that run several others side by side, by their bare name and arguments.
+const RUNNERS: &str = r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s)\b|hivemind( |$)|nx run-many|lerna run)";
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
-pub(crate) struct Recognised {
-    pub(crate) presets: Vec<&'static Preset>,
-    /// Several programs run side by side, so a port need not be the framework's.
-    pub(super) shared: bool,
-    /// The numbers in the frameworks' arguments that could be their ports.
+pub(super) struct Recognised {
+    pub(super) presets: Vec<&'static Preset>,
+    /// How many programs run side by side, as far as the command tells.
+    pub(super) side_by_side: usize,
+    /// It runs several programs, and does not tell how many.
+    has_runner: bool,
+    /// The ports that its arguments and variables name.
     pub(super) ports: Vec<u16>,
     commands_read: usize,
 }
 
-pub(crate) fn recognise(command: &str, args: &[String], cwd: &Path) -> Recognised {
+pub(super) fn recognise(process: &Process) -> Recognised {
     let mut found = Recognised::default();
-    let mut words = vec![OsString::from(command)];
-    words.extend(args.iter().map(OsString::from));
-    found.command(&words, cwd);
+    if process.in_shell {
+        found.script(&process.command, &[], &process.cwd);
+    } else {
+        let words = [&process.command].into_iter().chain(&process.args);
+        found.command(&Vec::from_iter(words.map(OsString::from)), &process.cwd);
+    }
     found
 }
 
 impl Recognised {
+    /// Whether several programs run side by side, so that a port need not be a framework's.
+    pub(super) fn is_shared(&self) -> bool {
+        self.has_runner || self.side_by_side > 1
+    }
+
+    /// Takes the number at the end of a word such as `--port=80` or `0.0.0.0:80` for a port.
+    pub(super) fn note_port(&mut self, word: &str) {
+        let number = word.rsplit(['=', ':']).next().unwrap_or(word);
+        self.ports
+            .extend(number.parse::<u16>().ok().filter(|port| *port >= 80));
+    }
+
     fn command(&mut self, words: &[OsString], cwd: &Path) {
-        let assignments = words
-            .iter()
-            .map_while(|word| shell::assignment(word))
-            .count();
-        let Some((program, rest)) = words[assignments..].split_first() else {
+        let assignments = Vec::from_iter(words.iter().map_while(|word| shell::assignment(word)));
+        let Some((program, rest)) = words[assignments.len()..].split_first() else {
             return;
         };
         self.commands_read += 1;
         if self.commands_read > MOST_COMMANDS {
             return;
         }
+        let args: Vec<_> = rest.iter().filter_map(|word| word.to_str()).collect();
+        let flagged = args
+            .windows(2)
+            .filter(|pair| pair[0] == "--port")
+            .map(|pair| pair[1]);
+        let joined = args
+            .iter()
+            .copied()
+            .filter(|word| word.starts_with("--port="));
+        let assigned = assignments.iter().filter(|(name, _)| *name == "PORT");
+        for word in flagged
+            .chain(joined)
+            .chain(assigned.map(|(_, value)| *value))
+        {
+            self.note_port(word);
+        }
+        let name = bare_name(program);
+        let line = format!("{name} {}", args.join(" "));
+        // A watcher is a preset, and a launcher too.
+        self.program(line.trim_end(), &cwd.join(program), &args);
         // `vite` and `webpack` are compilers, and servers too.
         if let Some(launcher) = launchers::find(program).filter(|it| it.kind != Kind::Compiler) {
             return self.launcher(launcher.kind, launcher.args(rest), cwd);
         }
-        let args: Vec<_> = rest.iter().filter_map(|word| word.to_str()).collect();
-        match &*bare_name(program) {
+        match &*name {
             "concurrently" | "conc" => self.concurrently(&args, cwd),
             "run-p" | "npm-run-all" => {
-                self.shared = true;
-                args.iter()
-                    .for_each(|name| self.matching_scripts(name, cwd));
+                self.has_runner = true;
+                let is_parallel =
+                    name == "run-p" || args.iter().any(|word| matches!(*word, "-p" | "--parallel"));
+                let count: usize = args
+                    .iter()
+                    .map(|name| self.matching_scripts(name, cwd))
+                    .sum();
+                if is_parallel {
+                    self.add_side_by_side(count);
+                }
             }
-            _ => self.program(program, &args, cwd),
+            _ => self.has_runner |= built_in(RUNNERS).is_match(&line),
         }
+    }
+
+    /// Says that what counted as one program is `count` of them.
+    fn add_side_by_side(&mut self, count: usize) {
+        self.side_by_side = self.side_by_side.max(1) + count.saturating_sub(1);
     }
 
     fn launcher(&mut self, kind: Kind, mut args: Args<'_>, cwd: &Path) {
@@ -70,7 +122,9 @@ impl Recognised {
             Kind::PackageManager | Kind::Bun => self.package_manager(args, cwd),
             Kind::Python if args.has("-c") => {}
             Kind::Node => match args.value("--run") {
-                Some(name) => self.matching_scripts(&name.to_string_lossy(), cwd),
+                Some(name) => {
+                    self.matching_scripts(&name.to_string_lossy(), cwd);
+                }
                 None => self.command(args.rest, cwd),
             },
             Kind::Python | Kind::PackageRunner | Kind::Env | Kind::Wrapper => {
@@ -90,14 +144,19 @@ impl Recognised {
         }
     }
 
-    fn program(&mut self, program: &OsStr, args: &[&str], cwd: &Path) {
-        let line = format!("{} {}", bare_name(program), args.join(" "));
-        let by_command = |preset: &&Preset| built_in(preset.command).is_match(line.trim_end());
-        let preset = PRESETS.iter().find(by_command);
-        if let Some(preset) = preset.or_else(|| started_by_script(&cwd.join(program))) {
+    /// Looks up one program, by its bare name and arguments in `line` or by its `file`.
+    fn program(&mut self, line: &str, file: &Path, args: &[&str]) {
+        static COMMANDS: LazyLock<Vec<Regex>> =
+            LazyLock::new(|| Vec::from_iter(PRESETS.iter().map(|preset| built_in(preset.command))));
+        let index = COMMANDS.iter().position(|command| command.is_match(line));
+        if let Some(preset) = index
+            .map(|index| &PRESETS[index])
+            .or_else(|| started_by_script(file))
+        {
             self.presets.push(preset);
-            let port = |word: &&str| word.rsplit(['=', ':']).next()?.parse::<u16>().ok();
-            self.ports.extend(args.iter().filter_map(port));
+            if preset.serves != Serves::Unknown {
+                args.iter().for_each(|word| self.note_port(word));
+            }
         }
     }
 
@@ -106,7 +165,9 @@ impl Recognised {
         let mut cwd = cwd.to_owned();
         let mut commands = shell::split(line).into_iter().peekable();
         while let Some(command) = commands.next() {
-            self.shared |= command.in_background;
+            if command.in_background && commands.peek().is_some() {
+                self.add_side_by_side(2);
+            }
             let mut words: Vec<_> = command.words.into_iter().map(OsString::from).collect();
             if commands.peek().is_none() {
                 words.extend(extra.iter().filter(|word| *word != "--").cloned());
@@ -132,9 +193,14 @@ impl Recognised {
         if let Some(member) = member.or(args.value(workspace::FLAGS)) {
             match workspace::member(&cwd, &member.to_string_lossy()) {
                 Some(folder) => cwd = folder,
-                None => return,
+                // A filter can match several packages.
+                None => {
+                    self.has_runner |= args.has("--filter -F");
+                    return;
+                }
             }
-        } else if args.has("--workspaces -r --recursive") {
+        } else if args.has("--workspaces -r --recursive --parallel") || name == "workspaces" {
+            self.has_runner = true;
             return;
         }
         if let Some(package) = Package::nearest(&cwd)
@@ -148,29 +214,41 @@ impl Recognised {
     }
 
     fn concurrently(&mut self, args: &[&str], cwd: &Path) {
-        self.shared = true;
+        const VALUED_FLAGS: Words = Words(
+            "-n --names -c --prefix-colors -p --prefix -s --success -m --max-processes -t \
+             --timestamp-format -l --prefix-length --restart-tries --restart-after --hide \
+             --kill-signal --default-input-target --name-separator --teardown",
+        );
+        self.has_runner = true;
+        let mut count = 0;
         let mut args = args.iter().copied();
         while let Some(word) = args.next() {
-            match word.split_once(':') {
-                // Labels and colours, which may well be a framework's name.
-                _ if matches!(word, "-n" | "--names" | "-c") => drop(args.next()),
-                Some(("npm" | "pnpm" | "yarn" | "bun", name)) => self.matching_scripts(name, cwd),
-                _ => self.script(word, &[], cwd),
+            if VALUED_FLAGS.has(word) {
+                args.next();
+            } else if let Some(("npm" | "pnpm" | "yarn" | "bun", name)) = word.split_once(':') {
+                count += self.matching_scripts(name, cwd);
+            } else if !word.starts_with('-') {
+                self.script(word, &[], cwd);
+                count += 1;
             }
         }
+        self.add_side_by_side(count);
     }
 
-    /// The package's scripts with this name, which may end in `*`.
-    fn matching_scripts(&mut self, wanted: &str, cwd: &Path) {
+    /// Reads the package's scripts with this name, which may end in `*`, and counts them.
+    fn matching_scripts(&mut self, wanted: &str, cwd: &Path) -> usize {
         let Some(package) = Package::nearest(cwd) else {
-            return;
+            return 0;
         };
         let prefix = wanted.ends_with('*').then(|| wanted.trim_end_matches('*'));
+        let mut count = 0;
         for (name, script) in &package.scripts {
             if name == wanted || prefix.is_some_and(|prefix| name.starts_with(prefix)) {
                 self.script(script, &[], &package.folder);
+                count += 1;
             }
         }
+        count
     }
 }
 
@@ -248,6 +326,13 @@ mod tests {
             ("npm exec -- vite", "vite"),
             ("cmd /c npm run dev", "next"),
             ("sh -c 'cd web&&npm run dev'", "astro"),
+            ("npx nodemon app.js", "nodemon"),
+            ("node --env-file .env --watch app.js", "node --watch"),
+            ("tsx watch app.ts", "tsx watch"),
+            ("tsc -p . -w", "tsc"),
+            ("uv run fastapi dev", "uvicorn"),
+            ("/usr/bin/redis-server", "redis"),
+            ("node app.js --watch", ""),
             ("python worker.py", ""),
             ("npm", ""),
             ("npm install vite", ""),
@@ -263,7 +348,12 @@ mod tests {
         ];
         for (line, expected) in cases {
             let words = shlex::split(line).unwrap();
-            let found = recognise(&words[0], &words[1..], project.path());
+            let found = recognise(&Process {
+                command: words[0].clone(),
+                args: words[1..].to_vec(),
+                cwd: project.path().to_owned(),
+                ..Process::default()
+            });
             let names: Vec<_> = found.presets.iter().map(|preset| preset.name).collect();
             assert_eq!(names.join(" "), expected, "{line}");
         }

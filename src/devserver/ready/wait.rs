@@ -1,182 +1,178 @@
-//! Draws the conclusion for one caller: is the run ready, or did its rebuild succeed?
+//! Decides when one caller is given the verdict.
+//!
+//! Invariant: a verdict from before an edit is not given while a watcher may be about to notice it.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{Answer, Evidence, Probe};
+use super::error_output::QUIET_DELAY;
+use super::{Judge, Mode, Pending, Verdict};
 
-/// After a ready line, for a crash in the same breath to show.
-const SETTLE: Duration = Duration::from_millis(10);
-/// Time for a framework's watcher to notice an edit, before it is asked for the page.
-const WATCHER_LAG: Duration = Duration::from_millis(400);
-/// How long a page that was already broken is given to show that it is mended.
-const MENDING: Duration = Duration::from_secs(2);
+/// The longest that a watcher takes to notice an edit. Python's look once a second.
+const WATCHER_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The time that most watchers take, and that a page is left alone after an edit.
+const WATCHER_DELAY: Duration = Duration::from_millis(400);
+/// However short a wait's timeout, a verdict that is about to come is given this long.
+const LAST_CHECK_TIMEOUT: Duration = Duration::from_millis(150);
+/// The same for the rest of an error's output.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// What a caller waits for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verdict {
-    /// It runs, and there is nothing to judge it by.
-    Unjudged,
-    Ready,
-    /// It printed a failure.
-    Failed,
-    /// After a rebuild, it answers with a server error.
-    ServerError,
+pub(crate) enum Goal {
+    /// The outcome of a start, which may be that there is nothing to judge.
+    Start,
+    /// That the run is ready, or has failed.
+    Verdict,
+    /// The same, for a rebuild after this cursor.
+    Rebuild(u64),
+}
+
+/// The file of the project that was saved last.
+#[derive(Clone, Debug)]
+pub(crate) struct Edit {
+    pub(crate) file: PathBuf,
+    pub(crate) time: Instant,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
-    Done(Verdict),
-    /// The verdict is in, and the error's output is being gathered until this time.
-    Gather(Instant, Verdict),
-    /// Ask again when the evidence changes, or at this time.
-    Pause(Option<Instant>),
-    /// Send the probe, and ask again when the evidence changes.
-    Probe,
+    /// Give the judge's verdict.
+    Answer,
+    TimedOut,
+    /// Ask again after the next snapshot.
+    Pause,
 }
 
 pub(crate) struct Wait {
+    goal: Goal,
     began: Instant,
-    /// For a rebuild, the log cursor from before the edit.
-    since: Option<u64>,
-    /// The last answer from before this wait.
-    baseline: Option<Answer>,
+    deadline: Instant,
+    edit: Option<Edit>,
+    /// Only answers to requests from this time on count.
+    answers_from: Instant,
 }
 
 impl Wait {
-    pub(crate) fn new(evidence: &Evidence, since: Option<u64>, began: Instant) -> Self {
+    pub(crate) fn new(goal: Goal, edit: Option<Edit>, timeout: Duration, now: Instant) -> Self {
         Self {
-            began,
-            since,
-            baseline: evidence.answer.clone(),
+            goal,
+            began: now,
+            deadline: now + timeout,
+            edit,
+            answers_from: now,
         }
     }
 
-    pub(crate) fn probe(&self, evidence: &Evidence) -> Option<Probe> {
-        match self.since {
-            Some(_) => evidence.checks.rebuild_probe.clone(),
-            None => evidence.checks.start_probe.clone(),
+    /// Tells the judge what is asked, with a `path` to request besides the usual pages.
+    pub(crate) fn begin(&mut self, judge: &mut Judge, path: Option<String>) {
+        self.edit
+            .take_if(|edit| edit.time <= judge.evidence().started);
+        let edited = self.edit.as_ref().map(|edit| edit.time);
+        if matches!(self.goal, Goal::Rebuild(_)) || edited.is_some() {
+            judge.expect_rebuild(edited);
         }
+        judge.ask_about(path);
     }
 
-    pub(crate) fn step(&self, evidence: &Evidence, now: Instant) -> Step {
-        match self.since {
-            Some(since) => self.rebuild(evidence, since, now),
-            None => self.start(evidence, now),
+    pub(crate) fn step(&mut self, judge: &mut Judge, now: Instant) -> Step {
+        let is_pending = matches!(judge.verdict(), Verdict::Pending(_));
+        let is_held = now < self.hold_until(judge);
+        if !is_pending && !is_held {
+            self.answers_from = self.answers_from.max(self.hold_until(judge));
+            judge.want_answers_from(self.answers_from);
         }
-    }
-
-    fn start(&self, evidence: &Evidence, now: Instant) -> Step {
-        let checks = &evidence.checks;
-        if !checks.judged {
-            return Step::Done(Verdict::Unjudged);
-        }
-        if let Some(trouble) = evidence.trouble.as_ref().filter(|trouble| trouble.fatal) {
-            return gather(evidence.gathered(trouble.began), now, Verdict::Failed);
-        }
-        let mut gathered = evidence.matched.map_or(now, |matched| matched + SETTLE);
-        if checks.start_probe.is_some() {
-            let Some(answer) = evidence.answer_since(self.began) else {
-                return Step::Probe;
-            };
-            if answer.is_server_error() {
-                gathered = evidence.gathered(answer.answered);
+        let is_current = judge.last_snapshot() >= self.began && self.has_answers(judge, now);
+        if !is_pending && !is_held && is_current {
+            if self.is_reached(judge, now) {
+                return Step::Answer;
             }
+            self.ask_again(judge, now);
         }
-        let earliest = evidence.started + checks.delay;
-        if !evidence.missing.is_empty() {
-            Step::Pause(None)
-        } else if now < earliest {
-            Step::Pause(Some(earliest))
+        let extra = match judge.verdict() {
+            Verdict::Pending(Pending::Settle) => LAST_OUTPUT_TIMEOUT,
+            Verdict::Pending(_) => Duration::ZERO,
+            _ if is_current => Duration::ZERO,
+            _ => LAST_CHECK_TIMEOUT,
+        };
+        if now < self.deadline + extra {
+            return Step::Pause;
+        }
+        // A failure is worth telling even if it may be about to be mended. An older `ready` is not.
+        let has_failed = matches!(judge.verdict(), Verdict::Failed(_)) && self.has_news(judge);
+        if has_failed {
+            Step::Answer
         } else {
-            gather(gathered, now, Verdict::Ready)
+            Step::TimedOut
         }
     }
 
-    fn rebuild(&self, evidence: &Evidence, since: u64, now: Instant) -> Step {
-        let checks = &evidence.checks;
-        let on_request = checks
-            .rebuild_probe
+    /// The edit that no rebuild has followed, if the run would need one to serve it.
+    pub(crate) fn unbuilt_edit(&self, judge: &Judge) -> Option<&Edit> {
+        let needs_rebuild =
+            !judge.evidence().compiles_on_request() && !judge.evidence().has_known_watcher();
+        self.edit
             .as_ref()
-            .is_some_and(|probe| probe.compile);
-        let trouble = evidence.trouble_since(since);
-        if let Some(trouble) = trouble.filter(|trouble| trouble.fatal || !on_request) {
-            return gather(evidence.gathered(trouble.began), now, Verdict::Failed);
+            .filter(|edit| needs_rebuild && edit.time > judge.change().began)
+    }
+
+    /// Until when the verdict may be about to be overtaken by a rebuild.
+    fn hold_until(&self, judge: &Judge) -> Instant {
+        let rebuilt = judge.change().began;
+        let edited = self.edit.as_ref().map(|edit| edit.time);
+        let is_only_on_request =
+            judge.evidence().compiles_on_request() && !judge.evidence().programs.is_shared();
+        match (edited, self.goal) {
+            _ if judge.evidence().checks.mode == Mode::Off => self.began,
+            (Some(edited), _) if edited > rebuilt && is_only_on_request => edited + WATCHER_DELAY,
+            (Some(edited), _) if edited > rebuilt => edited + WATCHER_TIMEOUT,
+            (Some(edited), _) if rebuilt <= edited + WATCHER_TIMEOUT => self.began,
+            // The caller has edited something, but not where it was looked for.
+            (_, Goal::Rebuild(_)) if rebuilt < self.began => self.began + WATCHER_DELAY,
+            _ => self.began,
         }
-        let built = evidence.built_since(since);
-        let awaits_line = built.is_none() && !checks.rebuilt.is_empty();
-        if awaits_line && !on_request {
-            return Step::Pause(None);
+    }
+
+    fn has_answers(&self, judge: &Judge, now: Instant) -> bool {
+        let needs_none = match judge.verdict() {
+            Verdict::Failed(failure) => !failure.is_of_page(),
+            _ => false,
+        };
+        needs_none || judge.evidence().has_answers_from(self.answers_from, now)
+    }
+
+    fn has_news(&self, judge: &Judge) -> bool {
+        match self.goal {
+            Goal::Rebuild(since) => judge.change().cursor > since,
+            Goal::Start | Goal::Verdict => true,
         }
-        if checks.rebuild_probe.is_some() {
-            return self.rebuild_by_asking(evidence, since, on_request, now);
-        }
-        match evidence.last_line {
-            _ if built.is_some() => Step::Done(Verdict::Ready),
+    }
+
+    fn is_reached(&self, judge: &Judge, now: Instant) -> bool {
+        match (judge.verdict(), self.goal) {
+            (Verdict::Unjudged, Goal::Verdict) => judge.evidence().checks.mode == Mode::Off,
             // With no sign of success to look for, the output itself is the answer.
-            Some((number, time)) if number >= since => {
-                let gathered = evidence.gathered(time.min(self.began + MENDING));
-                gather(gathered, now, Verdict::Unjudged)
+            (Verdict::Unjudged, Goal::Rebuild(since)) => {
+                judge.last_line().is_some_and(|(number, time)| {
+                    number >= since && now >= (time + QUIET_DELAY).min(self.began + WATCHER_TIMEOUT)
+                })
             }
-            _ => Step::Pause(None),
+            // A page that stays broken shows no rebuild, but that is the answer.
+            (Verdict::Failed(failure), _) if failure.is_of_page() && !self.has_news(judge) => {
+                judge.evidence().compiles_on_request()
+                    && self.answers_from >= self.began + WATCHER_TIMEOUT
+            }
+            _ => self.has_news(judge),
         }
     }
 
-    /// Whatever the log says, only an answer from after the edit shows what is served now.
-    fn rebuild_by_asking(
-        &self,
-        evidence: &Evidence,
-        since: u64,
-        on_request: bool,
-        now: Instant,
-    ) -> Step {
-        let (built, trouble) = (evidence.built_since(since), evidence.trouble_since(since));
-        let lag = if on_request {
-            WATCHER_LAG
-        } else {
-            Duration::ZERO
-        };
-        let earliest = built.map_or(self.began + lag, |time| time.max(self.began + lag));
-        let Some(answer) = evidence.answer_since(earliest) else {
-            return probe_at(earliest, now);
-        };
-        let baseline = self.baseline.as_ref();
-        let changed = built.is_some()
-            || baseline
-                .is_none_or(|old| (old.socket_id, old.digest) != (answer.socket_id, answer.digest));
-        let was_broken = baseline.is_some_and(Answer::is_server_error);
-        if answer.is_server_error() {
-            if built.is_some() || !was_broken || answer.asked >= self.began + MENDING {
-                return gather(
-                    evidence.gathered(answer.answered),
-                    now,
-                    Verdict::ServerError,
-                );
-            }
-        } else if let Some(trouble) =
-            trouble.filter(|trouble| !was_broken || trouble.began > answer.asked)
-        {
-            return gather(evidence.gathered(trouble.began), now, Verdict::Failed);
-        } else if changed {
-            return Step::Done(Verdict::Ready);
-        }
+    /// A framework that compiles on request may rebuild without a word, so its page is asked again.
+    fn ask_again(&mut self, judge: &Judge, now: Instant) {
         // Each request adds to the log, so they grow rarer.
-        let waited = answer.answered - self.began;
-        let pause = (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(2));
-        probe_at(answer.answered + pause, now)
-    }
-}
-
-fn gather(time: Instant, now: Instant, verdict: Verdict) -> Step {
-    if now < time {
-        Step::Gather(time, verdict)
-    } else {
-        Step::Done(verdict)
-    }
-}
-
-fn probe_at(time: Instant, now: Instant) -> Step {
-    if now < time {
-        Step::Pause(Some(time))
-    } else {
-        Step::Probe
+        let interval =
+            ((now - self.began) / 4).clamp(Duration::from_millis(50), Duration::from_secs(2));
+        if judge.evidence().compiles_on_request() && now >= self.answers_from + interval {
+            self.answers_from = now;
+        }
     }
 }

@@ -8,21 +8,27 @@ use tokio::process::Command;
 use crate::devserver::config::Process;
 use crate::devserver::ready::Checks;
 use crate::hint::Hinted;
-use crate::process::{KillScope, ProcessTree};
+use crate::process::{KillScope, ProcessTree, shell};
 
 pub(super) fn launch(process: &Process, checks: &Checks) -> Result<ProcessTree, Hinted> {
-    ProcessTree::spawn(command(process, checks), KillScope::Detached)
-        .map_err(|error| explain(process, &error))
+    let mut tree = ProcessTree::spawn(command(process, checks), KillScope::Detached)
+        .map_err(|error| explain(process, &error))?;
+    tree.set_stop_signal(checks.stop_signal);
+    Ok(tree)
 }
 
 fn command(process: &Process, checks: &Checks) -> Command {
-    let mut command = Command::new(&process.command);
+    let mut command = if process.in_shell {
+        shell(&process.command)
+    } else {
+        Command::new(&process.command)
+    };
     command
         .args(&process.args)
         .current_dir(&process.cwd)
         // Python holds back its ready line when its output is a pipe.
         .env("PYTHONUNBUFFERED", "1")
-        .envs(checks.env.iter().copied())
+        .envs(checks.env())
         .envs(process.env.iter().map(|(name, value)| (name, value)))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

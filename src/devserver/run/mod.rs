@@ -3,70 +3,79 @@
 //! A task of its own holds the tree and reads the output; everyone else watches its [`State`].
 
 mod launch;
+mod observe;
+mod output;
 mod state;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::config::Process;
 use super::job::Job;
-use super::log::{Source, Splitter};
-use super::ready::Checks;
+use super::log::{Log, Source};
+use super::ready::{Checks, Snapshot};
 use crate::hint::Hinted;
-use crate::process::{Exit, Members, ProcessTree};
+use crate::process::{Exit, Members, ProcessTree, StopSignal, sockets};
 use launch::launch;
 pub(super) use state::{Ending, State};
 
-/// From SIGTERM to SIGKILL.
-pub(super) const GRACE: Duration = Duration::from_secs(5);
-/// A line that has had no newline for this long is shown and searched as it stands.
-const UNFINISHED: Duration = Duration::from_millis(15);
+/// From the stop signal to SIGKILL.
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// For the last output of a process that has exited. What it left behind may hold the pipes open.
-const LAST_OUTPUT: Duration = Duration::from_millis(25);
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(25);
 
 pub(super) struct Run {
     pub(super) name: String,
+    pub(super) cwd: PathBuf,
     pub(super) warnings: Vec<String>,
     /// The leader's pid and the way to the rest; `None` if it could not be started.
     spawned: Option<(u32, Members)>,
     state: watch::Sender<State>,
     /// When to kill the tree, once it has been asked to stop.
     kill_at: watch::Sender<Option<Instant>>,
+    /// Each caller that waits for a verdict holds a receiver.
+    waiters: watch::Sender<()>,
+    /// Wakes the loop that takes snapshots, for it to reconsider when the next is due.
+    activity: Notify,
 }
 
 impl Run {
     /// Starts `process`, numbering its log lines from `cursor`.
     pub(super) fn start(name: &str, process: &Process, cursor: u64) -> Arc<Self> {
         let checks = Checks::of(process);
-        let tree = launch(process, &checks);
-        let recognised = match &checks.frameworks[..] {
-            [] => String::new(),
-            frameworks => format!(", recognised as {}", frameworks.join(" and ")),
+        let (started, tree) = (Instant::now(), launch(process, &checks));
+        let first_line = match (&tree, &checks.frameworks()[..]) {
+            // The reason names the command, which may hold a secret, and the log is written to disk.
+            (Err(_), _) => "Could not be started".to_owned(),
+            (Ok(tree), []) => format!("Started with PID {}", tree.pid()),
+            (Ok(tree), names) => format!(
+                "Started with PID {}, recognised as {}",
+                tree.pid(),
+                names.join(" and ")
+            ),
         };
-        let mut state = State::new(checks, Instant::now(), cursor);
-        match &tree {
-            Ok(tree) => {
-                let line = format!("Started with PID {}{recognised}", tree.pid());
-                state.log.push(Source::System, &line);
-            }
-            Err(Hinted { error, hint }) => {
-                state.log.push(Source::System, error);
-                let (error, hint) = (error.clone(), hint.clone());
-                state.ending = Some(Ending::NotSpawned { error, hint });
-                state.gone = true;
-            }
+        let mut log = Log::starting_at(cursor);
+        log.push(Source::System, &first_line);
+        let mut state = State::new(checks, started, log);
+        if let Err(Hinted { error, hint }) = &tree {
+            let (error, hint) = (error.clone(), hint.clone());
+            state.ending = Some(Ending::NotSpawned { error, hint });
+            state.gone = true;
         }
         let run = Arc::new(Self {
             name: name.to_owned(),
+            cwd: process.cwd.clone(),
             warnings: process.warnings.clone(),
             spawned: tree.as_ref().ok().map(|tree| (tree.pid(), tree.members())),
             state: watch::Sender::new(state),
             kill_at: watch::Sender::new(None),
+            waiters: watch::Sender::new(()),
+            activity: Notify::new(),
         });
         if let Ok(tree) = tree {
             let job = Job::report(name, tree.pid());
@@ -83,8 +92,47 @@ impl Run {
         self.state.subscribe()
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut State)) {
-        self.state.send_modify(change);
+    /// Changes the state, and tells those who watch it.
+    pub(super) fn update<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = self.update_quietly(change);
+        self.state.send_modify(|_| {});
+        result
+    }
+
+    /// Changes the state in a way that nobody waits for.
+    pub(super) fn update_quietly<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = T::default();
+        self.state.send_if_modified(|state| {
+            result = change(state);
+            false
+        });
+        result
+    }
+
+    /// Has snapshots taken often, for as long as the returned value is held.
+    pub(super) fn add_waiter(&self) -> watch::Receiver<()> {
+        self.activity.notify_one();
+        self.waiters.subscribe()
+    }
+
+    fn has_waiter(&self) -> bool {
+        self.waiters.receiver_count() > 0
+    }
+
+    /// Takes a snapshot now, so that the verdict is current.
+    pub(super) fn observe(&self) {
+        if self.state().ending.is_some() || self.state().exiting {
+            return;
+        }
+        let pids = self.pids();
+        let listeners = sockets::held_by(&pids);
+        // With no process left, the exit is about to tell more than a snapshot would.
+        let snapshot = (!pids.is_empty()).then_some(Snapshot { pids, listeners });
+        self.update(|state| {
+            if let Some(snapshot) = &snapshot {
+                state.take_snapshot(snapshot, Instant::now());
+            }
+        });
     }
 
     /// The leader's pid, or once it has detached that of what it left running.
@@ -125,33 +173,42 @@ impl Run {
         let (_stdin, stdout, stderr) = tree.take_stdio();
         let mut readers = JoinSet::new();
         if let (Some(stdout), Some(stderr)) = (stdout, stderr) {
-            readers.spawn(Arc::clone(&self).read(stdout, Source::Stdout));
-            readers.spawn(Arc::clone(&self).read(stderr, Source::Stderr));
+            readers.spawn(output::read(Arc::clone(&self), stdout, Source::Stdout));
+            readers.spawn(output::read(Arc::clone(&self), stderr, Source::Stderr));
         }
         let mut kill_at = self.kill_at.subscribe();
         let exit = tokio::select! {
             exit = self.natural_end(&mut tree) => Some(exit),
             _ = kill_at.wait_for(Option::is_some) => None,
+            never = observe::observe(&self) => match never {},
         };
         if let Some(exit) = exit {
             self.update(|state| state.exiting = true);
             drain(&mut readers).await;
             self.update(|state| state.log.push(Source::Exit, &format!("Ended with {exit}")));
-            self.end(Ending::Exited(exit), GRACE);
+            let ending = ending_of(exit, &self.state());
+            self.end(ending, STOP_TIMEOUT);
         }
-        loop {
+        let reached_deadline = loop {
             let deadline = kill_at.borrow_and_update().unwrap_or_else(Instant::now);
             let grace = deadline.saturating_duration_since(Instant::now());
             tokio::select! {
-                () = tree.stop(Duration::ZERO, grace) => break,
+                () = tree.stop(Duration::ZERO, grace) => break Instant::now() >= deadline,
                 _ = kill_at.changed() => {}
             }
-        }
+        };
         drain(&mut readers).await;
         drop(job);
         self.update(|state| {
+            let sent_signal = cfg!(unix) && state.checks().stop_signal != StopSignal::Kill;
+            state.was_killed = reached_deadline && sent_signal;
             if exit.is_none() {
-                state.log.push(Source::System, "Stopped");
+                let line = if state.was_killed {
+                    "Killed"
+                } else {
+                    "Stopped"
+                };
+                state.log.push(Source::System, line);
             }
             state.gone = true;
         });
@@ -166,54 +223,26 @@ impl Run {
                 self.update(|state| state.detached = true);
             }
             // No event tells of a daemon's end, so this looks often while it matters.
-            let watched =
-                self.state.receiver_count() > 0 || exited.elapsed() < Duration::from_secs(1);
+            let watched = self.has_waiter() || exited.elapsed() < Duration::from_secs(1);
             sleep(Duration::from_millis(if watched { 20 } else { 500 })).await;
         }
         exit
     }
+}
 
-    async fn read(self: Arc<Self>, mut stream: impl AsyncRead + Unpin, source: Source) {
-        let mut splitter = Splitter::default();
-        let mut buffer = vec![0; 64 * 1024];
-        // When the unfinished line is next to be shown.
-        let mut show_at = None;
-        loop {
-            let due = show_at.unwrap_or_else(tokio::time::Instant::now);
-            tokio::select! {
-                read = stream.read(&mut buffer) => {
-                    let Ok(length @ 1..) = read else { break };
-                    let bytes = &buffer[..length];
-                    let now = Instant::now();
-                    self.update(|state| {
-                        splitter.feed(bytes, &mut |piece| state.take(source, piece, now));
-                    });
-                    if bytes.contains(&b'\n') {
-                        show_at = None;
-                    }
-                    if !bytes.ends_with(b"\n") {
-                        show_at.get_or_insert(tokio::time::Instant::now() + UNFINISHED);
-                    }
-                    // A flood must not keep requests waiting.
-                    tokio::task::yield_now().await;
-                }
-                () = tokio::time::sleep_until(due), if show_at.is_some() => {
-                    show_at = None;
-                    self.update(|state| {
-                        let now = Instant::now();
-                        let text = splitter.peek(&mut |piece| state.take(source, piece, now));
-                        state.log.set_unfinished(source, text.as_deref());
-                    });
-                }
-            }
-        }
-        self.update(|state| {
-            splitter.finish(&mut |piece| state.take(source, piece, Instant::now()))
-        });
+/// An exit with status 0 is a success, unless a server was expected or a check says otherwise.
+fn ending_of(exit: Exit, state: &State) -> Ending {
+    let is_expected = !state.checks().expects_server() && !state.evidence().contradicts_success();
+    // The status is the launcher's, and says nothing of how its daemon ended.
+    let was_daemon = state.detached && state.evidence().port().is_some();
+    if exit.success() && is_expected && !was_daemon {
+        Ending::Finished
+    } else {
+        Ending::Exited(exit)
     }
 }
 
 async fn drain(readers: &mut JoinSet<()>) {
     let ended = async { while readers.join_next().await.is_some() {} };
-    let _ = timeout(LAST_OUTPUT, ended).await;
+    let _ = timeout(LAST_OUTPUT_TIMEOUT, ended).await;
 }

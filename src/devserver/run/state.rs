@@ -1,9 +1,9 @@
-//! What is known of a run: its output, the evidence in that, and how it ended.
+//! What is known of a run: its output, the verdict on it, and how it ended.
 
 use std::time::Instant;
 
-use crate::devserver::log::{Log, Piece, Source};
-use crate::devserver::ready::{Checks, Evidence};
+use crate::devserver::log::{Entry, Log, Piece, Source};
+use crate::devserver::ready::{Answer, Checks, Evidence, Judge, Request, Snapshot};
 use crate::process::Exit;
 
 #[derive(Clone, Debug)]
@@ -13,6 +13,9 @@ pub(crate) enum Ending {
         error: String,
         hint: String,
     },
+    /// It exited with status 0, as it was meant to.
+    Finished,
+    /// Any other exit.
     Exited(Exit),
     Stopped,
     Superseded,
@@ -20,38 +23,87 @@ pub(crate) enum Ending {
 
 pub(crate) struct State {
     pub(crate) log: Log,
-    pub(crate) evidence: Evidence,
+    pub(crate) judge: Judge,
     /// Set as soon as the run is over for its callers, which may be before the tree is gone.
     pub(crate) ending: Option<Ending>,
     /// The command has exited with status 0, and left something running.
     pub(crate) detached: bool,
     /// The command has ended, and its last output is being read before `ending` is set.
     pub(crate) exiting: bool,
+    /// It did not end on its stop signal.
+    pub(crate) was_killed: bool,
+    /// The failure, by [`Self::failure_id`], that a reply has told of.
+    pub(crate) reported: Option<u64>,
+    /// It is gone, and a newer run has its name.
+    pub(crate) is_replaced: bool,
     pub(super) gone: bool,
 }
 
 impl State {
-    pub(crate) fn new(checks: Checks, started: Instant, cursor: u64) -> Self {
+    /// The state of a run whose log, so far, is `log`.
+    pub(crate) fn new(checks: Checks, started: Instant, log: Log) -> Self {
         Self {
-            log: Log::starting_at(cursor),
-            evidence: Evidence::new(checks, started),
+            judge: Judge::new(checks, started, log.cursor()),
+            log,
             ending: None,
             detached: false,
             exiting: false,
+            was_killed: false,
+            reported: None,
+            is_replaced: false,
             gone: false,
         }
     }
 
-    pub(crate) fn take(&mut self, source: Source, piece: Piece<'_>, now: Instant) {
-        let Self { log, evidence, .. } = self;
+    /// Takes a piece of output. [`Self::conclude`] is to follow the last of a batch.
+    pub(crate) fn take_output(&mut self, source: Source, piece: Piece<'_>, now: Instant) {
+        let Self { log, judge, .. } = self;
         match piece {
             Piece::Line(text) => {
-                evidence.read_line(log.cursor(), text, now, || log.entry(source, text));
+                judge.read_line(log.cursor(), text, now, || log.entry(source, text));
                 log.push(source, text);
             }
-            Piece::Passing(text) => {
-                evidence.read_passing(text, now, || log.entry(source, text));
+            Piece::Fragment(text) => judge.read_unfinished(text, now, || log.entry(source, text)),
+        }
+    }
+
+    pub(crate) fn take_snapshot(&mut self, snapshot: &Snapshot, now: Instant) {
+        self.judge.observe(snapshot, now);
+        self.conclude(now);
+    }
+
+    pub(crate) fn take_answer(&mut self, request: &Request, answer: Option<Answer>, now: Instant) {
+        self.judge.take_answer(request, answer, now);
+        self.conclude(now);
+    }
+
+    pub(crate) fn conclude(&mut self, now: Instant) {
+        // A run that is being stopped prints errors of its own, which are no failure.
+        if self.ending.is_none() {
+            for note in self.judge.conclude(now) {
+                self.log.push(Source::System, &note.to_string());
             }
         }
+    }
+
+    /// A number that is the same for as long as one failure lasts, and differs for the next.
+    pub(crate) fn failure_id(&self) -> u64 {
+        match self.ending {
+            Some(Ending::Exited(_) | Ending::NotSpawned { .. }) => u64::MAX - self.log.first(),
+            _ => self.judge.failure_cursor(),
+        }
+    }
+
+    /// The error with which the output ends, if it ends with one.
+    pub(crate) fn exit_cause(&self) -> Option<&Entry> {
+        self.evidence().final_error(self.log.last_printed()?.number)
+    }
+
+    pub(crate) fn evidence(&self) -> &Evidence {
+        self.judge.evidence()
+    }
+
+    pub(crate) fn checks(&self) -> &Checks {
+        &self.evidence().checks
     }
 }

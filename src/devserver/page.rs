@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Bytes;
-use hyper::{Request, header};
+use hyper::header;
 use hyper_util::rt::TokioIo;
 use regex::Regex;
 use tokio::net::TcpStream;
@@ -18,34 +18,58 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::devserver::pattern::built_in;
-use crate::devserver::ready::{HttpReply, Probe, Target};
+use crate::devserver::ready::{Answer, HttpReply, Request};
 
 const MAX_BODY: usize = 4 << 20;
 /// For the page's body, and again for its modules. What is not fetched by then is not judged.
-const PATIENCE: Duration = Duration::from_secs(3);
+const BODY_TIMEOUT: Duration = Duration::from_secs(3);
+/// For the whole of a request. A framework can take half a minute over its first page.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct Page {
-    pub(super) reply: HttpReply,
-    pub(super) digest: u64,
+/// The page, or the first path or module that gives a server error. `None` if HTTP is not answered.
+pub(super) async fn fetch(request: &Request) -> Option<Answer> {
+    timeout(REQUEST_TIMEOUT, fetch_all(request)).await.ok()?
 }
 
-/// The page, or the first of its modules that gives a server error. `None` if HTTP is not answered.
-pub(super) async fn fetch(target: &Target, probe: &Probe) -> Option<Page> {
-    let base = Some(&*target.base).filter(|base| !base.is_empty());
-    let path = probe.path.as_deref().or(base).unwrap_or("/");
-    let (status, html) = get(target, path, "text/html,*/*", probe.compile).await?;
+async fn fetch_all(request: &Request) -> Option<Answer> {
+    let (mut reply, mut digest) = fetch_page(request, &request.path).await?;
+    if request.retries_unavailable && matches!(reply.status, 502..=504) {
+        return None;
+    }
+    for path in &request.other_paths {
+        if reply.is_server_error() {
+            break;
+        }
+        if let Some((other, other_digest)) = fetch_page(request, path).await {
+            digest = digest.wrapping_add(other_digest);
+            if other.is_server_error() {
+                reply = other;
+            }
+        }
+    }
+    Some(Answer { reply, digest })
+}
+
+async fn fetch_page(request: &Request, path: &str) -> Option<(HttpReply, u64)> {
+    let is_file = path
+        .rsplit_once('.')
+        .is_some_and(|(_, end)| end != "html" && !end.contains('/'));
+    // Asked for HTML, Vite answers a module's path with the front page.
+    let accept = if is_file { "*/*" } else { "text/html,*/*" };
+    let (status, html) = get(request, path, accept).await?;
     let mut hasher = DefaultHasher::new();
     (status, &html).hash(&mut hasher);
-    let broken = timeout(PATIENCE, broken_module(target, path, &html, &mut hasher)).await;
+    let broken = timeout(
+        BODY_TIMEOUT,
+        broken_module(request, path, &html, &mut hasher),
+    )
+    .await;
     let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
-    Some(Page {
-        reply: HttpReply { status, path },
-        digest: hasher.finish(),
-    })
+    Some((HttpReply { status, path }, hasher.finish()))
 }
 
 async fn broken_module(
-    target: &Target,
+    request: &Request,
     page: &str,
     html: &str,
     hasher: &mut DefaultHasher,
@@ -58,7 +82,7 @@ async fn broken_module(
         if is_dependency || !seen.insert(path.clone()) {
             continue;
         }
-        let Some((status, code)) = get(target, &path, "*/*", true).await else {
+        let Some((status, code)) = get(request, &path, "*/*").await else {
             continue;
         };
         code.hash(hasher);
@@ -100,27 +124,27 @@ fn imports(code: &str) -> impl Iterator<Item = String> {
     IMPORT.captures_iter(code).map(|found| found[1].to_owned())
 }
 
-async fn get(target: &Target, path: &str, accept: &str, with_body: bool) -> Option<(u16, String)> {
-    let stream = TcpStream::connect(&routes(target.socket)[..]).await.ok()?;
+async fn get(request: &Request, path: &str, accept: &str) -> Option<(u16, String)> {
+    let stream = TcpStream::connect(&routes(request.socket)[..]).await.ok()?;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
         .await
         .ok()?;
     // Dropping the set closes the connection.
     let mut driver = JoinSet::new();
     driver.spawn(connection);
-    let request = Request::get(path)
-        .header(header::HOST, target.origin.trim_start_matches("http://"))
+    let message = hyper::Request::get(path)
+        .header(header::HOST, request.origin.trim_start_matches("http://"))
         .header(header::ACCEPT, accept)
         .header(header::USER_AGENT, "mcp-reload")
         .header(header::CONNECTION, "close")
         .body(Empty::<Bytes>::new());
-    let response = sender.send_request(request.ok()?).await.ok()?;
+    let response = sender.send_request(message.ok()?).await.ok()?;
     let status = response.status().as_u16();
     let body = timeout(
-        PATIENCE,
+        BODY_TIMEOUT,
         Limited::new(response.into_body(), MAX_BODY).collect(),
     );
-    if !with_body {
+    if !request.with_modules {
         // Servers log an error for a client that leaves early, so the body is still read.
         tokio::spawn(async move { (body.await.is_ok(), driver) });
         return Some((status, String::new()));

@@ -1,0 +1,150 @@
+//! Reads one line of output: whose it is, what it means, and which pages it names.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use regex::bytes::{RegexSet, RegexSetBuilder};
+
+use super::presets::{COMMON_LINES, PRESETS, Preset};
+use crate::devserver::pattern::built_in;
+
+/// What a line says. Where a line has several meanings, the first of these counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Meaning {
+    /// A page did not compile, and the server goes on.
+    PageError,
+    /// The program has ended with an error, and whatever ran it is still there.
+    Crashed,
+    /// A build or a start has failed.
+    Failed,
+    /// A build or a start has succeeded. Until this line comes, the program is not ready.
+    Ready,
+    /// The program has ended without an error.
+    Done,
+    /// A build or a restart begins.
+    Building,
+    /// A build has succeeded. The line is not always printed.
+    Built,
+    /// An error that the program may well survive.
+    Error,
+    /// The line gives the URL that the program serves.
+    Banner,
+    /// The line shows which preset applies.
+    Sign,
+}
+
+/// A meaning, and the preset by which a line has it; `None` for the common forms.
+pub(super) type Reading = (Meaning, Option<&'static Preset>);
+
+/// Every reading that `line` could have, whichever presets apply.
+pub(super) fn readings(line: &str) -> Vec<Reading> {
+    static TABLE: LazyLock<(RegexSet, Vec<Reading>)> = LazyLock::new(compile_table);
+    let (patterns, readings) = &*TABLE;
+    // Nearly every line means nothing, and this test is the cheaper one.
+    if !patterns.is_match(line.as_bytes()) {
+        return Vec::new();
+    }
+    // A server that is sent bad JSON logs a SyntaxError, though its code is sound.
+    let is_about_data = line.contains("SyntaxError") && line.contains("JSON");
+    let matches = patterns.matches(line.as_bytes()).into_iter();
+    let mut found = Vec::from_iter(matches.map(|index| readings[index]));
+    found.retain(|(meaning, _)| !(is_about_data && *meaning == Meaning::Failed));
+    found
+}
+
+fn compile_table() -> (RegexSet, Vec<Reading>) {
+    let of_presets = PRESETS.iter().map(|preset| (preset.lines, Some(preset)));
+    let (mut patterns, mut readings) = (Vec::new(), Vec::new());
+    for (lines, preset) in of_presets.chain([(COMMON_LINES, None)]) {
+        for (meaning, pattern) in lines {
+            let pieces = pattern
+                .split("[^")
+                .map(|piece| piece.replace('^', r"(?:\A|[\]|:] )"));
+            patterns.push(Vec::from_iter(pieces).join("[^"));
+            readings.push((*meaning, preset));
+        }
+    }
+    let set = RegexSetBuilder::new(patterns).unicode(false).build();
+    (set.expect("built-in patterns are valid"), readings)
+}
+
+/// The label that `turbo`, `pnpm -r`, `honcho` or `concurrently` puts before a program's lines,
+/// in a form that nothing else prints.
+pub(super) fn label(line: &str) -> Option<&str> {
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(concat!(
+            r"^(?:\[([0-9]{1,2})\](?: |$)",
+            r"|(?:[0-9:]{8} )?system +\| (\S+) started",
+            r"|(?:[0-9:]{8} )?([A-Za-z][\w-]*\.[0-9]+) +\|",
+            r"|([@\w][\w./-]*):(?:dev|start|serve|watch)[\w:-]*:(?: |$)",
+            r"|([@\w][\w./-]*) (?:dev|start|serve|watch)[\w:-]*[:$](?: |$))",
+        ))
+    });
+    first_group(&LABEL, line)
+}
+
+/// A label such as `[api]`, which is one only where several programs are known to run.
+pub(super) fn named_label(line: &str) -> Option<&str> {
+    static LABEL: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r"^(?:\[([A-Za-z][\w:.-]*) *\]|([a-z][\w-]*) +\|)(?: |$)"));
+    const OWN_TAGS: [&str; 9] = [
+        "nodemon", "nest", "system", "watch", "debug", "info", "warn", "warning", "error",
+    ];
+    first_group(&LABEL, line)
+        .filter(|label| !OWN_TAGS.iter().any(|tag| label.eq_ignore_ascii_case(tag)))
+}
+
+fn first_group<'a>(pattern: &Regex, line: &'a str) -> Option<&'a str> {
+    let groups = pattern.captures(line)?;
+    groups
+        .iter()
+        .skip(1)
+        .flatten()
+        .next()
+        .map(|group| group.as_str())
+}
+
+/// Whether `text`, as the last thing printed, asks for an answer.
+pub(super) fn is_prompt(text: &str) -> bool {
+    static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(concat!(
+            r"(?i)[(\[]y(es)?/no?[)\]]|\?( \(.*\))?( ?[›»>:])?$|^\? ",
+            r"|\b(password|passphrase|enter|select|choose|email)\b.*:$|press (enter|any key) to continue",
+        ))
+    });
+    PROMPT.is_match(text)
+}
+
+/// The paths to request for the files and routes that a line about a rebuild names.
+pub(super) fn named_paths(line: &str) -> Vec<String> {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(
+            r"(?:hmr update|page reload|\[watch\]|Compil(?:ed|ing)) +([^ ,]*[/.][^ ,]*(?:, [^ ,]+)*)",
+        )
+    });
+    static ROUTE: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(r"^/src/(?:routes|pages)(/.*?)??(?:/(?:\+[\w.]+|index\.\w+)|\.(?:astro|mdx?))$")
+    });
+    let mut paths = Vec::new();
+    for name in first_group(&NAMES, line)
+        .into_iter()
+        .flat_map(|names| names.split(", "))
+    {
+        let path = format!("/{}", name.trim_start_matches('/'));
+        // A route with a parameter has no one URL.
+        if path.contains(['[', '(']) || path.contains("..") || !path.is_ascii() {
+            continue;
+        }
+        if let Some(route) = ROUTE.captures(&path) {
+            paths.push(route.get(1).map_or("/", |route| route.as_str()).to_owned());
+        }
+        // A file that only the server loads does not compile for a browser, and a request to an
+        // API can have effects.
+        let is_for_server =
+            line.contains("(ssr)") || line.contains("[watch]") || path.starts_with("/api/");
+        if !is_for_server {
+            paths.push(path);
+        }
+    }
+    paths
+}

@@ -1,0 +1,76 @@
+//! What a judge can conclude.
+
+use super::HttpReply;
+use crate::devserver::log::Entry;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// A start or a rebuild is under way.
+    Pending(Pending),
+    /// It runs, and shows nothing to judge it by.
+    Unjudged,
+    Ready,
+    Failed(Failure),
+}
+
+/// What a run has yet to do.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Pending {
+    Exit,
+    Delay,
+    /// Print a line that matches `ready.pattern`.
+    Pattern,
+    /// Print the ready line of this preset.
+    ReadyLine(&'static str),
+    /// Finish a rebuild or a restart.
+    Rebuild,
+    /// Listen on this port, or on any.
+    Port(Option<u16>),
+    /// Answer HTTP on this port.
+    Answer(u16),
+    /// Bring up the other programs behind the same command.
+    OtherPrograms,
+    /// Stay up for a moment, or finish printing an error.
+    Settle,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Failure {
+    /// It printed this error, and the build or the start failed.
+    Error(Entry),
+    /// It printed this error, and a program of it has ended.
+    Crash(Entry),
+    /// Since an edit, it answers with a server error. The line is the error that it printed.
+    Http(HttpReply, Option<Entry>),
+    /// What served on this port is gone, and nothing has taken its place.
+    PortLost(u16),
+    /// It waits for an answer to this question.
+    Prompt(String),
+}
+
+impl Failure {
+    /// Whether asking for the page again could show that it is over.
+    pub(super) fn is_of_page(&self) -> bool {
+        matches!(self, Self::Http(..))
+    }
+
+    /// The line that names the cause.
+    pub(crate) fn line(&self) -> Option<&Entry> {
+        match self {
+            Self::Error(line) | Self::Crash(line) => Some(line),
+            Self::Http(_, line) => line.as_ref(),
+            Self::PortLost(_) | Self::Prompt(_) => None,
+        }
+    }
+}
+
+/// A way in which `ready` says less than usual.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Caveat {
+    /// The port speaks https, so no page was requested.
+    Https(u16),
+    /// This framework runs the project's code only for a browser.
+    NeedsBrowser(&'static str),
+    /// This many programs behind the command show neither a port nor a ready line.
+    UnjudgedPrograms(usize),
+}
