@@ -266,6 +266,7 @@ fn serve_dev_processes(args: Serve) -> anyhow::Result<ExitCode> {
     let status = devserver::run(devserver::Options {
         config: args.config,
         http,
+        state_root: state_root().ok(),
     });
     log::flush(Duration::from_millis(30));
     status

@@ -71,6 +71,7 @@ fn context_for(event: &str) -> Option<String> {
     let lines: Vec<String> = states
         .iter()
         .filter_map(|state| news(state, event == "SessionStart"))
+        .chain(super::dev_news::lines())
         .collect();
     let share = LONGEST_CONTEXT.checked_div(lines.len())?;
     Some(

@@ -1,5 +1,6 @@
 //! The subcommands.
 
+mod dev_news;
 pub(crate) mod hook;
 pub(crate) mod init;
 pub(crate) mod logs;
