@@ -1,119 +1,35 @@
 #!/usr/bin/env python3
-"""Restarts real dev servers with no `ready` settings, healthy and broken, through the official Python SDK.
+"""Starts, edits, breaks and crashes real dev servers with no `ready` settings, through the official Python SDK.
 
 Usage: dev_servers.py BINARY [PART OF A CASE'S NAME]
-The packages pinned in dev-servers/ are installed in target/peers/dev-servers/. Every server binds to loopback.
+The packages pinned in dev-servers/ are installed in target/peers/dev-servers/. That takes npm and micromamba.
+Every server binds to loopback.
 """
 
 import asyncio
 import hashlib
+import http.client
 import json
 import os
 import re
+import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import traceback
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
+
+from dev_projects import DATABASES, FRAMEWORKS, WATCHERS
 
 PINS = Path(__file__).resolve().parent / "dev-servers"
 INSTALLED = PINS.parents[2] / "target/peers/dev-servers"
 PYTHON = INSTALLED / "venv/bin/python"
-
-
-@dataclass
-class Framework:
-    """A minimal project. `{port}` in its command or script stands for a free port."""
-
-    command: str
-    files: dict
-    source: str
-    broken: str
-    # What a restart reports when `source` is broken, and a word of the error.
-    when_broken: dict
-    error: str
-    script: str = ""
-    env: dict = field(default_factory=dict)
-
-
-BROKEN_PYTHON = "def broken(:\n"
-FRAMEWORKS = {
-    "vite": Framework(
-        command="npm run dev",
-        script="vite --host 127.0.0.1 --port {port}",
-        files={
-            "index.html": '<script type="module" src="/main.ts"></script>',
-            "main.ts": 'import { word } from "./word";\nconsole.log(word);\n',
-            "word.ts": 'export const word = "v0";\n',
-        },
-        source="word.ts",
-        broken="export const word = ;\n",
-        when_broken={"status": "ready", "httpStatus": 500},
-        error="word.ts",
-    ),
-    "next": Framework(
-        command="npm run dev",
-        script="next dev -H 127.0.0.1 -p {port}",
-        env={"NEXT_TELEMETRY_DISABLED": "1"},
-        files={
-            "next.config.js": "module.exports = { agentRules: false, experimental: { agentUpgrade: false } };",
-            "app/layout.js": "export default ({ children }) => <html><body>{children}</body></html>;",
-            "app/page.js": "export default function Page() { return <h1>v0</h1>; }",
-        },
-        source="app/page.js",
-        broken="export default function Page() { return <h1>v0</h1",
-        when_broken={"status": "ready", "httpStatus": 500},
-        error="page.js",
-    ),
-    "webpack": Framework(
-        command="npm run dev",
-        script="webpack serve --mode development --host 127.0.0.1 --port {port}",
-        files={"src/index.js": 'console.log("v0");\n', "public/index.html": "<h1>hello</h1>"},
-        source="src/index.js",
-        broken="const x = ;\n",
-        when_broken={"status": "failed"},
-        error="Module parse failed",
-    ),
-    "flask": Framework(
-        command="flask run --debug --port {port}",
-        files={"app.py": 'from flask import Flask\napp = Flask(__name__)\napp.get("/")(lambda: "v0")\n'},
-        source="app.py",
-        broken=BROKEN_PYTHON,
-        when_broken={"status": "failed", "exitCode": 1},
-        error="SyntaxError",
-    ),
-    "uvicorn": Framework(
-        command="uvicorn main:app --reload --port {port}",
-        files={
-            "main.py": "from starlette.responses import PlainTextResponse\n"
-            "from starlette.routing import Route, Router\n"
-            'app = Router([Route("/", lambda _: PlainTextResponse("v0"))])\n'
-        },
-        source="main.py",
-        broken=BROKEN_PYTHON,
-        when_broken={"status": "failed"},
-        error="SyntaxError",
-    ),
-    "django": Framework(
-        command="python manage.py runserver 127.0.0.1:{port}",
-        env={"DJANGO_SETTINGS_MODULE": "settings"},
-        files={
-            "manage.py": "from django.core.management import execute_from_command_line as run\nrun()\n",
-            "settings.py": 'DEBUG, SECRET_KEY, ROOT_URLCONF = True, "test", "urls"\n',
-            "urls.py": "from django.http import HttpResponse\nfrom django.urls import path\n"
-            'urlpatterns = [path("", lambda _: HttpResponse("v0"))]\n',
-        },
-        source="urls.py",
-        broken=BROKEN_PYTHON,
-        when_broken={"status": "failed"},
-        error="SyntaxError",
-    ),
-}
+CONDA = INSTALLED / "conda/bin"
 
 
 def install():
@@ -128,6 +44,20 @@ def install():
     run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel", "error"])
     run([sys.executable, "-m", "venv", "venv"])
     run([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r", "requirements.txt"])
+    run(
+        [
+            "micromamba",
+            "create",
+            "--yes",
+            "--quiet",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+            CONDA.parent,
+            "--file",
+            "conda.txt",
+        ]
+    )
     stamp.write_text(pins)
 
 
@@ -136,20 +66,21 @@ class Project:
 
     def __init__(self, binary, framework, folder):
         self.binary, self.framework, self.folder = binary, framework, Path(folder)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+            self.port, self.other_port = first.getsockname()[1], second.getsockname()[1]
         for name, text in framework.files.items():
             self.write(name, text)
-        self.write("package.json", json.dumps({"scripts": {"dev": framework.script.format(port=self.port)}}))
-        command, *args = framework.command.format(port=self.port).split()
+        self.write("package.json", json.dumps({"scripts": {"dev": framework.script}}))
+        command, *args = framework.command.split()
         process = {"command": command, "args": args, "env": framework.env}
         self.write("rewatch.config.json", json.dumps({"processes": {"web": process}}))
         # Some frameworks need a newer Node than the one that installed them.
         node = next(INSTALLED.glob("node_modules/node-linux-*/bin"))
+        tools = [self.folder / "bin", PYTHON.parent, node, INSTALLED / "node_modules/.bin", CONDA]
         self.home = tempfile.TemporaryDirectory(prefix="mcp-reload-peers-")
         self.env = {
             "HOME": self.home.name,
-            "PATH": f"{PYTHON.parent}:{node}:{os.environ['PATH']}",
+            "PATH": ":".join([*map(str, tools), os.environ["PATH"]]),
             "PYTHONDONTWRITEBYTECODE": "1",
             "npm_config_update_notifier": "false",
         }
@@ -157,7 +88,7 @@ class Project:
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
+        path.write_text(text.replace("{port}", str(self.port)).replace("{other_port}", str(self.other_port)))
 
     def save(self, version):
         source = self.framework.source
@@ -169,6 +100,13 @@ class Project:
     def is_listening(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def front_page(self):
+        """The version that is served, and the pid that serves it."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
+            connection.request("GET", "/")
+            version, pid = connection.getresponse().read().decode().split()
+            return version, int(pid)
 
     def over_stdio(self):
         import mcp
@@ -214,6 +152,95 @@ async def rebuilds(project):
             assert status == "ready" or project.framework.error in "\n".join(outcome["logs"]), outcome
 
 
+async def listed(client):
+    return (await client.call_tool("list_processes", {})).structured_content["processes"][0]
+
+
+async def crash_is_seen(client, pid):
+    """Kills a process of the run, and checks that no tool goes on saying that it is ready."""
+    os.kill(pid, signal.SIGKILL)
+    while Path(f"/proc/{pid}/fd/1").exists():
+        await asyncio.sleep(0.01)
+    await call(client, "wait_for_process", {"status": "failed"})
+    assert (await listed(client)).get("detail") != "ready"
+
+
+async def stops(project, client):
+    await call(client, "restart_process", {"status": "ready"})
+    stopped = (await client.call_tool("stop_process", {"name": "web"})).structured_content
+    assert stopped == {"stopped": ["web"]} and not project.is_listening(), stopped
+
+
+async def working_day(project):
+    """Each `ready` is checked against what the server really answers at that moment."""
+    framework = project.framework
+
+    async def after(edit, status, last):
+        # A watcher can miss an edit that comes right after its start.
+        await asyncio.sleep(1)
+        edit()
+        return await call(client, "wait_for_process", {"status": status}, since=last["cursor"])
+
+    def expect_version(version):
+        assert not framework.shows_version or project.front_page()[0] == version
+
+    async with project.over_stdio() as client:
+        outcome = await call(client, "restart_process", {"status": "ready"})
+        expect_version("v0")
+        assert not framework.listens or str(project.port) in outcome["message"], outcome
+        outcome = await after(partial(project.save, "v1"), "ready", outcome)
+        expect_version("v1")
+        outcome = await after(project.break_source, "failed", outcome)
+        assert framework.error in outcome["message"], outcome
+        assert framework.error in (await listed(client))["detail"]
+        outcome = await after(partial(project.save, "v2"), "ready", outcome)
+        expect_version("v2")
+        entry = await listed(client)
+        assert entry["detail"] == "ready", entry
+        await crash_is_seen(client, project.front_page()[1] if framework.shows_version else entry["pid"])
+        await stops(project, client)
+
+
+def create_cluster(project):
+    """Postgres refuses to run as root, so there it is run as `nobody`, through a script of its own name."""
+    as_user = []
+    if os.geteuid() == 0:
+        as_user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        os.chown(project.folder, 65534, 65534)
+        project.write("bin/postgres", f'#!/bin/sh\nexec {shlex.join([*as_user, str(CONDA / "postgres")])} "$@"\n')
+        (project.folder / "bin/postgres").chmod(0o755)
+    command = [*as_user, CONDA / "initdb", "--no-sync", "--auth=trust", "--username=postgres", "data"]
+    subprocess.run(command, cwd=project.folder, check=True, stdout=subprocess.DEVNULL)
+
+
+async def database_day(project):
+    framework, address = project.framework, ["-h", "127.0.0.1", "-p", str(project.port)]
+    if framework is DATABASES["postgres"]:
+        create_cluster(project)
+        query = [CONDA / "psql", *address, "-U", "postgres", "-c", "select 1"]
+    else:
+        query = [CONDA / "redis-cli", *address, "-e", "ping"]
+
+    async def restarts(version):
+        project.save(version)
+        outcome = await call(client, "restart_process", {"status": "ready", "port": project.port})
+        assert "hint" not in outcome, outcome
+        subprocess.run(query, check=True, stdout=subprocess.DEVNULL)
+
+    async with project.over_stdio() as client:
+        await restarts("v0")
+        # A connected client must not hold up the stop.
+        with socket.create_connection(("127.0.0.1", project.port)):
+            await restarts("v1")
+        project.break_source()
+        outcome = await call(client, "restart_process", framework.when_broken)
+        assert framework.error in "\n".join(outcome["logs"]), outcome
+        assert (await listed(client))["state"] == "stopped"
+        await restarts("v2")
+        await crash_is_seen(client, (await listed(client))["pid"])
+        await stops(project, client)
+
+
 async def moved_port(project):
     with socket.create_server(("127.0.0.1", project.port)):
         async with project.over_stdio() as client:
@@ -228,8 +255,8 @@ async def over_http(url, token, mode):
     from mcp.client.streamable_http import streamable_http_client
 
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http,
-        mcp.Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as session,
+        mcp.Client(streamable_http_client(url, http_client=session), mode=mode) as client,
     ):
         yield client
 
@@ -263,13 +290,14 @@ def main():
         os.execv(PYTHON, [PYTHON, "-u", *sys.argv])
     binary, wanted = os.path.abspath(sys.argv[1]), "".join(sys.argv[2:3])
     cases = [(name, case) for name in FRAMEWORKS for case in (healthy, broken, rebuilds)]
+    cases += [(name, working_day) for name in WATCHERS] + [(name, database_day) for name in DATABASES]
     outcomes = []
     for name, case in [*cases, ("vite", moved_port), ("flask", shared_over_http)]:
         title = f"{name} {case.__name__}"
         if wanted not in title:
             continue
         with tempfile.TemporaryDirectory(dir=INSTALLED, ignore_cleanup_errors=True) as folder:
-            project = Project(binary, FRAMEWORKS[name], folder)
+            project = Project(binary, (FRAMEWORKS | WATCHERS | DATABASES)[name], folder)
             try:
                 with project.home:
                     asyncio.run(asyncio.wait_for(case(project), 300))
