@@ -55,9 +55,22 @@ impl Evidence {
     pub(super) fn take_new_port(&mut self, number: u16, now: Instant) {
         // Among lines with no label, a framework's port says nothing of the other programs.
         let is_mixed = self.programs.is_shared() && self.ports.addresses.owner(number) == Some(0);
-        if !(is_mixed && self.ports.addresses.claim(number) == Some(Claim::Banner)) {
-            self.restarted(number, |program| program.forget_error_of_earlier_start(now));
+        if is_mixed && self.ports.addresses.claim(number) == Some(Claim::Banner) {
+            return;
         }
+        let (before, spawned) = (
+            now.checked_sub(QUIET_DELAY).unwrap_or(now),
+            self.pids.last_spawn(),
+        );
+        self.restarted(number, |program| {
+            let is_over = |error: &ErrorOutput| {
+                !error.is_fatal() || spawned > Some(error.latest() + QUIET_DELAY)
+            };
+            if program.error().is_some_and(is_over) {
+                program.forget_error_before(before);
+            }
+            program.forget_error_of_earlier_start(now);
+        });
     }
 
     pub(super) fn take_reopened_port(&mut self, number: u16, now: Instant) {

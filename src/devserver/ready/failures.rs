@@ -9,7 +9,7 @@ use super::error_output::{ErrorOutput, QUIET_DELAY};
 use super::lines::Meaning;
 use super::port::Port;
 use super::rules::LISTEN_TIMEOUT;
-use super::{Evidence, Failure, Pending, Verdict};
+use super::{Evidence, Failure, Mode, Pending, Verdict};
 
 /// For a process to take the place of one that served a port.
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -17,6 +17,8 @@ const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENT_ERROR_TIMEOUT: Duration = Duration::from_secs(3);
 /// An error and an exit or a closed port that are this close are one event.
 const SAME_EVENT_INTERVAL: Duration = Duration::from_secs(2);
+/// A process that appears sooner than this after an error is part of what printed it.
+const RESTART_DELAY: Duration = Duration::from_millis(500);
 /// A question that stands for this long waits for an answer.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -37,8 +39,18 @@ pub(super) fn printed_failure(run: &Evidence, now: Instant) -> Option<Verdict> {
                 Meaning::Error if is_stuck_after(run, index, error, now) => Failure::Error(line),
                 _ => return None,
             };
+            if is_restarting_in_silence(run, error) {
+                return Some(Verdict::Pending(Pending::Rebuild));
+            }
             Some(once_complete(error, failure, now))
         })
+}
+
+/// Whether a watcher that prints nothing has started the program again since `error`.
+fn is_restarting_in_silence(run: &Evidence, error: &ErrorOutput) -> bool {
+    let is_down = run.ports.served().iter().all(|port| port.lost().is_some());
+    let is_sole_program = !run.programs.is_shared() && run.checks.mode != Mode::Exit;
+    is_down && is_sole_program && run.pids.any_alive_from(error.latest() + RESTART_DELAY)
 }
 
 fn answers_well(run: &Evidence, program: usize) -> bool {

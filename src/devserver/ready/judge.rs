@@ -2,14 +2,12 @@
 //!
 //! Its driver gives it each line, takes a snapshot when [`Judge::next_snapshot`] says so, sends the
 //! requests that it asks for, and brings back their answers. After each of these it calls
-//! [`Judge::conclude`]. This file records the evidence; `rules` says what follows from it.
+//! [`Judge::conclude`]. `output` reads the lines, and `rules` says what follows from the evidence.
 
 use std::time::{Duration, Instant};
 
-use super::addresses::Claim;
-use super::lines::{self, Meaning, Reading};
+use super::output::{self, Effect};
 use super::port::{Answer, Event, Request};
-use super::presets::{Preset, Serves};
 use super::{Checks, Evidence, Mode, Pending, Verdict, rules};
 use crate::devserver::log::Entry;
 use crate::process::sockets::Listener;
@@ -19,8 +17,6 @@ const MIN_SNAPSHOT_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
 /// The longest time between snapshots of a run that is printing.
 const OUTPUT_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(1);
-/// Text that has no newline yet is looked up in the presets only if it is this short.
-const MAX_UNFINISHED_BYTES: usize = 1_000;
 
 /// The processes of a run, and the sockets that they listen on.
 #[derive(Default)]
@@ -91,170 +87,33 @@ impl Judge {
         entry: impl FnOnce() -> Entry,
     ) {
         (self.cursor, self.last_line) = (number + 1, Some((number, now)));
-        let evidence = &mut self.evidence;
-        let may_ask = !evidence.was_ready && text.ends_with([']', ')']);
-        evidence.prompt = (may_ask && lines::is_prompt(text)).then(|| (text.to_owned(), now));
-        let line = evidence.programs.read(text, &evidence.checks.command);
-        let claim = if line.is_banner {
-            Claim::Banner
-        } else {
-            Claim::Mention
-        };
-        let announced = evidence.ports.addresses.read(text, line.program, claim);
-        let program = &mut evidence.programs[line.program];
-        let is_served = |number: &u16| {
-            evidence
-                .ports
-                .served()
-                .iter()
-                .any(|port| port.number() == *number)
-        };
-        if announced.iter().any(is_served)
-            && program.build().is_some()
-            && evidence.checks.pattern.is_none()
-        {
-            program.end_build();
-            evidence.ports.outdate(line.program, now);
-            self.progress(now);
-        } else if line.is_first_sign {
-            self.progress(now);
-        } else if !announced.iter().all(is_served) {
-            self.last_activity = now;
-        }
-        self.apply(line.program, line.reading, text, now, entry);
+        let effect = output::read_line(&mut self.evidence, text, now, entry);
+        self.take_effect(effect, now);
     }
 
     /// Reads text that may not stay in the log: a progress bar's frame, or a line with no end yet.
-    pub(crate) fn read_unfinished(
+    pub(crate) fn read_fragment(
         &mut self,
         text: &str,
         now: Instant,
         entry: impl FnOnce() -> Entry,
     ) {
-        let evidence = &mut self.evidence;
-        let (mut program, mut reading) = (0, None);
-        if text.len() <= MAX_UNFINISHED_BYTES {
-            evidence.prompt = lines::is_prompt(text).then(|| (text.to_owned(), now));
-            let line = evidence.programs.read(text, &evidence.checks.command);
-            program = line.program;
-            // The text is read again if it becomes a line, and must not count as two builds.
-            reading = line.reading.filter(|(meaning, _)| match meaning {
-                Meaning::Ready => evidence.programs[program].awaited().is_some(),
-                other => matches!(other, Meaning::Failed | Meaning::Building),
-            });
-        }
-        let fails = evidence
-            .checks
-            .fail_pattern
-            .as_ref()
-            .is_some_and(|it| it.is_match(text));
-        if fails || reading.is_some() || !evidence.has_matched_pattern {
-            self.apply(program, reading, text, now, entry);
-        }
+        let effect = output::read_fragment(&mut self.evidence, text, now, entry);
+        self.take_effect(effect, now);
     }
 
-    /// Applies what a line means. The user's patterns go before the presets' and the common forms.
-    fn apply(
-        &mut self,
-        index: usize,
-        reading: Option<Reading>,
-        text: &str,
-        now: Instant,
-        entry: impl FnOnce() -> Entry,
-    ) {
-        let Evidence {
-            checks, programs, ..
-        } = &mut self.evidence;
-        let program = &mut programs[index];
-        if checks
-            .fail_pattern
-            .as_ref()
-            .is_some_and(|it| it.is_match(text))
-        {
-            program.add_error(entry(), (Meaning::Failed, None), now);
-            self.evidence.has_matched_fail_pattern = true;
-            return self.record_change(now);
-        }
-        if checks.pattern.as_ref().is_some_and(|it| it.is_match(text)) {
-            return self.match_pattern(index, reading.and_then(|(_, preset)| preset), now);
-        }
-        match reading {
-            // The output of tests and linters is full of errors, and only their exit counts.
-            _ if checks.mode == Mode::Exit => {}
-            None | Some((Meaning::Banner | Meaning::Sign, _)) => {
-                program.follow_error(text, now, entry)
-            }
-            Some(reading @ (Meaning::Error, _)) => {
-                program.add_error(entry(), reading, now);
-                if self.verdict != Verdict::Ready {
-                    self.last_activity = now;
-                }
-            }
-            Some(reading @ (Meaning::PageError | Meaning::Crashed | Meaning::Failed, _)) => {
-                program.add_error(entry(), reading, now);
-                self.record_change(now);
-            }
-            Some((Meaning::Building, preset)) => {
-                program.begin_build(preset, now);
+    fn take_effect(&mut self, effect: Effect, now: Instant) {
+        match effect {
+            Effect::None => {}
+            Effect::Error if self.verdict == Verdict::Ready => {}
+            Effect::Error | Effect::NewPort => self.last_activity = now,
+            Effect::Outcome => self.record_change(now),
+            Effect::Progress => self.progress(now),
+            Effect::BuildBegan => {
                 (self.change.began, self.failure_cursor) = (now, None);
                 self.progress(now);
             }
-            Some((Meaning::Done, _)) => {
-                program.finish();
-                self.progress(now);
-            }
-            Some((meaning @ (Meaning::Ready | Meaning::Built), preset)) => {
-                self.finish_build(index, meaning, preset, text, now);
-            }
         }
-    }
-
-    fn match_pattern(&mut self, index: usize, preset: Option<&'static Preset>, now: Instant) {
-        let evidence = &mut self.evidence;
-        let program = &mut evidence.programs[index];
-        let is_progress = !evidence.has_matched_pattern || program.build().is_some();
-        evidence.has_matched_pattern = true;
-        program.succeed(preset, now);
-        program.forget_error_of_earlier_start(now);
-        program.end_build();
-        if is_progress || program.serves(Serves::PagesOnRequest) {
-            evidence.ports.outdate(index, now);
-            self.progress(now);
-        } else {
-            self.record_change(now);
-        }
-    }
-
-    fn finish_build(
-        &mut self,
-        index: usize,
-        meaning: Meaning,
-        preset: Option<&'static Preset>,
-        text: &str,
-        now: Instant,
-    ) {
-        let evidence = &mut self.evidence;
-        let is_compiler = preset.is_none_or(|preset| preset.serves == Serves::Nothing);
-        let awaits_restart = is_compiler && evidence.restarts_after_compiling(index);
-        let program = &mut evidence.programs[index];
-        let is_on_request = preset.is_some_and(|preset| preset.serves == Serves::PagesOnRequest);
-        // Other servers print their line at the first start too, after they already answer.
-        let is_news =
-            meaning == Meaning::Ready || is_compiler || is_on_request || program.build().is_some();
-        if !is_news {
-            return;
-        }
-        program.succeed(preset, now);
-        if awaits_restart {
-            program.await_restart(now);
-        } else {
-            program.end_build();
-        }
-        if is_on_request {
-            evidence.ports.name_paths(index, lines::named_paths(text));
-        }
-        evidence.ports.outdate(index, now);
-        self.progress(now);
     }
 
     pub(crate) fn observe(&mut self, snapshot: &Snapshot, now: Instant) {
@@ -424,11 +283,10 @@ impl Judge {
         } else {
             MAX_SNAPSHOT_INTERVAL
         };
-        // Once there is a verdict, only a sudden end is left to look for.
-        let interval = if matches!(self.verdict, Verdict::Pending(_)) {
-            idle / 10
-        } else {
-            idle * 4
+        // Once it is ready, only a sudden end is left to look for.
+        let interval = match self.verdict {
+            Verdict::Ready => idle * 4,
+            _ => idle / 10,
         };
         self.last_snapshot + interval.clamp(MIN_SNAPSHOT_INTERVAL, longest)
     }

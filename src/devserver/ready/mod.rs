@@ -12,6 +12,7 @@ mod evidence;
 mod failures;
 mod judge;
 mod lines;
+mod output;
 mod pids;
 mod port;
 mod ports;

@@ -53,6 +53,10 @@ impl Pids {
         self.last_spawn >= Some(time)
     }
 
+    pub(super) fn last_spawn(&self) -> Option<Instant> {
+        self.last_spawn
+    }
+
     /// The latest exit, unless a process has appeared since.
     pub(super) fn unreplaced_exit(&self) -> Option<Exited> {
         self.last_exit

@@ -63,7 +63,7 @@ impl State {
                 judge.read_line(log.cursor(), text, now, || log.entry(source, text));
                 log.push(source, text);
             }
-            Piece::Fragment(text) => judge.read_unfinished(text, now, || log.entry(source, text)),
+            Piece::Fragment(text) => judge.read_fragment(text, now, || log.entry(source, text)),
         }
     }
 

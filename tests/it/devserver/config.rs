@@ -96,6 +96,63 @@ fn with_no_config_the_dev_script_is_offered() {
     assert_outcome(&answer.facts(), "started", &[]);
 }
 
+/// A project with these files, and no config.
+fn without_config(files: &[(&str, &str)]) -> Rig {
+    let rig = Rig::new(&[], Value::Null);
+    fs::remove_file(rig.project.dir.join("rewatch.config.json")).unwrap();
+    for (name, text) in [&[(".git", "")], files].concat() {
+        rig.project.write(name, text);
+    }
+    rig
+}
+
+#[test]
+fn with_no_config_all_that_the_project_names_is_offered() {
+    let launch = r#"{"configurations": [{"name": "remote", "url": "http://localhost:1"},
+        {"name": "shop", "runtimeExecutable": "app", "runtimeArgs": ["env:A"], "args": ["exit:0"], "env": {"A": "1"}}]}"#;
+    let mut rig = without_config(&[
+        (
+            "package.json",
+            r#"{"scripts": {"dev:api": "a", "start:dev": "b", "start": "c"}}"#,
+        ),
+        (".claude/launch.json", launch),
+        (
+            "Procfile",
+            "\u{feff}# note\r\nweb: app env:PORT exit:0\r\nshop: app\r\n",
+        ),
+    ]);
+    let names = ["dev:api", "start:dev", "shop", "web", "procfile:shop"];
+    assert_eq!(
+        rig.list(),
+        names.map(|name| format!("{name}: stopped")).join("\n")
+    );
+    for (name, printed) in [("shop", "A=1"), ("web", "PORT=5000")] {
+        rig.client.call("restart_process", json!({"name": name}));
+        let outcome = rig.client.call("wait_for_process", json!({"name": name}));
+        assert_outcome(&outcome.facts(), "finished", &[printed]);
+    }
+    rig.project.write("package.json", "{");
+    assert_mentions(
+        &rig.list(),
+        &["package.json: error - Cannot read", "web: stopped"],
+    );
+}
+
+#[test]
+fn the_example_config_fits_the_project() {
+    for (file, text, words) in [
+        (
+            "pyproject.toml",
+            "dependencies = [\"FastAPI\"]",
+            r#""uvicorn", "args": ["main:app", "--reload"]"#,
+        ),
+        ("manage.py", "", "runserver"),
+        ("go.mod", "", r#""command": "go""#),
+    ] {
+        assert_mentions(&without_config(&[(file, text)]).list(), &[words]);
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn another_users_file_is_refused() {

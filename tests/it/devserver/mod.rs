@@ -1,8 +1,11 @@
 //! The dev-process server, with the stand-in of `tests/fixtures/dev` as its process.
 
+mod commands;
 mod config;
+mod evidence;
 mod http;
 mod logs;
+mod order;
 mod ready;
 mod rebuild;
 mod stop;

@@ -1,17 +1,15 @@
 //! Replays recorded starts of real dev servers against a simulated clock and socket.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Checks, HttpReply, Step, Verdict, Wait};
+use super::simulation::Simulation;
 use crate::devserver::config::Process;
-use crate::devserver::log::{Source, Splitter};
-use crate::devserver::run::State;
+use crate::devserver::log::{Piece, Splitter};
+use crate::devserver::ready::Verdict;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +29,7 @@ struct Capture {
 }
 
 impl Capture {
-    fn checks(&self) -> Checks {
+    fn start(&self) -> Simulation {
         let project = tempfile::tempdir().unwrap();
         let package = json!({"scripts": {"dev": self.npm_script}});
         fs::write(project.path().join("package.json"), package.to_string()).unwrap();
@@ -41,7 +39,7 @@ impl Capture {
         )
         .unwrap();
         let mut words = shlex::split(&self.command).unwrap();
-        Checks::of(&Process {
+        Simulation::new(&Process {
             command: words.remove(0),
             args: words,
             cwd: project.path().to_owned(),
@@ -49,62 +47,54 @@ impl Capture {
         })
     }
 
-    /// The run's socket and its HTTP status, from the time at which the recorded request was answered.
-    fn served(&self, ms: u64) -> Option<(SocketAddr, u16)> {
-        let status = self.request["result"].as_u64()?.try_into().unwrap();
-        let answered = self.request["sentMs"].as_u64()? + self.request["tookMs"].as_u64()?;
+    /// The steps of a simulation, with the time of each in milliseconds.
+    fn steps(&self) -> Vec<(u64, String)> {
+        let mut steps = vec![(0, "http hang".to_owned()), (0, "restart".to_owned())];
+        let mut splitters = [Splitter::default(), Splitter::default()];
+        for (time, stream, text) in &self.output {
+            splitters[usize::from(stream == "stderr")].feed(text.as_bytes(), &mut |piece| {
+                if let Piece::Line(line) = piece {
+                    steps.push((*time, format!("| {line}")));
+                }
+            });
+        }
         let url = self.url.as_deref().unwrap_or("http://127.0.0.1:8080");
-        let port = url
-            .trim_end_matches('/')
-            .rsplit(':')
-            .next()?
-            .parse()
-            .unwrap();
-        (ms >= answered.max(self.listen_seen_ms?))
-            .then(|| ((Ipv4Addr::LOCALHOST, port).into(), status))
+        let port = url.trim_end_matches('/').rsplit(':').next().unwrap();
+        steps.extend(
+            self.listen_seen_ms
+                .map(|time| (time, format!("listen {port} 1"))),
+        );
+        if let Some(status) = self.request["result"].as_u64() {
+            let times = ["sentMs", "tookMs"].map(|key| self.request[key].as_u64().unwrap());
+            steps.push((times.iter().sum(), format!("http {status}")));
+        }
+        steps.sort_by_key(|(time, _)| *time);
+        steps
     }
 
-    /// The verdict, or `None` for an exit, and the state at that moment.
-    fn replay(&self) -> (Option<Verdict>, State) {
-        let start = Instant::now();
-        let mut state = State::new(self.checks(), start, 0);
-        let wait = Wait::new(&state.evidence, None, start);
-        let (mut stdout, mut stderr) = (Splitter::default(), Splitter::default());
-        for ms in 0..60_000 {
-            let now = start + Duration::from_millis(ms);
-            for (_, stream, text) in self.output.iter().filter(|(at, ..)| *at == ms) {
-                let (splitter, source) = match &**stream {
-                    "stdout" => (&mut stdout, Source::Stdout),
-                    _ => (&mut stderr, Source::Stderr),
-                };
-                splitter.feed(text.as_bytes(), &mut |piece| state.take(source, piece, now));
+    /// Plays it until the restart is answered, or the command exits with an error.
+    fn replay(&self) -> Simulation {
+        let mut simulation = self.start();
+        let mut steps = self.steps().into_iter().peekable();
+        let has_failed = self.exit_code.is_some_and(|code| code != 0);
+        let end = if has_failed {
+            self.exit_ms.unwrap() + 10
+        } else {
+            60_000
+        };
+        for time in (0..=end).step_by(10) {
+            while let Some((_, step)) = steps.next_if(|(due, _)| *due <= time) {
+                simulation.step(&step).unwrap();
             }
-            if self.exit_ms == Some(ms) && self.exit_code != Some(0) {
-                return (None, state);
-            }
-            let evidence = &mut state.evidence;
-            match (wait.step(evidence, now), self.served(ms)) {
-                (Step::Done(verdict), _) => return (Some(verdict), state),
-                (Step::Probe, Some((socket, status))) => {
-                    let targets = evidence
-                        .addresses
-                        .targets(&[socket], None, &evidence.checks);
-                    evidence.record(Answer {
-                        asked: now,
-                        answered: now,
-                        url: Some(targets[0].url()),
-                        http: Some(HttpReply {
-                            status,
-                            path: "/".to_owned(),
-                        }),
-                        socket_id: 0,
-                        digest: 0,
-                    });
+            simulation.step("+10").unwrap();
+            if simulation.has_reply() {
+                if simulation.step("= timeout").is_err() {
+                    break;
                 }
-                _ => {}
+                simulation.step("wait").unwrap();
             }
         }
-        panic!("{}: no verdict", self.id);
+        simulation
     }
 }
 
@@ -123,22 +113,15 @@ fn every_recorded_start_is_judged_rightly() {
         .collect();
     assert_eq!(captures.len(), 47);
     for capture in captures {
-        let (id, (verdict, state)) = (&capture.id, capture.replay());
-        let expected = match (&*capture.outcome, capture.exit_code) {
-            ("ready", _) => Some(Verdict::Ready),
-            (_, None) => Some(Verdict::Failed),
-            (_, Some(_)) => None,
-        };
-        assert_eq!(verdict, expected, "{id}");
+        let (id, simulation) = (&capture.id, capture.replay());
+        let (state, evidence) = (simulation.state(), simulation.state().evidence());
+        match (&*capture.outcome, capture.exit_code, state.judge.verdict()) {
+            ("ready", _, Verdict::Ready) | ("failed", _, Verdict::Failed(_)) => {}
+            ("failed", Some(_), Verdict::Pending(_)) => {}
+            (outcome, _, verdict) => panic!("{id}: {verdict:?}, where it {outcome}"),
+        }
         if let Some(url) = &capture.url {
-            let found = state
-                .evidence
-                .answer
-                .as_ref()
-                .unwrap()
-                .url
-                .as_ref()
-                .unwrap();
+            let found = evidence.url().unwrap();
             assert_eq!(
                 found.trim_end_matches('/'),
                 url.trim_end_matches('/'),
@@ -146,7 +129,7 @@ fn every_recorded_start_is_judged_rightly() {
             );
         }
         if let Some(error) = &capture.error_line {
-            let logs = state.log.tail_with_errors(0, state.evidence.culprit());
+            let logs = state.log.tail_with_errors(0, evidence.last_error());
             assert!(
                 logs.iter().any(|line| line.ends_with(error)),
                 "{id}: {logs:#?}"
