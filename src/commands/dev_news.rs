@@ -1,16 +1,18 @@
 //! What the hook says of dev processes: each failure, once, unless a tool's reply has told it.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs, thread};
 
 use super::select;
-use crate::devserver::ServerRecord;
+use crate::devserver::{ProcessRecord, ServerRecord};
 use crate::process::start_time;
 use crate::state::write_atomically;
 
 /// How long the hook waits for a rebuild that is under way.
 const REBUILD_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a watcher is given to notice an edit.
+const WATCHER_DELAY: Duration = Duration::from_millis(500);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The id of the last failure told, by process.
@@ -21,22 +23,37 @@ pub(super) fn lines() -> Vec<String> {
     settled_servers().iter().flat_map(news).collect()
 }
 
+/// The client's servers, once a rebuild that an edit has just set off is over.
 fn settled_servers() -> Vec<ServerRecord> {
     let deadline = Instant::now() + REBUILD_TIMEOUT;
-    loop {
-        let mut servers = select::dev_servers();
-        servers.retain(is_own);
-        let mut processes = servers.iter().flat_map(|server| &server.processes);
-        let is_rebuilding = processes.any(|process| {
-            process
-                .rebuild_age()
-                .is_some_and(|age| age < REBUILD_TIMEOUT)
-        });
-        if !is_rebuilding || Instant::now() >= deadline {
-            return servers;
+    let mut servers = own_servers();
+    let mut unnoticed_edit = processes(&servers)
+        .filter_map(ProcessRecord::last_edit)
+        .max();
+    while Instant::now() < deadline {
+        // A rebuild that is stuck must not slow down every later call.
+        if processes(&servers)
+            .filter_map(ProcessRecord::rebuild_age)
+            .any(|age| age < REBUILD_TIMEOUT)
+        {
+            unnoticed_edit = None;
+        } else if unnoticed_edit.is_none_or(|time| SystemTime::now() >= time + WATCHER_DELAY) {
+            break;
         }
         thread::sleep(POLL_INTERVAL);
+        servers = own_servers();
     }
+    servers
+}
+
+fn processes(servers: &[ServerRecord]) -> impl Iterator<Item = &ProcessRecord> {
+    servers.iter().flat_map(|server| &server.processes)
+}
+
+fn own_servers() -> Vec<ServerRecord> {
+    let mut servers = select::dev_servers();
+    servers.retain(is_own);
+    servers
 }
 
 /// Whether the client that ran this hook uses `server`.

@@ -31,7 +31,7 @@ pub(super) async fn latest(folder: PathBuf) -> Option<Edit> {
 }
 
 /// The time and the relative path of the newest file. A time in the future tells nothing.
-fn newest_file(root: &Path) -> Option<(SystemTime, PathBuf)> {
+pub(super) fn newest_file(root: &Path) -> Option<(SystemTime, PathBuf)> {
     let (deadline, now) = (Instant::now() + SEARCH_TIMEOUT, SystemTime::now());
     let mut newest: Option<(SystemTime, PathBuf)> = None;
     let mut folders = VecDeque::from([root.to_owned()]);

@@ -16,7 +16,8 @@ pub(super) struct Question {
     pub(super) goal: Goal,
     /// A path to request besides the usual pages.
     pub(super) path: Option<String>,
-    pub(super) timeout: Duration,
+    /// In place of the process's own.
+    pub(super) timeout: Option<Duration>,
 }
 
 /// How a wait ended.
@@ -38,11 +39,10 @@ pub(super) async fn restart(run: &Run) -> End {
 
 /// Waits for the outcome of a start, for as long as the process's settings say.
 pub(super) async fn start(run: &Run) -> End {
-    let timeout = run.state().checks().timeout;
     let question = Question {
         goal: Goal::Start,
         path: None,
-        timeout,
+        timeout: None,
     };
     wait(run, question).await
 }
@@ -75,6 +75,7 @@ pub(super) async fn wait(
                     let unbuilt = wait.unbuilt_edit(&state.judge).cloned();
                     Some(End::Verdict(state.judge.verdict().clone(), unbuilt))
                 }
+                Step::Unjudged => Some(End::Verdict(Verdict::Unjudged, None)),
                 Step::TimedOut => Some(End::Timeout),
                 Step::Pause => None,
             }

@@ -177,7 +177,7 @@ fn of_verdict(
         Verdict::Failed(failure) => Finding::new(Status::Failed, sentences::failure(failure))
             .hint(sentences::way_out(failure)),
         Verdict::Ready => of_ready(state, reply, since),
-        Verdict::Unjudged | Verdict::Pending(_) => return of_unjudged(state.checks().mode, since),
+        Verdict::Unjudged | Verdict::Pending(_) => return of_unjudged(state, since),
     };
     if let Some(Edit { file, .. }) = unbuilt {
         finding = finding.hint(format!(
@@ -209,13 +209,19 @@ fn of_ready(state: &State, reply: Option<&HttpReply>, since: Option<u64>) -> Fin
     finding
 }
 
-fn of_unjudged(mode: Mode, since: Option<u64>) -> Finding {
+fn of_unjudged(state: &State, since: Option<u64>) -> Finding {
+    if since.is_some() && state.evidence().needs_browser() {
+        let caveats = state.evidence().caveats();
+        let mut finding = Finding::new(Status::Started, "is up, but the edit could not be checked");
+        finding.hints.extend(caveats.iter().map(sentences::caveat));
+        return finding;
+    }
     if since.is_some() {
         let said = "printed more, but nothing says whether that is a good rebuild";
         return Finding::new(Status::Started, said)
             .hint("Read the logs, or set ready.pattern and ready.failPattern.");
     }
-    Finding::new(Status::Started, "started").hint(match mode {
+    Finding::new(Status::Started, "started").hint(match state.checks().mode {
         Mode::Off => "Readiness is not checked. Check logs with get_process_logs in a few seconds.",
         Mode::Unrecognised => "Call wait_for_process to wait until it listens, finishes or fails.",
         _ => {

@@ -89,7 +89,7 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     let question = Question {
         goal: since.map_or(Goal::Verdict, Goal::Rebuild),
         path,
-        timeout: timeout.map_or(run.state().checks().timeout, Duration::from_millis),
+        timeout: timeout.map(Duration::from_millis),
     };
     let end = follow::wait(&run, question).await;
     let call = Call {

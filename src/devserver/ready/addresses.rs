@@ -63,7 +63,7 @@ impl Addresses {
         });
         static LISTENING: LazyLock<Regex> = LazyLock::new(|| {
             built_in(
-                r"(?i-u)listen|\b(running|serving|started|ready|available|live|up) (on|at)\b|\blocal:",
+                r"(?i-u)listen|\b(running|serving|started|ready|available|live|up) (on|at)\b|\blocal:|\bstarted [a-z ]*server|\bserver started",
             )
         });
         static DEBUGGER: LazyLock<Regex> =

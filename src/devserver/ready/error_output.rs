@@ -91,9 +91,16 @@ impl ErrorOutput {
                 .is_some_and(|rest| rest.starts_with(char::is_alphabetic))
         {
             (self.cause, self.detail, self.traceback) = (entry(), Detail::Diagnostic, None);
+        } else if self.is_cause_in_next_line() && text != self.cause.text && !is_only_label(text) {
+            (self.cause, self.detail) = (entry(), Detail::Exception);
         } else if now > self.began + MAX_SPAN {
             self.traceback = None;
         }
+    }
+
+    /// As after `Build failed with 2 errors:`.
+    fn is_cause_in_next_line(&self) -> bool {
+        self.cause.text.ends_with(" error:") || self.cause.text.ends_with(" errors:")
     }
 
     pub(super) fn is_complete(&self, now: Instant) -> bool {
@@ -139,6 +146,11 @@ impl ErrorOutput {
     pub(super) fn is_survived(&self) -> bool {
         self.is_survived
     }
+}
+
+/// Whether `text` is a blank line with a runner's label before it.
+fn is_only_label(text: &str) -> bool {
+    text.ends_with([']', '|', ':']) && text.split_whitespace().count() <= 3
 }
 
 fn detail(text: &str) -> Detail {

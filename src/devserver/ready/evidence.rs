@@ -8,7 +8,7 @@ use super::pids::Pids;
 use super::port::{HttpReply, Port, Request};
 use super::ports::Ports;
 use super::presets::Serves;
-use super::program::Program;
+use super::program::{Build, Program};
 use super::programs::Programs;
 use super::{Caveat, Checks, Mode};
 use crate::devserver::log::Entry;
@@ -28,6 +28,8 @@ pub(crate) struct Evidence {
     pub(crate) was_ready: bool,
     /// The code may have been edited since the run was first ready.
     pub(super) is_edited: bool,
+    /// When the edit was made that a caller last asked about.
+    pub(super) last_edit: Option<Instant>,
 }
 
 impl Evidence {
@@ -44,6 +46,7 @@ impl Evidence {
             prompt: None,
             was_ready: false,
             is_edited: false,
+            last_edit: None,
         }
     }
 
@@ -88,7 +91,7 @@ impl Evidence {
         else {
             return false;
         };
-        let is_restart = port.lost().is_some() || self.is_building(port);
+        let is_restart = port.lost().is_some() || self.build_of(port).is_some();
         if is_restart {
             self.take_reopened_port(number, now);
             self.ports
@@ -122,12 +125,13 @@ impl Evidence {
         }
     }
 
-    /// Whether a program that `port` may belong to is being rebuilt.
-    pub(super) fn is_building(&self, port: &Port) -> bool {
-        let mut programs = self.programs.iter().enumerate();
-        programs.any(|(index, program)| {
-            program.build().is_some() && self.ports.may_belong_to(port.number(), index)
-        })
+    /// The latest build under way of a program that `port` may belong to.
+    pub(super) fn build_of(&self, port: &Port) -> Option<Build> {
+        let programs = self.programs.iter().enumerate();
+        let owners = programs.filter(|(index, _)| self.ports.may_belong_to(port.number(), *index));
+        owners
+            .filter_map(|(_, program)| program.build())
+            .max_by_key(|build| build.began)
     }
 
     /// Whether a compiler's success leaves a server of this program to be restarted.
@@ -214,6 +218,16 @@ impl Evidence {
     /// Whether anything has shown that the run restarts or rebuilds by itself, or may.
     pub(crate) fn has_known_watcher(&self) -> bool {
         self.programs.iter().any(Program::is_watcher)
+    }
+
+    /// Whether it runs the project's code only for a browser, so that no rebuild can be seen.
+    pub(crate) fn needs_browser(&self) -> bool {
+        let mut presets = self.programs.iter().flat_map(Program::presets);
+        !self.programs.is_shared() && presets.any(|preset| preset.needs_browser)
+    }
+
+    pub(crate) fn has_served(&self) -> bool {
+        self.was_ready && !self.ports.served().is_empty()
     }
 
     /// The port that the run serves on, if it is open.

@@ -9,6 +9,7 @@ use super::error_output::{ErrorOutput, QUIET_DELAY};
 use super::lines::Meaning;
 use super::port::Port;
 use super::rules::LISTEN_TIMEOUT;
+use super::wait::WATCHER_TIMEOUT;
 use super::{Evidence, Failure, Mode, Pending, Verdict};
 
 /// For a process to take the place of one that served a port.
@@ -37,6 +38,7 @@ pub(super) fn printed_failure(run: &Evidence, now: Instant) -> Option<Verdict> {
                 Meaning::PageError if answers_well(run, index) => Failure::Error(line),
                 Meaning::Error if has_ended_with(run, index, error, now) => Failure::Crash(line),
                 Meaning::Error if is_stuck_after(run, index, error, now) => Failure::Error(line),
+                Meaning::Error if follows_edit(run, error) => Failure::Error(line),
                 _ => return None,
             };
             if is_restarting_in_silence(run, error) {
@@ -88,6 +90,14 @@ fn is_stuck_after(run: &Evidence, program: usize, error: &ErrorOutput, now: Inst
     is_silent && !awaits_line && is_starting(run, program, error)
 }
 
+/// Whether `error` is all that came of an edit, as when a server fails to reload it in place.
+fn follows_edit(run: &Evidence, error: &ErrorOutput) -> bool {
+    let is_cause = |edit: Instant| {
+        run.progressed < edit && (edit..edit + WATCHER_TIMEOUT).contains(&error.began())
+    };
+    run.was_ready && !run.compiles_on_request() && run.last_edit.is_some_and(is_cause)
+}
+
 /// Whether the program that printed `error` has yet to come up.
 fn is_starting(run: &Evidence, index: usize, error: &ErrorOutput) -> bool {
     let program = &run.programs[index];
@@ -115,11 +125,13 @@ pub(super) fn silent_failure(run: &Evidence, now: Instant) -> Option<Failure> {
         let Some(lost) = port.lost() else {
             return false;
         };
+        let build = run.build_of(port);
+        let awaits_spawn =
+            build.is_some_and(|build| !run.pids.any_spawned_from(build.began.max(lost)));
         let last_exit = run
             .pids
             .unreplaced_exit()
             .map_or(lost, |exit| exit.time.max(lost));
-        let awaits_spawn = run.is_building(port) && !run.pids.any_spawned_from(lost);
         !awaits_spawn && !run.pids.any_alive_from(lost) && now >= last_exit + REPLACEMENT_TIMEOUT
     };
     let port = run.ports.served().iter().find(is_abandoned)?;

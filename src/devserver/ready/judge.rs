@@ -173,7 +173,7 @@ impl Judge {
             .ports
             .served()
             .iter()
-            .filter(|port| !evidence.is_building(port));
+            .filter(|port| evidence.build_of(port).is_none());
         let mut requests = Vec::from_iter(idle.filter_map(|port| evidence.request_for(port, now)));
         requests.retain(|request| {
             let port = evidence.ports.get_mut(request.socket.port());
@@ -214,6 +214,7 @@ impl Judge {
     pub(crate) fn expect_rebuild(&mut self, time: Option<Instant>) {
         self.evidence.is_edited |= self.evidence.was_ready;
         if let Some(time) = time {
+            self.evidence.last_edit = Some(time);
             // If the page is still broken, the next request shows it.
             for program in self.evidence.programs.iter_mut() {
                 program.forget_page_error_before(time);

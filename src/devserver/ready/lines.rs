@@ -29,7 +29,7 @@ pub(super) enum Meaning {
     Error,
     /// The line gives the URL that the program serves.
     Banner,
-    /// The line shows which preset applies.
+    /// The line shows which preset applies or, as a common form, that files are watched.
     Sign,
 }
 
@@ -75,9 +75,9 @@ pub(super) fn label(line: &str) -> Option<&str> {
         built_in(concat!(
             r"^(?:\[([0-9]{1,2})\](?: |$)",
             r"|(?:[0-9:]{8} )?system +\| (\S+) started",
-            r"|(?:[0-9:]{8} )?([A-Za-z][\w-]*\.[0-9]+) +\|",
-            r"|([@\w][\w./-]*):(?:dev|start|serve|watch)[\w:-]*:(?: |$)",
-            r"|([@\w][\w./-]*) (?:dev|start|serve|watch)[\w:-]*[:$](?: |$))",
+            r"|(?:[0-9:]{8} )?([A-Za-z][[:word:]-]*\.[0-9]+) +\|",
+            r"|([@[:word:]][[:word:]./-]*):(?:dev|start|serve|watch)[[:word:]:-]*:(?: |$)",
+            r"|([@[:word:]][[:word:]./-]*) (?:dev|start|serve|watch)[[:word:]:-]*[:$](?: |$))",
         ))
     });
     first_group(&LABEL, line)
@@ -85,8 +85,9 @@ pub(super) fn label(line: &str) -> Option<&str> {
 
 /// A label such as `[api]`, which is one only where several programs are known to run.
 pub(super) fn named_label(line: &str) -> Option<&str> {
-    static LABEL: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"^(?:\[([A-Za-z][\w:.-]*) *\]|([a-z][\w-]*) +\|)(?: |$)"));
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(r"^(?:\[([A-Za-z][[:word:]:.-]*) *\]|([a-z][[:word:]-]*) +\|)(?: |$)")
+    });
     const OWN_TAGS: [&str; 9] = [
         "nodemon", "nest", "system", "watch", "debug", "info", "warn", "warning", "error",
     ];
@@ -109,7 +110,7 @@ pub(super) fn is_prompt(text: &str) -> bool {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
         built_in(concat!(
             r"(?i)[(\[]y(es)?/no?[)\]]|\?( \(.*\))?( ?[›»>:])?$|^\? ",
-            r"|\b(password|passphrase|enter|select|choose|email)\b.*:$|press (enter|any key) to continue",
+            r"|(?-u:\b(password|passphrase|enter|select|choose|email)\b).*:$|press (enter|any key) to continue",
         ))
     });
     PROMPT.is_match(text)
@@ -123,7 +124,9 @@ pub(super) fn named_paths(line: &str) -> Vec<String> {
         )
     });
     static ROUTE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"^/src/(?:routes|pages)(/.*?)??(?:/(?:\+[\w.]+|index\.\w+)|\.(?:astro|mdx?))$")
+        built_in(
+            r"^/src/(?:routes|pages)(/.*?)??(?:/(?:\+[[:word:].]+|index\.[[:word:]]+)|\.(?:astro|mdx?))$",
+        )
     });
     let mut paths = Vec::new();
     for name in first_group(&NAMES, line)

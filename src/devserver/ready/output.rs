@@ -1,13 +1,16 @@
 //! Turns a run's output into evidence.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::addresses::Claim;
+use super::error_output::QUIET_DELAY;
 use super::lines::{self, Meaning, Reading};
 use super::presets::{Preset, Serves};
 use super::{Evidence, Mode};
 use crate::devserver::log::Entry;
 
+/// A line that says that it listens can come this long after the port has opened.
+const ANNOUNCEMENT_DELAY: Duration = Duration::from_millis(500);
 /// A fragment is looked up in the presets only if it is this short.
 const MAX_FRAGMENT_BYTES: usize = 1_000;
 
@@ -51,8 +54,14 @@ pub(super) fn read_line(
     };
     let program = &mut run.programs[line.program];
     let awaits_port = program.build().is_some() && run.checks.pattern.is_none();
-    let effect = if awaits_port && announced.iter().any(is_served) {
+    // A server that reloads in place keeps its socket, and only says again that it listens.
+    let is_repeated = !announced.is_empty() && program.announce(text);
+    let has_reloaded = is_repeated && run.was_ready && now >= run.progressed + ANNOUNCEMENT_DELAY;
+    let effect = if (awaits_port || has_reloaded) && announced.iter().any(is_served) {
         program.end_build();
+        if has_reloaded {
+            program.forget_error_before(now - QUIET_DELAY);
+        }
         run.ports.outdate(line.program, now);
         Effect::Progress
     } else if line.is_first_sign && !run.was_ready {

@@ -54,6 +54,7 @@ impl Preset {
 /// The usual forms, which are looked for in any output.
 #[rustfmt::skip]
 pub(super) static COMMON_LINES: &[(Meaning, &str)] = &[
+    (Sign, r"(?i)\bwatching\b|\breloader\b|\bRestarting with\b"),
     (Building, r"(?i)^\W*(re(start|load|build|compil|runn)ing|building|compiling)( ?\.\.\.|…|$)"),
     (Building, r"(?i)\b(chang|modif|updat).*\bre(start|load|build|compil|runn)ing\b"),
     (Building, r"(?i)\bre(start|load|build|compil)ing\b.*\b(chang|modif)"),

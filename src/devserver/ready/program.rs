@@ -31,7 +31,10 @@ pub(super) struct Program {
     has_built: bool,
     /// It has printed both the beginning and the end of a build, so it will do so again.
     reports_builds: bool,
-    has_rebuilt: bool,
+    /// It has said that it watches files, or has begun a build.
+    watches: bool,
+    /// The letters of the line in which it first said that it listens.
+    announcement: Option<String>,
     is_done: bool,
     error: Option<ErrorOutput>,
 }
@@ -59,7 +62,7 @@ impl Program {
 
     pub(super) fn begin_build(&mut self, preset: Option<&'static Preset>, now: Instant) {
         self.error.take_if(|error| error.concerns(preset));
-        (self.has_rebuilt, self.is_done) = (true, false);
+        (self.watches, self.is_done) = (true, false);
         self.build = Some(Build {
             began: now,
             compiled: None,
@@ -90,6 +93,18 @@ impl Program {
             began: self.build.map_or(now, |build| build.began),
             compiled: Some(now),
         });
+    }
+
+    pub(super) fn set_watches(&mut self) {
+        self.watches = true;
+    }
+
+    /// Takes a line that says that it listens, and returns whether its first such line was the same.
+    pub(super) fn announce(&mut self, text: &str) -> bool {
+        let letters = String::from_iter(text.chars().filter(|c| c.is_alphabetic()));
+        let is_repeated = self.announcement.as_ref() == Some(&letters);
+        self.announcement.get_or_insert(letters);
+        is_repeated
     }
 
     pub(super) fn end_build(&mut self) {
@@ -140,8 +155,9 @@ impl Program {
     }
 
     pub(super) fn is_watcher(&self) -> bool {
-        let watches = |preset: &&Preset| !matches!(preset.serves, Serves::Http | Serves::Tcp);
-        self.has_rebuilt || self.presets.iter().any(watches)
+        let always_watches =
+            |preset: &&Preset| !matches!(preset.serves, Serves::Http | Serves::Tcp);
+        self.watches || self.presets.iter().any(always_watches)
     }
 
     pub(super) fn serves(&self, kind: Serves) -> bool {

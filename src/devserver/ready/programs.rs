@@ -52,6 +52,9 @@ impl Programs {
         let program = &mut self.list[index];
         let mut readings = lines::readings(text);
         for &(meaning, preset) in &readings {
+            if meaning == Meaning::Sign && preset.is_none() {
+                program.set_watches();
+            }
             let Some(preset) = preset.filter(|preset| !program.runs(preset)) else {
                 continue;
             };

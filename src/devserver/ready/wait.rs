@@ -9,9 +9,11 @@ use super::error_output::QUIET_DELAY;
 use super::{Judge, Mode, Pending, Verdict};
 
 /// The longest that a watcher takes to notice an edit. Python's look once a second.
-const WATCHER_TIMEOUT: Duration = Duration::from_millis(1500);
+pub(super) const WATCHER_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The time that most watchers take, and that a page is left alone after an edit.
 const WATCHER_DELAY: Duration = Duration::from_millis(400);
+/// With no watcher known, a run that has not stirred this long after an edit will not.
+const NO_WATCHER_TIMEOUT: Duration = Duration::from_secs(5);
 /// However short a wait's timeout, a verdict that is about to come is given this long.
 const LAST_CHECK_TIMEOUT: Duration = Duration::from_millis(150);
 /// The same for the rest of an error's output.
@@ -39,6 +41,8 @@ pub(crate) struct Edit {
 pub(crate) enum Step {
     /// Give the judge's verdict.
     Answer,
+    /// Say that the rebuild cannot be judged.
+    Unjudged,
     TimedOut,
     /// Ask again after the next snapshot.
     Pause,
@@ -47,18 +51,24 @@ pub(crate) enum Step {
 pub(crate) struct Wait {
     goal: Goal,
     began: Instant,
-    deadline: Instant,
+    /// What the caller gave, in place of the process's own.
+    timeout: Option<Duration>,
     edit: Option<Edit>,
     /// Only answers to requests from this time on count.
     answers_from: Instant,
 }
 
 impl Wait {
-    pub(crate) fn new(goal: Goal, edit: Option<Edit>, timeout: Duration, now: Instant) -> Self {
+    pub(crate) fn new(
+        goal: Goal,
+        edit: Option<Edit>,
+        timeout: Option<Duration>,
+        now: Instant,
+    ) -> Self {
         Self {
             goal,
             began: now,
-            deadline: now + timeout,
+            timeout,
             edit,
             answers_from: now,
         }
@@ -87,6 +97,12 @@ impl Wait {
             if self.is_reached(judge, now) {
                 return Step::Answer;
             }
+            if judge.evidence().needs_browser() && *judge.verdict() == Verdict::Ready {
+                return Step::Unjudged;
+            }
+            if self.is_edit_ignored(judge, now) {
+                return Step::TimedOut;
+            }
             self.ask_again(judge, now);
         }
         let extra = match judge.verdict() {
@@ -95,7 +111,8 @@ impl Wait {
             _ if is_current => Duration::ZERO,
             _ => LAST_CHECK_TIMEOUT,
         };
-        if now < self.deadline + extra {
+        let timeout = self.timeout.unwrap_or(judge.evidence().checks.timeout);
+        if now < self.began + timeout + extra {
             return Step::Pause;
         }
         // A failure is worth telling even if it may be about to be mended. An older `ready` is not.
@@ -110,10 +127,21 @@ impl Wait {
     /// The edit that no rebuild has followed, if the run would need one to serve it.
     pub(crate) fn unbuilt_edit(&self, judge: &Judge) -> Option<&Edit> {
         let needs_rebuild =
-            !judge.evidence().compiles_on_request() && !judge.evidence().has_known_watcher();
+            !judge.evidence().has_known_watcher() && !judge.evidence().needs_browser();
         self.edit
             .as_ref()
             .filter(|edit| needs_rebuild && edit.time > judge.change().began)
+    }
+
+    /// Whether it is pointless to wait on for a rebuild. A caller's own timeout is always kept to.
+    fn is_edit_ignored(&self, judge: &Judge, now: Instant) -> bool {
+        let is_ignored = |edit: &Edit| {
+            let has_printed = judge.last_line().is_some_and(|(_, time)| time >= edit.time);
+            let has_stirred = has_printed || judge.evidence().pids.any_spawned_from(edit.time);
+            !has_stirred && now >= edit.time + NO_WATCHER_TIMEOUT
+        };
+        let may_give_up = self.timeout.is_none() && matches!(self.goal, Goal::Rebuild(_));
+        may_give_up && self.unbuilt_edit(judge).is_some_and(is_ignored)
     }
 
     /// Until when the verdict may be about to be overtaken by a rebuild.

@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 pub(super) use writer::Recorder;
 
+use super::edits;
 use super::summary::Summary;
 
 /// The folder, under the state root, that holds every server's folder.
@@ -41,6 +42,8 @@ pub(crate) struct ProcessRecord {
     pub(crate) summary: Summary,
     /// When the rebuild that is under way began.
     rebuilding_since: Option<SystemTime>,
+    /// Its working directory, while it runs and is known to watch its files.
+    watched_folder: Option<String>,
     /// A failure that no reply has told of.
     pub(crate) unreported: Option<Problem>,
     /// The number in its log files' names. Its own name can be any text.
@@ -56,6 +59,12 @@ pub(crate) struct Problem {
 }
 
 impl ProcessRecord {
+    /// When a file was last saved that its watcher may act on.
+    pub(crate) fn last_edit(&self) -> Option<SystemTime> {
+        let (time, _) = edits::newest_file(Path::new(self.watched_folder.as_ref()?))?;
+        Some(time)
+    }
+
     /// For how long it has been rebuilding, if it is.
     pub(crate) fn rebuild_age(&self) -> Option<Duration> {
         Some(self.rebuilding_since?.elapsed().unwrap_or_default())

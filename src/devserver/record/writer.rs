@@ -191,8 +191,10 @@ fn describe(run: &Run, last: Option<&ProcessRecord>) -> ProcessRecord {
     }
     let id = state.failure_id();
     let is_pending = state.ending.is_none() && matches!(state.judge.verdict(), Verdict::Pending(_));
+    let is_watching = state.ending.is_none() && state.evidence().has_known_watcher();
     ProcessRecord {
         summary,
+        watched_folder: is_watching.then(|| run.cwd.to_string_lossy().into_owned()),
         rebuilding_since: (is_pending && state.judge.has_rebuilt()).then(|| {
             last.and_then(|last| last.rebuilding_since)
                 .unwrap_or_else(SystemTime::now)

@@ -233,9 +233,10 @@ impl Run {
 /// An exit with status 0 is a success, unless a server was expected or a check says otherwise.
 fn ending_of(exit: Exit, state: &State) -> Ending {
     let is_expected = !state.checks().expects_server() && !state.evidence().contradicts_success();
-    // The status is the launcher's, and says nothing of how its daemon ended.
-    let was_daemon = state.detached && state.evidence().port().is_some();
-    if exit.success() && is_expected && !was_daemon {
+    // The status of a launcher or a reloader says nothing of how its server ended.
+    let has_lost_server =
+        state.evidence().has_served() && (state.detached || state.exit_cause().is_some());
+    if exit.success() && is_expected && !has_lost_server {
         Ending::Finished
     } else {
         Ending::Exited(exit)

@@ -408,3 +408,44 @@ fn a_pattern_outranks_the_port_in_a_restart() {
     ",
     );
 }
+
+#[test]
+fn a_reload_in_place_is_judged_by_what_follows_the_edit() {
+    play(
+        "bun --hot app.ts",
+        "
+        wait
+        listen 3000 1
+        | Started development server: http://localhost:3000
+        = ready
+        +1000
+        edit
+        rebuild
+        | error: Expected identifier
+        = failed: reported an error: error: Expected identifier
+        +1000
+        edit
+        rebuild
+        | Started development server: http://localhost:3000
+        = ready ... at once
+    ",
+    );
+}
+
+#[test]
+fn a_rebuild_that_cannot_come_is_not_waited_for() {
+    let script = |reply| {
+        format!(
+            "wait
+            listen 8501 1
+            | Local URL: http://localhost:8501
+            = ready
+            edit
+            +5000
+            rebuild
+            = {reply} ... at once"
+        )
+    };
+    play("./server", &script("timeout"));
+    play("streamlit run app.py", &script("unjudged"));
+}

@@ -27,7 +27,6 @@ use crate::devserver::sentences;
 use crate::process::sockets::Listener;
 
 const TICK: Duration = Duration::from_millis(10);
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Simulation {
     state: State,
@@ -169,7 +168,7 @@ impl Simulation {
     }
 
     fn begin(&mut self, goal: Goal) {
-        let mut wait = Wait::new(goal, self.edit.clone(), TIMEOUT, self.now);
+        let mut wait = Wait::new(goal, self.edit.clone(), None, self.now);
         wait.begin(&mut self.state.judge, None);
         self.wait = Some(wait);
     }
@@ -218,6 +217,7 @@ impl Simulation {
         self.reply = match step {
             None | Some(Step::Pause) => return,
             Some(Step::Answer) => Some(self.describe()),
+            Some(Step::Unjudged) => Some("unjudged".to_owned()),
             Some(Step::TimedOut) => Some("timeout".to_owned()),
         };
         (self.wait, self.cursor) = (None, self.state.log.cursor());
