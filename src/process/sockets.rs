@@ -2,14 +2,21 @@
 
 use std::net::SocketAddr;
 
-pub(crate) use system::{all, held_by};
+pub(crate) use system::{all, still_held_by};
 
+#[derive(Clone)]
 pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
     /// Differs for a socket that was opened anew.
     pub(crate) id: u64,
     /// The processes that hold it, of those that were looked at. [`all`] may leave it empty.
     pub(crate) holders: Vec<u32>,
+}
+
+/// The sockets that these processes listen on.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
+    still_held_by(pids, &[])
 }
 
 /// Who listens on a port.
@@ -51,10 +58,11 @@ mod system {
     pub(super) fn with_holders() -> Vec<Listener> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        held_by(&Vec::from_iter(pids))
+        super::held_by(&Vec::from_iter(pids))
     }
 
-    pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
+    /// As `held_by`, but cheaper where the sockets are among those `known` from an earlier call.
+    pub(crate) fn still_held_by(pids: &[u32], known: &[Listener]) -> Vec<Listener> {
         let descriptors = pids.iter().flat_map(|&pid| {
             let entries = fs::read_dir(format!("/proc/{pid}/fd"))
                 .into_iter()
@@ -67,6 +75,9 @@ mod system {
                 continue;
             };
             holders.entry(inode).or_default().push(pid);
+            if known.iter().any(|listener| listener.id == inode) {
+                continue;
+            }
             // A table takes milliseconds to read even when empty, so only those in use are read.
             let mut name = [0; 32];
             let length = rustix::fs::getxattr(&descriptor, "system.sockprotoname", &mut name);
@@ -83,11 +94,11 @@ mod system {
                 ..listener
             })
         };
-        tables
-            .into_iter()
-            .flat_map(read)
-            .filter_map(with_holders)
-            .collect()
+        let listeners = known
+            .iter()
+            .cloned()
+            .chain(tables.into_iter().flat_map(read));
+        listeners.filter_map(with_holders).collect()
     }
 
     fn socket_inode(descriptor: &std::path::Path) -> Option<u64> {
@@ -155,7 +166,7 @@ mod system {
         all()
     }
 
-    pub(crate) fn held_by(pids: &[u32]) -> Vec<Listener> {
+    pub(crate) fn still_held_by(pids: &[u32], _known: &[Listener]) -> Vec<Listener> {
         let mut listeners = all();
         listeners.retain(|listener| pids.iter().any(|&pid| listener.id == u64::from(pid)));
         listeners

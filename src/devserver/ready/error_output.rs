@@ -127,6 +127,10 @@ impl ErrorOutput {
         self.meaning() <= Meaning::Failed
     }
 
+    pub(super) fn make_fatal(&mut self) {
+        self.reading.0 = self.reading.0.min(Meaning::Failed);
+    }
+
     pub(super) fn meaning(&self) -> Meaning {
         self.reading.0
     }

@@ -21,6 +21,7 @@ pub(crate) struct Evidence {
     pub(super) started: Instant,
     /// When a line or a port last showed progress.
     pub(super) progressed: Instant,
+    pub(super) last_output: Instant,
     pub(super) has_matched_pattern: bool,
     pub(super) has_matched_fail_pattern: bool,
     /// A question that is the last thing printed, and when it came.
@@ -41,6 +42,7 @@ impl Evidence {
             pids: Pids::default(),
             started: now,
             progressed: now,
+            last_output: now,
             has_matched_pattern: false,
             has_matched_fail_pattern: false,
             prompt: None,
@@ -100,6 +102,22 @@ impl Evidence {
                 .for_each(|port| port.outdate(now));
         }
         is_restart
+    }
+
+    /// Ends a build of which nothing more is seen. With an error in it and the old server still
+    /// there, it has failed.
+    pub(super) fn give_up_build(&mut self, index: usize, now: Instant) {
+        let program = &mut self.programs[index];
+        if let Some(Build {
+            began,
+            compiled: None,
+        }) = program.build()
+            && self.ports.of(index).any(|port| port.opened() < began)
+        {
+            program.fail_on_error_since(began);
+        }
+        program.end_build();
+        self.ports.outdate(index, now);
     }
 
     /// Ends the build of the program that serves on `number`, and applies `mend` to it.

@@ -14,6 +14,8 @@ use super::{Evidence, Failure, Mode, Pending, Verdict};
 
 /// For a process to take the place of one that served a port.
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(2);
+/// For a process that has closed its port, and prints nothing, to open it again.
+const REOPEN_TIMEOUT: Duration = Duration::from_secs(5);
 /// A start that prints an error, and then nothing for this long, has failed.
 const SILENT_ERROR_TIMEOUT: Duration = Duration::from_secs(3);
 /// An error and an exit or a closed port that are this close are one event.
@@ -67,7 +69,9 @@ fn has_ended_with(run: &Evidence, program: usize, error: &ErrorOutput, now: Inst
     };
     let build = run.programs[program].build();
     let mut losses = run.ports.of(program).filter_map(Port::lost);
-    if build.is_none() && losses.any(|lost| is_near(lost) && !run.pids.any_alive_from(lost)) {
+    let is_final =
+        |lost| lost <= error.latest() + SAME_EVENT_INTERVAL && !run.pids.any_alive_from(lost);
+    if build.is_none() && losses.any(is_final) {
         return true;
     }
     let Some(exit) = run.pids.unreplaced_exit() else {
@@ -128,11 +132,14 @@ pub(super) fn silent_failure(run: &Evidence, now: Instant) -> Option<Failure> {
         let build = run.build_of(port);
         let awaits_spawn =
             build.is_some_and(|build| !run.pids.any_spawned_from(build.began.max(lost)));
-        let last_exit = run
-            .pids
-            .unreplaced_exit()
-            .map_or(lost, |exit| exit.time.max(lost));
-        !awaits_spawn && !run.pids.any_alive_from(lost) && now >= last_exit + REPLACEMENT_TIMEOUT
+        let deadline =
+            if port.holders().iter().all(|pid| run.pids.is_alive(*pid)) && !port.is_open() {
+                lost.max(run.last_output) + REOPEN_TIMEOUT
+            } else {
+                let last_exit = run.pids.unreplaced_exit().map_or(lost, |exit| exit.time);
+                lost.max(last_exit) + REPLACEMENT_TIMEOUT
+            };
+        !awaits_spawn && !run.pids.any_alive_from(lost) && now >= deadline
     };
     let port = run.ports.served().iter().find(is_abandoned)?;
     Some(Failure::PortLost(port.number()))

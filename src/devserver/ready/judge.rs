@@ -141,8 +141,7 @@ impl Judge {
         }
         for index in 0..self.evidence.programs.len() {
             if rules::has_build_lapsed(&self.evidence, index, now) {
-                self.evidence.programs[index].end_build();
-                self.evidence.ports.outdate(index, now);
+                self.evidence.give_up_build(index, now);
             }
         }
     }

@@ -36,6 +36,7 @@ pub(super) fn read_line(
     now: Instant,
     entry: impl FnOnce() -> Entry,
 ) -> Effect {
+    run.last_output = now;
     // A question that ends its line is one only if it lists the answers.
     let may_ask = !run.was_ready && text.ends_with([']', ')']);
     run.prompt = (may_ask && lines::is_prompt(text)).then(|| (text.to_owned(), now));

@@ -43,6 +43,10 @@ impl Pids {
         self.living.keys().copied()
     }
 
+    pub(super) fn is_alive(&self, pid: u32) -> bool {
+        self.living.contains_key(&pid)
+    }
+
     /// Whether a process that appeared at `time` or later is still alive.
     pub(super) fn any_alive_from(&self, time: Instant) -> bool {
         self.living.values().any(|first_seen| *first_seen >= time)

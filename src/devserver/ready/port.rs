@@ -201,6 +201,11 @@ impl Port {
         self.closed.or(self.holder_left)
     }
 
+    /// Those that hold the socket, or held it last.
+    pub(super) fn holders(&self) -> &[u32] {
+        &self.holders
+    }
+
     pub(super) fn shares_holder_with(&self, other: &Self) -> bool {
         self.holders.iter().any(|pid| other.holders.contains(pid))
     }

@@ -13,7 +13,7 @@ use super::programs::Programs;
 use crate::process::sockets::Listener;
 
 /// A port that nothing names counts after this long. Some are opened only to see if they are free.
-const UNNAMED_DELAY: Duration = Duration::from_millis(40);
+const UNNAMED_DELAY: Duration = Duration::from_millis(20);
 /// The same, while the run is expected to name its port. This one may be a helper's.
 const BANNER_TIMEOUT: Duration = Duration::from_secs(1);
 /// Node's inspector and debugpy.

@@ -131,6 +131,12 @@ impl Program {
         }
     }
 
+    pub(super) fn fail_on_error_since(&mut self, time: Instant) {
+        if let Some(error) = self.error.as_mut().filter(|error| error.began() >= time) {
+            error.make_fatal();
+        }
+    }
+
     /// Forgets an error from before `time`, since which the program has started afresh.
     pub(super) fn forget_error_before(&mut self, time: Instant) {
         self.error

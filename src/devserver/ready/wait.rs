@@ -12,6 +12,8 @@ use super::{Judge, Mode, Pending, Verdict};
 pub(super) const WATCHER_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The time that most watchers take, and that a page is left alone after an edit.
 const WATCHER_DELAY: Duration = Duration::from_millis(400);
+/// A save empties the file and then writes it, and a quick watcher builds each of the two.
+const SAVE_DELAY: Duration = Duration::from_millis(150);
 /// With no watcher known, a run that has not stirred this long after an edit will not.
 const NO_WATCHER_TIMEOUT: Duration = Duration::from_secs(5);
 /// However short a wait's timeout, a verdict that is about to come is given this long.
@@ -154,7 +156,7 @@ impl Wait {
             _ if judge.evidence().checks.mode == Mode::Off => self.began,
             (Some(edited), _) if edited > rebuilt && is_only_on_request => edited + WATCHER_DELAY,
             (Some(edited), _) if edited > rebuilt => edited + WATCHER_TIMEOUT,
-            (Some(edited), _) if rebuilt <= edited + WATCHER_TIMEOUT => self.began,
+            (Some(edited), _) if rebuilt <= edited + WATCHER_TIMEOUT => edited + SAVE_DELAY,
             // The caller has edited something, but not where it was looked for.
             (_, Goal::Rebuild(_)) if rebuilt < self.began => self.began + WATCHER_DELAY,
             _ => self.began,

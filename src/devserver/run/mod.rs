@@ -125,7 +125,7 @@ impl Run {
             return;
         }
         let pids = self.pids();
-        let listeners = sockets::held_by(&pids);
+        let listeners = sockets::still_held_by(&pids, &self.state().listeners);
         // With no process left, the exit is about to tell more than a snapshot would.
         let snapshot = (!pids.is_empty()).then_some(Snapshot { pids, listeners });
         self.update(|state| {

@@ -36,7 +36,7 @@ pub(super) async fn observe(run: &Run) -> Infallible {
             run.observe();
             checked = Instant::now();
             // Where the system's tables are slow to read, they are read less often.
-            not_before = checked + WAITING_INTERVAL.max((checked - now) * 2);
+            not_before = now + WAITING_INTERVAL.max((checked - now) * 2);
         }
         for request in run.update_quietly(|state| state.judge.begin_requests(Instant::now())) {
             let port = request.socket.port();

@@ -5,6 +5,7 @@ use std::time::Instant;
 use crate::devserver::log::{Entry, Log, Piece, Source};
 use crate::devserver::ready::{Answer, Checks, Evidence, Judge, Request, Snapshot};
 use crate::process::Exit;
+use crate::process::sockets::Listener;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Ending {
@@ -36,6 +37,8 @@ pub(crate) struct State {
     pub(crate) reported: Option<u64>,
     /// It is gone, and a newer run has its name.
     pub(crate) is_replaced: bool,
+    /// Those of the last snapshot, which make the next one cheaper.
+    pub(super) listeners: Vec<Listener>,
     pub(super) gone: bool,
 }
 
@@ -51,6 +54,7 @@ impl State {
             was_killed: false,
             reported: None,
             is_replaced: false,
+            listeners: Vec::new(),
             gone: false,
         }
     }
@@ -68,6 +72,7 @@ impl State {
     }
 
     pub(crate) fn take_snapshot(&mut self, snapshot: &Snapshot, now: Instant) {
+        self.listeners.clone_from(&snapshot.listeners);
         self.judge.observe(snapshot, now);
         self.conclude(now);
     }

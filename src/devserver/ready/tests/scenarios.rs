@@ -1,30 +1,9 @@
-//! Behaviour that no one framework shows, and the recorded days of real ones.
+//! Verdicts from evidence alone, on commands that have no settings.
 
-use std::fs;
-use std::path::Path;
-
+use super::play;
 use super::simulation::Simulation;
 use crate::devserver::config::{Readiness, Ready};
 use crate::devserver::pattern::compile;
-
-#[track_caller]
-fn play(command: &str, script: &str) {
-    Simulation::play(command, Readiness::Unset, script);
-}
-
-#[test]
-fn recorded_edits_are_judged_rightly() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures/edits");
-    let files = Vec::from_iter(fs::read_dir(folder).unwrap());
-    assert!(!files.is_empty());
-    for file in files {
-        let script = fs::read_to_string(file.unwrap().path()).unwrap();
-        play(
-            script.lines().next().unwrap().trim_start_matches("# "),
-            &script,
-        );
-    }
-}
 
 #[test]
 fn a_watcher_that_prints_nothing_is_judged_by_sockets_and_processes() {
@@ -104,108 +83,6 @@ fn a_start_that_goes_silent_after_an_error_has_failed() {
         listen 3000 1
         +3000
         is ready
-    ",
-    );
-}
-
-#[test]
-fn an_older_verdict_is_not_given_for_a_newer_edit() {
-    play(
-        "tsc --watch",
-        "
-        restart
-        | Found 0 errors. Watching for file changes.
-        = ready ... at once
-        edit
-        | File change detected. Starting incremental compilation...
-        +100
-        | Found 0 errors. Watching for file changes.
-        +5000
-        edit
-        rebuild
-        +1000
-        | File change detected. Starting incremental compilation...
-        +20000
-        | a.ts(1,7): error TS2322: Type 'string' is not assignable to type 'number'.
-        | Found 1 error. Watching for file changes.
-        = failed ... TS2322 ... at once
-        # The same holds for a wait with no cursor.
-        edit
-        wait
-        +1000
-        | File change detected. Starting incremental compilation...
-        | Found 0 errors. Watching for file changes.
-        = ready ... at once
-        # A rebuild that was over before the call is told at once.
-        edit
-        | File change detected. Starting incremental compilation...
-        | Found 0 errors. Watching for file changes.
-        +5000
-        rebuild
-        = ready ... at once
-        rebuild
-        = timeout
-    ",
-    );
-}
-
-#[test]
-fn a_build_is_not_over_while_the_old_server_still_answers() {
-    play(
-        "air",
-        "
-        wait
-        spawn 2
-        listen 8080 2
-        = ready
-        edit
-        rebuild
-        | building...
-        spawn 3
-        +9000
-        | ./main.go:7:2: undefined: x
-        | failed to build, error: exit status 1
-        exit 3
-        = failed ... undefined: x ... at once
-    ",
-    );
-    play(
-        "nest start --watch",
-        "
-        restart
-        | Starting compilation in watch mode...
-        +9000
-        | Found 0 errors. Watching for file changes.
-        spawn 2
-        +3000
-        listen 3000 2
-        = ready
-        edit
-        rebuild
-        | File change detected. Starting incremental compilation...
-        +500
-        | Found 0 errors. Watching for file changes.
-        +500
-        exit 2
-        spawn 3
-        +2000
-        listen 3000 3
-        = ready ... at once
-    ",
-    );
-}
-
-#[test]
-fn a_line_that_only_looks_like_a_restart_does_not_hold_up_ready_for_long() {
-    play(
-        "./server",
-        "
-        wait
-        listen 3000 1
-        = ready
-        | Settings changed, reloading the cache
-        wait
-        = ready
     ",
     );
 }
@@ -305,55 +182,6 @@ fn the_banner_gives_the_url_among_several_ports() {
 }
 
 #[test]
-fn a_fork_for_each_request_is_no_restart() {
-    play(
-        "./server",
-        "
-        wait
-        listen 8000 1
-        | Serving at http://localhost:8000
-        = ready
-        rebuild
-        spawn 2
-        listen 8000 2
-        +100
-        exit 2
-        = timeout
-    ",
-    );
-}
-
-#[test]
-fn a_page_error_lasts_until_the_page_is_mended() {
-    play(
-        "vite",
-        "
-        restart
-        listen 5173 1
-        | Local: http://localhost:5173/
-        = ready
-        edit
-        http 500
-        rebuild
-        = failed: is up, but answers HTTP 500
-        edit
-        rebuild
-        = failed
-        edit
-        http 200 7
-        rebuild
-        = ready
-        | [vite] Internal server error: Failed to resolve import
-        +200
-        is failed ... Failed to resolve import
-        | [vite] (client) hmr update /src/a.ts
-        +200
-        is ready
-    ",
-    );
-}
-
-#[test]
 fn a_question_that_stands_is_a_failure() {
     play(
         "./migrate",
@@ -379,73 +207,4 @@ fn an_endless_stream_of_errors_is_answered() {
         }
     }
     assert!(simulation.has_reply());
-}
-
-#[test]
-fn a_pattern_outranks_the_port_in_a_restart() {
-    let ready = Ready {
-        pattern: compile("migrated").ok(),
-        ..Ready::default()
-    };
-    Simulation::play(
-        "nodemon",
-        Readiness::Set(ready),
-        "
-        restart
-        listen 3000 1
-        +1000
-        | migrated
-        = ready ... at once
-        edit
-        rebuild
-        | [nodemon] restarting due to changes...
-        close 3000
-        +200
-        listen 3000 1
-        +1000
-        | migrated
-        = ready ... at once
-    ",
-    );
-}
-
-#[test]
-fn a_reload_in_place_is_judged_by_what_follows_the_edit() {
-    play(
-        "bun --hot app.ts",
-        "
-        wait
-        listen 3000 1
-        | Started development server: http://localhost:3000
-        = ready
-        +1000
-        edit
-        rebuild
-        | error: Expected identifier
-        = failed: reported an error: error: Expected identifier
-        +1000
-        edit
-        rebuild
-        | Started development server: http://localhost:3000
-        = ready ... at once
-    ",
-    );
-}
-
-#[test]
-fn a_rebuild_that_cannot_come_is_not_waited_for() {
-    let script = |reply| {
-        format!(
-            "wait
-            listen 8501 1
-            | Local URL: http://localhost:8501
-            = ready
-            edit
-            +5000
-            rebuild
-            = {reply} ... at once"
-        )
-    };
-    play("./server", &script("timeout"));
-    play("streamlit run app.py", &script("unjudged"));
 }
