@@ -174,7 +174,7 @@ pub fn serve() -> Result<()> {
     )?;
     if act == "crash" {
         // It stays alive, as a watcher does.
-        println!("TypeError: x is not a function\n\nNode.js v24.0.0");
+        println!("watching for changes\nTypeError: x is not a function\n\nNode.js v24.0.0");
         sleep(IDLE);
         return Ok(());
     }

@@ -122,6 +122,10 @@ impl ErrorOutput {
         self.reading.1.is_some_and(Preset::has_ready_line)
     }
 
+    pub(super) fn is_of_preset(&self) -> bool {
+        self.reading.1.is_some()
+    }
+
     /// Whether its lines alone prove a failure.
     pub(super) fn is_fatal(&self) -> bool {
         self.meaning() <= Meaning::Failed

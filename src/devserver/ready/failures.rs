@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::error_output::{ErrorOutput, QUIET_DELAY};
 use super::lines::Meaning;
 use super::port::Port;
+use super::program::Program;
 use super::rules::LISTEN_TIMEOUT;
 use super::wait::WATCHER_TIMEOUT;
 use super::{Evidence, Failure, Mode, Pending, Verdict};
@@ -22,6 +23,8 @@ const SILENT_ERROR_TIMEOUT: Duration = Duration::from_secs(3);
 const SAME_EVENT_INTERVAL: Duration = Duration::from_secs(2);
 /// A process that appears sooner than this after an error is part of what printed it.
 const RESTART_DELAY: Duration = Duration::from_millis(500);
+/// From the last line of an error to the exit of the command, launchers included.
+const EXIT_DELAY: Duration = Duration::from_millis(500);
 /// A question that stands for this long waits for an answer.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -46,8 +49,17 @@ pub(super) fn printed_failure(run: &Evidence, now: Instant) -> Option<Verdict> {
             if is_restarting_in_silence(run, error) {
                 return Some(Verdict::Pending(Pending::Rebuild));
             }
+            if may_be_exiting(run, program, error, now) {
+                return Some(Verdict::Pending(Pending::Settle));
+            }
             Some(once_complete(error, failure, now))
         })
+}
+
+/// With nothing known to outlive the error, the command's exit is probably next, and tells more.
+fn may_be_exiting(run: &Evidence, program: &Program, error: &ErrorOutput, now: Instant) -> bool {
+    let stays = program.outlives_errors() || error.is_of_preset() || run.has_matched_fail_pattern;
+    !stays && now < (error.latest() + EXIT_DELAY).min(error.began() + 2 * EXIT_DELAY)
 }
 
 /// Whether a watcher that prints nothing has started the program again since `error`.

@@ -160,6 +160,11 @@ impl Program {
         self.has_built && !self.serves(Serves::Unknown) && !self.speaks_http()
     }
 
+    /// Whether it is known to go on running when the project's code fails.
+    pub(super) fn outlives_errors(&self) -> bool {
+        self.watches || self.serves(Serves::Unknown)
+    }
+
     pub(super) fn is_watcher(&self) -> bool {
         let always_watches =
             |preset: &&Preset| !matches!(preset.serves, Serves::Http | Serves::Tcp);

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::lines::{self, Meaning, Reading};
+use super::presets::Serves;
 use super::program::Program;
 use super::recognise::Recognised;
 
@@ -72,6 +73,15 @@ impl Programs {
             .iter()
             .any(|(meaning, _)| *meaning == Meaning::Banner);
         readings.retain(|(meaning, _)| *meaning < Meaning::Banner);
+        // Such a server stays up, and compiles the file again when it is next asked for it.
+        let is_mixed = self.is_shared && index == 0;
+        if program.serves(Serves::PagesOnRequest) && !is_mixed {
+            for (meaning, preset) in &mut readings {
+                if *meaning == Meaning::Failed && preset.is_none() {
+                    *meaning = Meaning::PageError;
+                }
+            }
+        }
         Line {
             program: index,
             reading: readings

@@ -262,7 +262,7 @@ fn a_restart_within_one_process_is_waited_for_and_its_error_named() {
         close 3000
         +700
         | NameError: name 'x' is not defined
-        = failed: crashed: NameError ... at once
+        = failed: crashed: NameError
     ",
     );
 }

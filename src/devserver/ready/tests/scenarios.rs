@@ -33,7 +33,7 @@ fn a_watcher_that_prints_nothing_is_judged_by_sockets_and_processes() {
         +400
         | shop.errors.Misconfigured: no key
         exit 4
-        = failed: crashed: shop.errors.Misconfigured: no key ... at once
+        = failed: crashed: shop.errors.Misconfigured: no key
         edit
         rebuild
         +300
@@ -207,4 +207,33 @@ fn an_endless_stream_of_errors_is_answered() {
         }
     }
     assert!(simulation.has_reply());
+}
+
+#[test]
+fn a_command_with_no_watcher_is_given_the_time_to_exit() {
+    play(
+        "flask run",
+        "
+        restart
+        | SyntaxError: invalid syntax
+        +400
+        is pending
+    ",
+    );
+}
+
+#[test]
+fn a_compile_error_at_the_start_leaves_vite_up() {
+    play(
+        "vite",
+        "
+        restart
+        http 500
+        listen 5173 1
+        | Local: http://localhost:5173/
+        |   Build failed with 1 error:
+        | [PARSE_ERROR] Unexpected token
+        = ready
+    ",
+    );
 }
