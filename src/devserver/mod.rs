@@ -63,10 +63,10 @@ pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
-    let is_shared = options.http.is_some();
     let recorder = options
         .state_root
-        .map(|root| Recorder::new(root, is_shared));
+        .clone()
+        .map(|root| Recorder::new(root, &options));
     let processes = Processes::new(options.config, recorder);
     let server = Server(Arc::clone(&processes));
     let mut session = None;

@@ -177,17 +177,15 @@ fn check_keys(node: &Node<'_>, known: &[&str], warnings: &mut Vec<String>) -> Re
             return Err(entry.mistake(&format!("unknown key. Did you mean \"{meant}\"?")));
         }
         let misplaced = resembles(name.trim_start_matches("ready"), &READY_KEYS);
-        warnings.push(
-            entry.mistake(&match misplaced.filter(|_| known == PROCESS_KEYS) {
-                Some(meant) => {
-                    format!("unknown key, ignored. Did you mean \"ready\": {{\"{meant}\": …}}?")
-                }
-                None => format!(
-                    "unknown key, ignored. The keys here are {}",
-                    known.join(", ")
-                ),
-            }),
-        );
+        warnings.push(entry.mistake(&match misplaced {
+            Some(meant) if known == PROCESS_KEYS => {
+                format!("unknown key, ignored. Did you mean \"ready\": {{\"{meant}\": …}}?")
+            }
+            _ => format!(
+                "unknown key, ignored. The keys here are {}",
+                known.join(", ")
+            ),
+        }));
     }
     Ok(())
 }

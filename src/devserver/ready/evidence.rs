@@ -96,10 +96,9 @@ impl Evidence {
         let is_restart = port.lost().is_some() || self.build_of(port).is_some();
         if is_restart {
             self.take_reopened_port(number, now);
-            self.ports
-                .get_mut(number)
-                .into_iter()
-                .for_each(|port| port.outdate(now));
+            if let Some(port) = self.ports.get_mut(number) {
+                port.outdate(now);
+            }
         }
         is_restart
     }
@@ -160,8 +159,7 @@ impl Evidence {
     }
 
     pub(super) fn request_for(&self, port: &Port, now: Instant) -> Option<Request> {
-        self.ports
-            .request_for(port, &self.checks, &self.programs, self.is_edited, now)
+        self.ports.request_for(port, self, now)
     }
 
     pub(crate) fn caveats(&self) -> Vec<Caveat> {

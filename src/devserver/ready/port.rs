@@ -98,8 +98,10 @@ impl Port {
     pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Option<Event> {
         let number = self.number();
         let mut on_port = listeners.iter().filter(|it| it.address.port() == number);
-        let same = on_port.clone().find(|it| it.id == self.socket_id);
-        let Some(listener) = same.filter(|_| self.is_open()) else {
+        let same = on_port
+            .clone()
+            .find(|it| self.is_open() && it.id == self.socket_id);
+        let Some(listener) = same else {
             return match on_port.next() {
                 Some(listener) => {
                     let answer = self.answer.take();
@@ -189,7 +191,7 @@ impl Port {
             .asking
             .is_some_and(|asked| now >= asked + ANSWER_TIMEOUT);
         let holds = self.is_open() && !hangs && self.has_answered_since(self.outdated_before);
-        self.last_reply().filter(|_| holds)
+        if holds { self.last_reply() } else { None }
     }
 
     pub(super) fn last_reply(&self) -> Option<&HttpReply> {

@@ -5,11 +5,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::Checks;
 use super::addresses::{Addresses, Claim};
 use super::port::{Event, Port, Request};
 use super::presets::Serves;
 use super::programs::Programs;
+use super::{Checks, Evidence};
 use crate::process::sockets::Listener;
 
 /// A port that nothing names counts after this long. Some are opened only to see if they are free.
@@ -214,23 +214,18 @@ impl Ports {
     }
 
     /// The requests that `port` has to answer; `None` if it is enough that it listens.
-    pub(super) fn request_for(
-        &self,
-        port: &Port,
-        checks: &Checks,
-        programs: &Programs,
-        is_edited: bool,
-        now: Instant,
-    ) -> Option<Request> {
+    pub(super) fn request_for(&self, port: &Port, run: &Evidence, now: Instant) -> Option<Request> {
+        let (checks, programs) = (&run.checks, &run.programs);
         let is_primary = self
             .primary(checks)
             .is_some_and(|it| it.number() == port.number());
-        let (asked, configured) = match is_primary {
-            true => (self.asked_path.clone(), checks.path.clone()),
-            false => (None, None),
+        let (asked, configured) = if is_primary {
+            (self.asked_path.clone(), checks.path.clone())
+        } else {
+            (None, None)
         };
         // Settings replace the request that a start would get, and leave that of a rebuild.
-        let is_replaced = checks.is_explicit() && !is_edited;
+        let is_replaced = checks.is_explicit() && !run.is_edited;
         let is_frameworks = self.is_frameworks(port, checks, programs, now);
         let has_url = self
             .addresses

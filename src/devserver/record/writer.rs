@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::{FOLDER, LOCK_FILE, Problem, ProcessRecord, ServerRecord, log_files};
+use crate::devserver::Options;
 use crate::devserver::ready::Verdict;
 use crate::devserver::run::{Run, State};
 use crate::devserver::sentences;
@@ -42,14 +43,14 @@ struct Disk {
 
 impl Recorder {
     /// Nothing is written until a process is started.
-    pub(crate) fn new(state_root: PathBuf, is_shared: bool) -> Arc<Self> {
+    pub(crate) fn new(state_root: PathBuf, options: &Options) -> Arc<Self> {
         let pid = std::process::id();
         let cwd = std::env::current_dir().unwrap_or_default();
         let record = ServerRecord {
             pid,
             ancestors: lineage(pid).into_iter().skip(1).collect(),
             cwd: cwd.to_string_lossy().into_owned(),
-            is_shared,
+            is_shared: options.http.is_some(),
             ..ServerRecord::default()
         };
         let disk = Mutex::new(Disk {
