@@ -12,6 +12,7 @@ import http.client
 import json
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -158,9 +159,11 @@ async def listed(client):
 
 async def crash_is_seen(client, pid):
     """Kills a process of the run, and checks that no tool goes on saying that it is ready."""
-    os.kill(pid, signal.SIGKILL)
-    while Path(f"/proc/{pid}/fd/1").exists():
-        await asyncio.sleep(0.01)
+    process = os.pidfd_open(pid)
+    signal.pidfd_send_signal(process, signal.SIGKILL)
+    # It becomes readable when the last thread has ended.
+    select.select([process], [], [], 60)
+    os.close(process)
     await call(client, "wait_for_process", {"status": "failed"})
     assert (await listed(client)).get("detail") != "ready"
 

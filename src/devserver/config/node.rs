@@ -100,7 +100,11 @@ impl<'a> Node<'a> {
                 .trim()
                 .split_once('.')
                 .is_some_and(|(_, rest)| rest.len() == 3);
-        text.trim().parse().ok().filter(|_| !ambiguous)
+        if ambiguous {
+            None
+        } else {
+            text.trim().parse().ok()
+        }
     }
 
     /// An empty pattern would match every line, and is taken as unset.

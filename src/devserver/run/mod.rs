@@ -126,8 +126,12 @@ impl Run {
         }
         let pids = self.pids();
         let listeners = sockets::still_held_by(&pids, &self.state().listeners);
-        // With no process left, the exit is about to tell more than a snapshot would.
-        let snapshot = (!pids.is_empty()).then_some(Snapshot { pids, listeners });
+        // Once the command has exited, that is about to tell more than a snapshot would.
+        let has_leader = self
+            .spawned
+            .is_some_and(|(leader, _)| pids.contains(&leader));
+        let has_daemon = self.state().detached && !pids.is_empty();
+        let snapshot = (has_leader || has_daemon).then_some(Snapshot { pids, listeners });
         self.update(|state| {
             if let Some(snapshot) = &snapshot {
                 state.take_snapshot(snapshot, Instant::now());
@@ -146,8 +150,10 @@ impl Run {
     }
 
     pub(super) fn pids(&self) -> Vec<u32> {
-        let live = self.spawned.filter(|_| !self.is_gone());
-        live.map(|(_, members)| members.pids()).unwrap_or_default()
+        match self.spawned {
+            Some((_, members)) if !self.is_gone() => members.pids(),
+            _ => Vec::new(),
+        }
     }
 
     pub(super) fn is_gone(&self) -> bool {

@@ -125,12 +125,23 @@ fn a_guard_that_was_killed_is_replaced_and_told_of_older_trees() {
 #[cfg(target_os = "linux")]
 #[test]
 fn restarts_leak_no_descriptors_or_zombies() {
+    use crate::support::until;
+
     let mut rig = Rig::new(&["daemon:say:up"], json!({"pattern": "up"}));
-    let mut count_after = |restarts| {
-        (0..restarts).for_each(|_| assert_outcome(&rig.restart(), "ready", &[]));
-        let pid = rig.client.pid();
+    let pid = rig.client.pid();
+    let count = || {
         let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
         (descriptors.count(), process::descendants(pid).len())
     };
-    assert_eq!(count_after(2), count_after(20));
+    (0..2).for_each(|_| assert_outcome(&rig.restart(), "ready", &[]));
+    // The record on disk holds a lock from its first write, and other files only while it writes.
+    until("the record", || {
+        rig.project.run(&["logs", "web"]).code == Some(0)
+    });
+    let (descriptors, processes) = count();
+    (0..20).for_each(|_| assert_outcome(&rig.restart(), "ready", &[]));
+    assert_eq!(count().1, processes);
+    until("no more descriptors than before", || {
+        count().0 <= descriptors
+    });
 }
