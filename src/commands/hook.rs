@@ -104,6 +104,7 @@ fn context_for(event: &str, agent_id: Option<&str>) -> Option<String> {
     let lines: Vec<String> = states
         .iter()
         .filter_map(|state| news(state, agent_id, event == "SessionStart"))
+        .chain(super::dev_news::lines())
         .collect();
     let share = LONGEST_CONTEXT.checked_div(lines.len())?;
     Some(

@@ -6,6 +6,7 @@
 mod exit;
 mod holdings;
 pub(crate) mod sockets;
+mod stop_signal;
 mod table;
 #[cfg(unix)]
 mod unix;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub(crate) use exit::Exit;
 pub(crate) use holdings::{Holdings, OpenWatch};
+pub(crate) use stop_signal::StopSignal;
 #[cfg(unix)]
 use unix as platform;
 #[cfg(windows)]

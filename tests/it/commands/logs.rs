@@ -24,6 +24,19 @@ fn it_prints_only_the_named_proxys_log() {
 }
 
 #[test]
+fn an_escape_sequence_that_never_ends_hides_no_later_line() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    client.call(
+        "flood",
+        json!({"text": "\x1b]0;cut short\nthe real cause\n"}),
+    );
+    let log = || project.run(&["logs"]).stdout;
+    until("the later line", || log().contains("the real cause"));
+    assert!(!log().contains('\x1b'));
+}
+
+#[test]
 fn follow_keeps_printing_even_after_the_log_has_reached_its_cap() {
     let project = Project::new();
     let mut client = project.connect(Era::Legacy, &[]);

@@ -1,18 +1,21 @@
 //! The dev-process server, with the stand-in of `tests/fixtures/dev` as its process.
 
+mod commands;
 mod config;
+mod evidence;
 mod http;
 mod logs;
+mod order;
 mod ready;
 mod rebuild;
 mod stop;
 mod tools;
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Project, until_some};
+use crate::support::{Client, Era, Project, free_port, until_some};
 
 /// A project with one process, `web`, and a client of the server that runs it.
 struct Rig {
@@ -101,11 +104,6 @@ fn configure(project: &Project, processes: Value) {
 fn assert_outcome(outcome: &Value, status: &str, words: &[&str]) {
     assert_eq!(outcome["status"], status, "{outcome:#}");
     crate::support::assert_mentions(&format!("{outcome:#}"), words);
-}
-
-fn free_port() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.local_addr().unwrap().port()
 }
 
 fn accepts(port: u16) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Era, Job, Project, assert_mentions, until};
+use crate::support::{Client, Era, Job, Project, assert_mentions, until};
 
 const OWN: [&str; 3] = ["reload_status", "reload_server", "reload_call"];
 
@@ -225,4 +225,20 @@ fn a_forced_reload_that_is_cancelled_ends_no_work() {
     project.until_long_wait();
     project.open("done");
     assert_eq!(client.answer(&running).version(), "v0");
+}
+
+#[test]
+fn beside_the_dev_process_tools_they_say_what_they_concern() {
+    let project = Project::new();
+    let mut client = Client::connect(project.command(&[]), Era::Legacy);
+    let list = client.request("tools/list", json!({}));
+    let tools = list.result()["tools"].as_array().unwrap();
+    let reload = tools
+        .iter()
+        .find(|tool| tool["name"] == "reload_server")
+        .unwrap();
+    assert_mentions(
+        reload["description"].as_str().unwrap(),
+        &["only mcp-reload itself", "restart_process"],
+    );
 }

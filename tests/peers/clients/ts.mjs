@@ -10,20 +10,22 @@ async function load() {
       ...(await import("@modelcontextprotocol/client")),
       ...(await import("@modelcontextprotocol/client/stdio")),
       elicitation: "elicitation/create",
+      roots: "roots/list",
     };
   }
   return {
     ...(await import("@modelcontextprotocol/sdk/client/index.js")),
     ...(await import("@modelcontextprotocol/sdk/client/stdio.js")),
     elicitation: (await import("@modelcontextprotocol/sdk/types.js")).ElicitRequestSchema,
+    roots: (await import("@modelcontextprotocol/sdk/types.js")).ListRootsRequestSchema,
   };
 }
 
-const { Client, StdioClientTransport, elicitation } = await load();
+const { Client, StdioClientTransport, elicitation, roots } = await load();
 const client = new Client(
   { name: sdk, version: "1.0.0" },
   {
-    capabilities: { elicitation: { form: {} } },
+    capabilities: { elicitation: { form: {} }, roots: {} },
     listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: () => emit("tools_changed", null) } },
     versionNegotiation: { mode },
   },
@@ -36,6 +38,7 @@ client.setRequestHandler(elicitation, ({ params }) => {
     answer = (name) => resolve({ action: "accept", content: { name } });
   });
 });
+client.setRequestHandler(roots, () => ({ roots: [{ uri: `file://${process.cwd()}` }] }));
 client.onerror = (error) => emit("complaint", String(error));
 
 await client.connect(new StdioClientTransport({ command, args, env }));
