@@ -96,6 +96,9 @@ pub(super) struct Serve {
     /// Stop the old server before starting the new one
     #[arg(long, help_heading = "Reloading")]
     pub(super) stop_first: bool,
+    /// Keep a spare Python or Node process with the dependencies imported, for faster reloads
+    #[arg(long, help_heading = "Reloading")]
+    pub(super) warm: bool,
 
     /// How long a new server has to answer its handshake [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, help_heading = "Limits")]

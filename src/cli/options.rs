@@ -10,6 +10,7 @@ use anyhow::Context;
 use super::args::Serve;
 use crate::hint::Hinted;
 use crate::own_watcher::OwnWatcher;
+use crate::preload::Cold;
 use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace};
 use crate::reload::{self, Connection};
 use crate::secret::{CommandName, Redactor, Secret};
@@ -43,6 +44,14 @@ pub(super) fn of_proxy(args: Serve) -> anyhow::Result<proxy::Options> {
         Some(endpoint) if words.is_empty() => CommandName::of(&[endpoint.origin()]),
         _ => CommandName::of(&words),
     };
+    let own_watcher = OwnWatcher::of(&args.command, scope.project_root());
+    let warm_obstacle = if args.no_preload {
+        Some(Cold::NoPreload)
+    } else if own_watcher.is_some() {
+        Some(Cold::OwnWatcher)
+    } else {
+        scope.warm_obstacle()
+    };
     let settings = reload::Settings {
         router: router::Settings {
             name: name(&args, &scope),
@@ -57,7 +66,9 @@ pub(super) fn of_proxy(args: Serve) -> anyhow::Result<proxy::Options> {
         connection,
         command,
         build: args.build.as_deref().map(CommandName::of_line),
-        own_watcher: OwnWatcher::of(&args.command, scope.project_root()),
+        own_watcher,
+        warm: args.warm,
+        warm_obstacle,
         stop_first: args.stop_first,
         start_timeout: args.start_timeout.unwrap_or(START_TIMEOUT),
         first_start_timeout: args
@@ -130,6 +141,7 @@ pub(super) fn watch_options(args: &Serve) -> WatchOptions {
         watch: args.watch.clone(),
         watch_also: args.watch_also.clone(),
         no_preload: args.no_preload,
+        warm: args.warm,
         ignore: args.ignore.clone(),
         ext: args.ext.clone(),
         poll: args.poll,

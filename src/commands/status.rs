@@ -126,6 +126,11 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
                 .proxy_pid
                 .map(|_| format!("{}{age}", proxy.status.reloads)),
         ),
+        (
+            "last start",
+            proxy.status.last_start.as_ref().map(ToString::to_string),
+        ),
+        ("spare", proxy.status.spare.clone()),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
         ("waiting on", proxy.status.waiting_on.clone()),
         ("not built", proxy.status.unbuilt.clone()),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::failure::named_holding;
-use super::{Advice, Failure, Fault, Files, Peer, Swap, ToolChanges, Unpassable};
+use super::{Advice, Failure, Fault, Files, Peer, Start, Swap, ToolChanges, Unpassable};
 use crate::process::Holdings;
 use crate::text::shorten;
 use crate::wire::Id;
@@ -14,6 +14,7 @@ pub(crate) enum LogEntry {
         swap: Swap,
         took: Duration,
         pid: Option<u32>,
+        start: Start,
         changes: ToolChanges,
     },
     GaveUp {
@@ -27,6 +28,8 @@ pub(crate) enum LogEntry {
     /// This file keeps changing as the server starts, and nothing shows who writes it.
     Deferred(String),
     Conflict(Holdings),
+    /// A start took this long, and `--warm` would apply.
+    CouldBeWarm(Duration),
     DroppedAnswer(Id),
     RefusedListen(Id),
     SkippedLine(Peer, Unpassable),
@@ -40,6 +43,7 @@ impl fmt::Display for LogEntry {
                 swap,
                 took,
                 pid,
+                start,
                 changes,
             } => {
                 match swap {
@@ -53,6 +57,9 @@ impl fmt::Display for LogEntry {
                 write!(f, " in {} ms", took.as_millis())?;
                 if let Some(pid) = pid {
                     write!(f, ", pid {pid}")?;
+                    if !matches!(swap, Swap::RestartedAfter(Fault::SessionLost)) {
+                        write!(f, ", {start}")?;
+                    }
                 }
                 let tools = changes.summary();
                 tools.map_or(Ok(()), |tools| write!(f, "; tools: {tools}"))
@@ -88,6 +95,12 @@ impl fmt::Display for LogEntry {
                     "the old server holds {held}, so it is stopped before the new one starts again"
                 )
             }
+            Self::CouldBeWarm(took) => write!(
+                f,
+                "the server takes {} ms to start; with --warm, a spare process imports its \
+                 dependencies before you save",
+                took.as_millis()
+            ),
             Self::DroppedAnswer(id) => {
                 let id = shorten(&id.to_string(), 100);
                 write!(

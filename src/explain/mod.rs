@@ -9,6 +9,7 @@ mod log;
 mod notes;
 mod replies;
 mod tools;
+mod warm;
 mod work;
 
 pub(crate) use failure::{Failure, Fault, Stage};
@@ -17,4 +18,5 @@ pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
 pub(crate) use replies::{NotUp, Peer, Refusal, ReloadReply, Unpassable};
 pub(crate) use tools::ToolChanges;
+pub(crate) use warm::{SpareState, Start};
 pub(crate) use work::{Call, Job, WaitingOn};

@@ -3,19 +3,28 @@
 //! A script is named in the runtime's own variable, and takes itself out of the environment before
 //! the project's code runs. A launcher such as `npm` runs none of that code, so it passes it on.
 
+mod cold;
 mod report;
 mod silent;
+mod warm;
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use cold::Cold;
 pub(crate) use report::{Record, Report, Use, Version};
 pub(crate) use silent::{has_silent_interpreter, may_run_project_code};
+pub(crate) use warm::{Imports, Plan, Progress};
 
 const JAVASCRIPT: (&str, &str) = ("preload.cjs", include_str!("preload.cjs"));
 const PYTHON: (&str, &str) = ("sitecustomize.py", include_str!("sitecustomize.py"));
+const WARM_SCRIPTS: [(&str, &str); 3] = [
+    ("warm.cjs", include_str!("warm.cjs")),
+    ("imports.cjs", include_str!("imports.cjs")),
+    ("mcp_reload_warm.py", include_str!("mcp_reload_warm.py")),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Runtime {
@@ -42,12 +51,17 @@ pub(crate) fn is_blamed_in(output: &str) -> bool {
 pub(crate) struct Preload {
     folder: PathBuf,
     runtimes: Vec<Runtime>,
+    is_warm: bool,
 }
 
 impl Preload {
     /// Nothing is written to `folder` until a child needs it.
-    pub(crate) fn new(folder: PathBuf, runtimes: Vec<Runtime>) -> Self {
-        Self { folder, runtimes }
+    pub(crate) fn new(folder: PathBuf, runtimes: Vec<Runtime>, is_warm: bool) -> Self {
+        Self {
+            folder,
+            runtimes,
+            is_warm,
+        }
     }
 
     /// Holds the scripts and the reports.
@@ -76,7 +90,8 @@ impl Preload {
             .create(self.folder.join("__pycache__"))?;
         // The scripts find themselves in the environment by their real path.
         self.folder = dunce::canonicalize(&self.folder)?;
-        for (name, text) in [JAVASCRIPT, PYTHON] {
+        let warm_scripts = WARM_SCRIPTS.into_iter().filter(|_| self.is_warm);
+        for (name, text) in [JAVASCRIPT, PYTHON].into_iter().chain(warm_scripts) {
             let path = self.folder.join(name);
             if !fs::metadata(&path).is_ok_and(|file| file.len() == text.len() as u64) {
                 let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;

@@ -75,7 +75,7 @@ function pathOf(target) {
   const name = target instanceof URL ? fileURLToPath(target) : Buffer.isBuffer(target) ? target.toString() : target;
   if (typeof name !== "string" || name.includes("\0")) return undefined;
   const path = paths.resolve(name);
-  return INSTALLED.test(path) ? undefined : path;
+  return INSTALLED.test(path) || path.startsWith(__dirname) ? undefined : path;
 }
 
 /** @param {string} path */
@@ -308,7 +308,21 @@ function install() {
   } catch {
     send("partial");
   }
-  if (main) observe(() => record("module", main));
+  if (!main) return;
+  const recordMain = () => observe(() => record("module", main));
+  if (bun || pathOf(main) === undefined || versionOf(`${report}.plan`) === "-") return recordMain();
+  try {
+    beginWarm(main, recordMain);
+  } catch {
+    recordMain();
+  }
+}
+
+/** With `--warm`, the main script may wait, and is reported when it goes on. @param {string} main @param {() => void} recordMain */
+function beginWarm(main, recordMain) {
+  becomeServer();
+  const isOwn = (/** @type {string} */ path) => !INSTALLED.test(path) && !path.startsWith(__dirname);
+  require("./warm.cjs").begin({ report, main, send, isOwn, unseen: observe, recordMain });
 }
 
 quietly(install);

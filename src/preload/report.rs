@@ -2,12 +2,15 @@
 //!
 //! A record is `KIND PID VERSION PATH`, ended by a NUL. VERSION is `MTIME_NS:SIZE` as the process
 //! found the file just before using it, or `-` if there was none. A record is written before the
-//! use, so whoever has seen a later change to the file can also see the record.
+//! use, so whoever has seen a later change to the file can also see the record. `warm.rs`
+//! has the records of `--warm`.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
+
+use super::warm::Imports;
 
 const MAX_REPORT_BYTES: u64 = 8 << 20;
 
@@ -69,6 +72,9 @@ pub(crate) struct Report {
     servers: Vec<u32>,
     /// Why some records may be missing.
     flaw: Option<&'static str>,
+    /// The records that have been read from the file, and not yet taken.
+    records: Vec<Record>,
+    imports: Imports,
 }
 
 impl Report {
@@ -85,10 +91,12 @@ impl Report {
             unfinished: Vec::new(),
             servers: Vec::new(),
             flaw: None,
+            records: Vec::new(),
+            imports: Imports::default(),
         })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -102,17 +110,35 @@ impl Report {
         self.flaw.or(is_cut_off.then_some("it is cut off"))
     }
 
+    pub(crate) fn imports(&self) -> &Imports {
+        &self.imports
+    }
+
+    pub(crate) fn close_imports(&mut self) {
+        self.imports.close();
+    }
+
+    pub(crate) fn take_dependencies(&mut self) -> Vec<PathBuf> {
+        self.imports.take_dependencies()
+    }
+
     /// The records that have been added since the last call.
     pub(crate) fn read(&mut self) -> Vec<Record> {
+        self.peek();
+        std::mem::take(&mut self.records)
+    }
+
+    /// The same, but they are left for [`Self::read`].
+    pub(crate) fn peek(&mut self) -> &[Record] {
         let Ok(size) = fs::metadata(&self.path).map(|file| file.len()) else {
             self.flaw.get_or_insert("its file is gone");
-            return Vec::new();
+            return &self.records;
         };
         if size < self.bytes_read {
             self.flaw.get_or_insert("it is cut off");
         } else if size > MAX_REPORT_BYTES {
             self.flaw.get_or_insert("it is too long");
-            return Vec::new();
+            return &self.records;
         }
         let mut bytes = std::mem::take(&mut self.unfinished);
         let mut added = (&self.file).take(size.saturating_sub(self.bytes_read));
@@ -122,17 +148,16 @@ impl Report {
         }
         let mut lines = bytes.split(|byte| *byte == 0);
         self.unfinished = lines.next_back().unwrap_or_default().to_vec();
-        let mut records = Vec::new();
         for line in lines {
-            if self.parse(line, &mut records).is_none() {
+            if self.parse(line).is_none() {
                 self.flaw.get_or_insert("it is malformed");
             }
         }
-        records
+        &self.records
     }
 
     /// `None` if `line` is malformed.
-    fn parse(&mut self, line: &[u8], records: &mut Vec<Record>) -> Option<()> {
+    fn parse(&mut self, line: &[u8]) -> Option<()> {
         let mut fields = line.splitn(4, |byte| *byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let (kind, pid, version) = (text()?, text()?.parse().ok()?, text()?);
@@ -160,9 +185,9 @@ impl Report {
             "list" => used(Use::List, path)?,
             "packages" => Record::Packages(path),
             "spawn" => Record::Spawned(path),
-            _ => return None,
+            _ => return self.imports.add(kind, &path.to_string_lossy()),
         };
-        records.extend(is_servers.then_some(record));
+        self.records.extend(is_servers.then_some(record));
         Some(())
     }
 }

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    from mcp_reload_warm import Warm
+
 FOLDER = os.path.dirname(__file__)
 REPORT_VARIABLE = "MCP_RELOAD_REPORT"
 MAX_RECORDS = 20_000
@@ -43,6 +45,7 @@ class Reporter:
         # A launcher's records, which matter only if it goes on to run the project's code.
         self.withheld: list[bytes] | None = []
         self.is_site_ready = False
+        self.warm: Warm | None = None
         self.removed_variables: dict[str, str] = {}
         self.handlers: dict[str, Callable[..., None]] = {
             "open": self.on_open,
@@ -104,13 +107,19 @@ class Reporter:
         return True
 
     def record(self, use: str, path: "str | None") -> None:
-        if path is None or not self.is_news(use, path):
+        if path is None:
+            return
+        if use == "module" and self.warm and self.warm.is_preloading:
+            self.warm.give_up("project")
+        if not self.is_news(use, path):
             return
         if use == "module" and self.is_site_ready:
-            self.become_server()
+            self.become_server(path)
+        elif use == "module" and self.warm:
+            self.send("cold", "project")
         self.send(use, path, "-" if use == "write" else version_of(path))
 
-    def become_server(self) -> None:
+    def become_server(self, script: str) -> None:
         """The project's code is about to run in this process, so the preload leaves the environment."""
         if self.withheld is None:
             return
@@ -119,14 +128,16 @@ class Reporter:
             if folder.endswith(PACKAGE_FOLDERS):
                 self.send("packages", folder)
         records, self.withheld = self.withheld, None
-        script = os.path.join(FOLDER, "preload.cjs")
-        quoted = script.replace("\\", "\\\\").replace('"', '\\"')
+        javascript = os.path.join(FOLDER, "preload.cjs")
+        quoted = javascript.replace("\\", "\\\\").replace('"', '\\"')
         self.remove_from("NODE_OPTIONS", f'--require "{quoted}"', " ")
-        self.remove_from("BUN_OPTIONS", f"--preload={script}", " ")
+        self.remove_from("BUN_OPTIONS", f"--preload={javascript}", " ")
         self.remove_from("PYTHONPATH", FOLDER, os.pathsep)
         self.remove_from(REPORT_VARIABLE, self.report, " ")
         records.sort(key=lambda record: not record.startswith(b"server"))
         self.append(b"".join(records))
+        if self.warm:
+            self.warm.begin(script)
 
     def remove_from(self, variable: str, ours: str, separator: str) -> None:
         value = os.environ.get(variable, "")
@@ -142,7 +153,7 @@ class Reporter:
 
     def on_open(self, target: object, _mode: object, flags: int) -> None:
         path = path_of(target)
-        if path is None:
+        if path is None or self.is_warms(caller()):
             return
         is_importers = caller().f_code.co_name in ("get_data", "_write_atomic")
         if flags & (os.O_WRONLY | os.O_RDWR):
@@ -178,8 +189,12 @@ class Reporter:
 
     def on_list(self, target: object) -> None:
         path = path_of("." if target is None else target)
-        if path is not None and not is_search(path, caller()):
+        if path is not None and not self.is_warms(caller()) and not is_search(path, caller()):
             self.record("list", path)
+
+    def is_warms(self, frame: "FrameType") -> bool:
+        """What a spare looks at for its own checks is no use by the server."""
+        return self.warm is not None and frame.f_code.co_filename.startswith(FOLDER)
 
     def on_write(self, target: object, *_: object) -> None:
         path = path_of(target)
@@ -267,9 +282,14 @@ def is_search(folder: str, frame: "FrameType | None") -> bool:
 
 
 def main() -> None:
+    reporter = Reporter(os.environ.get(REPORT_VARIABLE, ""))
+    if reporter.report and os.path.exists(reporter.report + ".plan"):
+        from mcp_reload_warm import Warm
+
+        del sys.modules["mcp_reload_warm"]
+        reporter.warm = Warm(reporter.report, reporter.send, lambda path: path_of(os.path.join(path, "")) is not None)
     sys.path[:] = [folder for folder in sys.path if folder != FOLDER]
     sys.path_importer_cache.pop(FOLDER, None)
-    reporter = Reporter(os.environ.get(REPORT_VARIABLE, ""))
     if reporter.report and hasattr(sys, "addaudithook"):
         reporter.install()
     # The `sitecustomize` that this one hides takes its place. If there is none, `site` ignores the ImportError.

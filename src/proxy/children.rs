@@ -7,10 +7,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep};
 
-use super::http::HttpTransport;
+use super::http::{Endpoint, HttpTransport};
 use super::launch::Launch;
 use super::stdio::StdioTransport;
 use super::supervisor::{Process, Report, Reports, Stdout, StopPlan};
@@ -41,10 +42,17 @@ pub(super) struct Children {
 struct Child {
     /// `None` for a server that something else runs.
     process: Option<Process>,
+    /// Becomes the transport when the child is released.
+    way_in: Option<WayIn>,
     transport: Option<Transport>,
     /// Its output is left in its pipe until the client has caught up.
     is_paused: bool,
     draining: Option<Draining>,
+}
+
+enum WayIn {
+    Stdio(ChildStdin, ChildStdout),
+    Http(Endpoint, u16),
 }
 
 /// An exit that is reported once the last of the child's output has been.
@@ -74,6 +82,13 @@ impl Children {
 
     /// Returns [`Event::Spawned`], or else [`Event::Exited`].
     pub(super) fn start(&mut self, child: Generation, launch: io::Result<Launch>) -> Event {
+        let event = self.start_spare(child, launch);
+        self.release(child);
+        event
+    }
+
+    /// The same, but the child's output stays in its pipes, and nothing looks for its port.
+    pub(super) fn start_spare(&mut self, child: Generation, launch: io::Result<Launch>) -> Event {
         match launch.and_then(|launch| self.spawn(child, launch)) {
             Ok(record) => {
                 let pid = record.process.as_ref().map(Process::pid);
@@ -99,31 +114,49 @@ impl Children {
                 self.redactor.clone(),
             )
         };
-        let http = |endpoint, port, owner| {
-            Transport::Http(HttpTransport::open(endpoint, port, owner, self.max_message))
-        };
-        let (process, transport) = match launch {
+        let (process, way_in) = match launch {
             Launch::Build(command) => (Some(spawn(command, Stdout::Log)?.0), None),
             Launch::Stdio(command) => {
                 let (process, pipes) = spawn(command, Stdout::Protocol)?;
-                let stdio = |(stdin, stdout)| {
-                    StdioTransport::new(stdin, stdout, self.max_message, self.redactor.clone())
-                };
-                (Some(process), pipes.map(stdio).map(Transport::Stdio))
+                let stdio = |(stdin, stdout)| WayIn::Stdio(stdin, stdout);
+                (Some(process), pipes.map(stdio))
             }
             Launch::Http(command, endpoint, port) => {
                 let (process, _) = spawn(command, Stdout::Log)?;
-                let transport = http(endpoint, port, Some(process.members()));
-                (Some(process), Some(transport))
+                (Some(process), Some(WayIn::Http(endpoint, port)))
             }
-            Launch::Attach(endpoint, port) => (None, Some(http(endpoint, port, None))),
+            Launch::Attach(endpoint, port) => (None, Some(WayIn::Http(endpoint, port))),
         };
         Ok(Child {
             process,
-            transport,
+            way_in,
+            transport: None,
             is_paused: false,
             draining: None,
         })
+    }
+
+    /// Begins to read a child's output, and to speak MCP with it if it is a server.
+    pub(super) fn release(&mut self, child: Generation) {
+        let Some(child) = self.children.get_mut(&child) else {
+            return;
+        };
+        child.process.iter().for_each(Process::relay_output);
+        child.transport = child.way_in.take().map(|way_in| match way_in {
+            WayIn::Stdio(stdin, stdout) => {
+                let redactor = self.redactor.clone();
+                Transport::Stdio(StdioTransport::new(
+                    stdin,
+                    stdout,
+                    self.max_message,
+                    redactor,
+                ))
+            }
+            WayIn::Http(endpoint, port) => {
+                let owner = child.process.as_ref().map(Process::members);
+                Transport::Http(HttpTransport::open(endpoint, port, owner, self.max_message))
+            }
+        });
     }
 
     pub(super) fn send(&mut self, child: Generation, line: String) {

@@ -32,12 +32,13 @@ pub(crate) use http::{ANY_PORT, Endpoint};
 pub(crate) use launch::Commands;
 pub(crate) use trace::Trace;
 
+use crate::preload::Cold;
 use crate::process::StopSignals;
 use crate::reload::{self, Action, Event, ReloadProxy};
 use crate::router::{Generation, Output, Stamp};
 use crate::runtime;
 use crate::state::log;
-use crate::watch::{ChildEvent, Coverage, JobFiles, Scope, WatchEvent, Watcher};
+use crate::watch::{ChildEvent, Coverage, JobFiles, Scope, SpareEvent, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};
@@ -265,6 +266,12 @@ impl MainLoop {
         }
     }
 
+    fn refuse_spare(&mut self, Generation(generation): Generation, why: Cold) {
+        let event = SpareEvent::Cold(why);
+        let event = WatchEvent::Spare { generation, event };
+        self.follow_ups.push_back(Event::Watched(event));
+    }
+
     fn carry_out(&mut self, action: Action) {
         match action {
             Action::Route(Output::ToClient(line)) => {
@@ -291,6 +298,18 @@ impl MainLoop {
                 self.follow_ups
                     .push_back(self.children.start(child, launch));
             }
+            Action::SpawnSpare(child) => match self.watcher.spawning_spare(child.0) {
+                Ok(preload) => {
+                    let launch = self.commands.server(self.recorder.jobs_folder(), preload);
+                    let spawned = self.children.start_spare(child, launch);
+                    self.follow_ups.push_back(spawned);
+                }
+                Err(why) => self.refuse_spare(child, why),
+            },
+            Action::Release(child) => match self.watcher.release(child.0) {
+                Ok(()) => self.children.release(child),
+                Err(why) => self.refuse_spare(child, why),
+            },
             Action::Milestone(child, milestone) => self.watcher.on_child(child.0, milestone),
             Action::Stop(child, mode) => {
                 self.watcher.on_child(child.0, ChildEvent::Stopped);

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -63,6 +63,7 @@ pub(super) struct Process {
 }
 
 enum Order {
+    RelayOutput,
     GiveUp(Fault),
     Stop(StopPlan),
 }
@@ -85,16 +86,15 @@ impl Process {
             Stdout::Log => None,
         };
         let (order_to, orders) = mpsc::unbounded_channel();
-        let mut supervisor = Supervisor {
+        let supervisor = Supervisor {
             child,
             tree,
             orders,
             reports,
             redactor,
+            unread: (stdout, stderr),
             printers: JoinSet::new(),
         };
-        supervisor.print(stderr);
-        supervisor.print(stdout);
         tokio::spawn(supervisor.run());
         let process = Self {
             pid,
@@ -112,6 +112,11 @@ impl Process {
 
     pub(super) fn members(&self) -> Members {
         self.members
+    }
+
+    /// Until this is called, what the process prints stays in its pipes.
+    pub(super) fn relay_output(&self) {
+        let _ = self.orders.send(Order::RelayOutput);
     }
 
     /// The process can no longer serve. `fault` is reported unless it exits soon.
@@ -133,6 +138,8 @@ struct Supervisor {
     orders: mpsc::UnboundedReceiver<Order>,
     reports: Reports,
     redactor: Redactor,
+    /// The pipes for the log, until [`Order::RelayOutput`].
+    unread: (Option<ChildStdout>, Option<ChildStderr>),
     printers: JoinSet<()>,
 }
 
@@ -169,13 +176,20 @@ impl Supervisor {
     async fn await_stop(&mut self) -> Option<StopPlan> {
         let mut given_up = None;
         let fault = loop {
+            // Orders come first, or a quick exit would be reported without its output.
             tokio::select! {
-                exit = self.tree.exited() => break Fault::Exited(exit),
-                () = sleep(EXIT_TIMEOUT), if given_up.is_some() => break given_up?,
+                biased;
                 order = self.orders.recv() => match order? {
+                    Order::RelayOutput => {
+                        let (stdout, stderr) = std::mem::take(&mut self.unread);
+                        self.print(stderr);
+                        self.print(stdout);
+                    }
                     Order::GiveUp(fault) => given_up = Some(fault),
                     Order::Stop(plan) => return Some(plan),
                 },
+                exit = self.tree.exited() => break Fault::Exited(exit),
+                () = sleep(EXIT_TIMEOUT), if given_up.is_some() => break given_up?,
             }
         };
         self.await_last_output().await;

@@ -10,10 +10,12 @@ use super::children::{Children, Role};
 use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
 use super::event::{Action, Connection, Settings, StopMode};
-use super::phase::Phase;
+use super::phase::{Phase, with_server};
+use super::spares::Warmth;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage};
+use crate::preload::Cold;
 use crate::router::settling::{self, Settling};
 use crate::router::{Handshake, Stamp, lifecycle, stand_in};
 use crate::watch::ChildEvent;
@@ -39,6 +41,8 @@ pub(super) struct Plan {
     pub(super) began: Instant,
     /// A new server has already been started again on account of the client's probe.
     pub(super) survived_probe: bool,
+    /// Why a spare has been given up, so that the rest of the attempt is cold.
+    pub(super) cold: Option<Cold>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +61,7 @@ pub(super) struct Stepper<'a> {
     pub(super) may_use_build_output: bool,
     /// Newer code waits its turn, or someone has asked for a reload.
     pub(super) is_in_the_way: bool,
+    pub(super) is_asked: bool,
 }
 
 pub(super) enum Step {
@@ -127,6 +132,10 @@ impl Attempt {
 
 impl Stepper<'_> {
     fn next(&mut self, phase: Phase, plan: &mut Plan) -> Next {
+        if self.is_asked {
+            plan.cold = Some(Cold::Asked);
+        }
+        let setback = phase.server().and_then(|it| self.warm_setback(it, plan));
         let (cx, children) = (&mut *self.cx, &mut *self.children);
         Next::Phase(match phase {
             Phase::WaitingToBuild
@@ -149,8 +158,11 @@ impl Stepper<'_> {
             {
                 match children.serving() {
                     Some(_) => Phase::Built,
-                    None => Phase::Spawning(children.start_server(cx, plan.stamp, None)),
+                    None => Phase::Spawning(children.start_server(cx, plan.stamp, None, plan.cold)),
                 }
+            }
+            with_server!(server) if let Some(why) = setback => {
+                self.start_again_cold(server, why, plan)
             }
             Phase::Spawning(server)
             | Phase::Handshaking(server)
@@ -167,14 +179,16 @@ impl Stepper<'_> {
                 Phase::Handshaking(server)
             }
             Phase::Handshaking(server) => return self.await_handshake(server, plan),
-            Phase::Failing(server, fault) => return self.judge_failure(server, fault),
+            Phase::Failing(server, fault) => return self.judge_failure(server, fault, plan),
             // A job began with no request. The session may move on before it ends.
             Phase::Replaying(server, _) if self.is_old_server_busy => {
                 children.discard(cx, server);
                 return Next::Abandoned;
             }
             Phase::Comparing(server) if self.is_old_server_busy => Phase::Ready(server),
-            Phase::Ready(server) if self.is_old_server_busy => Phase::Ready(server),
+            Phase::Ready(server) if self.is_old_server_busy || !server.warmth().may_serve() => {
+                Phase::Ready(server)
+            }
             Phase::Ready(server) if server.rivals().is_some() => {
                 children.inspect(cx, Some(&server));
                 Phase::Comparing(server)
@@ -221,7 +235,7 @@ impl Stepper<'_> {
         rivals.add(&inspection);
         Phase::Spawning(
             self.children
-                .start_server(self.cx, plan.stamp, Some(rivals)),
+                .start_server(self.cx, plan.stamp, Some(rivals), plan.cold),
         )
     }
 
@@ -243,6 +257,7 @@ impl Stepper<'_> {
         lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
         match server.link().handshake().clone() {
             Handshake::Answered => {
+                server.on_answered(cx.timers.now());
                 cx.act(Action::Milestone(
                     server.child().generation(),
                     ChildEvent::Answered,
@@ -252,7 +267,7 @@ impl Stepper<'_> {
             Handshake::Refused(fault) => return self.on_refusal_or_exit(server, fault, plan),
             Handshake::NotSent => cx.timers.stop(Timer::Handshake),
             Handshake::Sent if let Some(limit) = self.exceeded_start_limit() => {
-                return self.fail(server, Fault::StartTimeout(limit));
+                return self.fail(server, Fault::StartTimeout(limit), plan);
             }
             Handshake::Sent => {}
         }
@@ -330,22 +345,22 @@ impl Stepper<'_> {
             && server.link().saw_probe()
             && self.cx.client.era() != Some(Era::Modern);
         if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
-            return self.fail(server, fault);
+            return self.fail(server, fault, plan);
         }
         self.children.discard(self.cx, server);
         stand_in::refuse_held_probes(&mut self.cx.client);
         Next::Phase(Phase::StoppingOld)
     }
 
-    fn fail(&mut self, server: Server, fault: Fault) -> Next {
+    fn fail(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
         if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
-            return self.give_up(server, fault);
+            return self.give_up(server, fault, plan);
         }
         self.children.inspect(self.cx, Some(&server));
         Next::Phase(Phase::Failing(server, fault))
     }
 
-    fn judge_failure(&mut self, mut server: Server, fault: Fault) -> Next {
+    fn judge_failure(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
         let Some(inspection) = self.children.take_inspection() else {
             return Next::Phase(Phase::Failing(server, fault));
         };
@@ -365,10 +380,13 @@ impl Stepper<'_> {
         {
             return Next::Phase(self.start_again_alone(server));
         }
-        self.give_up(server, fault)
+        self.give_up(server, fault, plan)
     }
 
-    fn give_up(&mut self, server: Server, fault: Fault) -> Next {
+    fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
+        if server.warmth().is_warm() {
+            return Next::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
+        }
         let Settings {
             connection,
             command,
@@ -402,7 +420,26 @@ impl Stepper<'_> {
         self.replay(server)
     }
 
+    /// Why a released spare is to be given up before it has failed.
+    fn warm_setback(&self, server: &Server, plan: &Plan) -> Option<Cold> {
+        match server.warmth() {
+            Warmth::Cold(_) => None,
+            Warmth::Refused(why) => Some(why),
+            Warmth::Releasing if self.cx.timers.has_expired(Timer::Release) => {
+                Some(Cold::SpareHung)
+            }
+            _ => plan.cold,
+        }
+    }
+
+    fn start_again_cold(&mut self, server: Server, why: Cold, plan: &mut Plan) -> Phase {
+        plan.cold = Some(why);
+        self.children.discard(self.cx, server);
+        Phase::Built
+    }
+
     fn start_again_alone(&mut self, server: Server) -> Phase {
+        self.children.spares_mut().on_trial();
         let held = server.rivals().map(|it| it.holdings().clone());
         self.cx.log(LogEntry::Conflict(held.unwrap_or_default()));
         self.children.discard(self.cx, server);

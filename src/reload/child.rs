@@ -1,12 +1,15 @@
 //! The one record of each process that the proxy has started.
 
+use std::time::{Duration, Instant};
+
 use super::conflicts::{Inspection, Rivals};
 use super::event::{Action, Termination};
+use super::spares::Warmth;
 use super::tail::Tail;
-use crate::explain::{Failure, Fault, Stage};
+use crate::explain::{Failure, Fault, Stage, Start};
 use crate::router::{Generation, Link, Stamp};
 use crate::secret::Redacted;
-use crate::watch::ChildEvent;
+use crate::watch::{ChildEvent, SpareEvent};
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
@@ -91,17 +94,51 @@ pub(super) struct Server {
     /// What the older servers held while it started. `None` if there were none.
     rivals: Option<Rivals>,
     port: Option<u16>,
+    warmth: Warmth,
+    began: Instant,
+    /// From its spawn or release to its first answer.
+    start_time: Option<Duration>,
 }
 
 impl Server {
-    pub(super) fn new(child: Child, stamp: Stamp, rivals: Option<Rivals>) -> Self {
+    pub(super) fn new(
+        child: Child,
+        stamp: Stamp,
+        rivals: Option<Rivals>,
+        warmth: Warmth,
+        began: Instant,
+    ) -> Self {
         Self {
             link: Link::new(child.generation),
             child,
             stamp,
             rivals,
             port: None,
+            warmth,
+            began,
+            start_time: None,
         }
+    }
+
+    pub(super) fn warmth(&self) -> Warmth {
+        self.warmth
+    }
+
+    pub(super) fn on_spare_event(&mut self, event: SpareEvent) {
+        self.warmth = self.warmth.after(event);
+    }
+
+    pub(super) fn on_answered(&mut self, now: Instant) {
+        self.start_time.get_or_insert(now - self.began);
+    }
+
+    /// How it was started, and how long it took to answer.
+    pub(super) fn start(&self) -> (Start, Duration) {
+        let start = match self.warmth {
+            Warmth::Cold(why) => Start::Cold(why),
+            _ => Start::Warm,
+        };
+        (start, self.start_time.unwrap_or_default())
     }
 
     pub(super) fn child(&self) -> &Child {

@@ -1,18 +1,27 @@
-//! The serving child, and the children that are being stopped. An attempt owns the one other child.
+//! The serving child, the spares, and the children that are being stopped. An attempt owns the one
+//! other child.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::time::Duration;
 
 use super::child::{Child, Server};
 use super::conflicts::{Inspection, Rivals};
 use super::context::Context;
 use super::event::{Action, Inspect, StopMode};
+use super::spares::{Spares, Warmth};
+use super::timers::Timer;
 use crate::explain::NotUp;
+use crate::preload::Cold;
 use crate::router::{Generation, Stamp, lifecycle};
+
+/// Lets the calls that a reload has held be answered before a spare competes with them.
+const SPARE_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct Children {
     serving: Option<Server>,
+    spares: Spares,
     stopping: BTreeMap<Generation, Role>,
     started: u64,
     inspection: InspectionState,
@@ -33,6 +42,7 @@ enum InspectionState {
 pub(super) enum Role {
     Server,
     Build,
+    Spare,
 }
 
 impl Children {
@@ -97,20 +107,86 @@ impl Children {
         child
     }
 
+    /// Releases a spare, unless there is none or a reason to be `cold`.
     pub(super) fn start_server(
         &mut self,
         cx: &mut Context,
         stamp: Stamp,
         rivals: Option<Rivals>,
+        cold: Option<Cold>,
     ) -> Server {
         self.inspection = InspectionState::None;
-        let child = self.next_child();
-        cx.act(Action::Spawn(child.generation()));
-        Server::new(child, stamp, rivals)
+        let now = cx.timers.now();
+        let spare = match cx.settings.warm_obstacle.or(cold) {
+            Some(why) => Err(why),
+            None => self.spares.take(now),
+        };
+        let (child, warmth) = match spare {
+            Ok((child, deadline)) => {
+                cx.timers.set(Timer::Release, Some(deadline));
+                cx.act(Action::Release(child.generation()));
+                (child, Warmth::Releasing)
+            }
+            Err(why) => {
+                self.stop_spares(cx);
+                let child = self.next_child();
+                cx.act(Action::Spawn(child.generation()));
+                let is_expected = !cx.settings.warm || !cx.client.has_been_served();
+                (child, Warmth::Cold((!is_expected).then_some(why)))
+            }
+        };
+        Server::new(child, stamp, rivals, warmth, now)
+    }
+
+    /// The serving child or a spare.
+    pub(super) fn child_mut(&mut self, generation: Generation) -> Option<&mut Child> {
+        let serving = self.serving.as_mut().map(Server::child_mut);
+        let serving = serving.filter(|child| child.generation() == generation);
+        serving.or_else(|| self.spares.child_mut(generation))
+    }
+
+    pub(super) fn spares(&self) -> &Spares {
+        &self.spares
+    }
+
+    pub(super) fn spares_mut(&mut self) -> &mut Spares {
+        &mut self.spares
+    }
+
+    pub(super) fn stop_lost_spares(&mut self, cx: &mut Context) {
+        while let Some(spare) = self.spares.take_lost() {
+            self.stop(cx, spare.generation(), Role::Spare, StopMode::Immediate);
+        }
+    }
+
+    /// To be called while no attempt is under way.
+    pub(super) fn start_spare_if_due(&mut self, cx: &mut Context) {
+        if self.serving.is_none() || !self.spares.want_another(&cx.settings) {
+            return cx.timers.stop(Timer::Spare);
+        }
+        cx.timers.start_if_stopped(Timer::Spare, SPARE_DELAY);
+        if cx.timers.has_expired(Timer::Spare) {
+            cx.timers.stop(Timer::Spare);
+            let child = self.next_child();
+            cx.act(Action::SpawnSpare(child.generation()));
+            self.spares.add(child, cx.timers.now());
+        }
+    }
+
+    fn stop_spares(&mut self, cx: &mut Context) {
+        cx.timers.stop(Timer::Spare);
+        for spare in self.spares.take_all() {
+            self.stop(cx, spare.generation(), Role::Spare, StopMode::Immediate);
+        }
     }
 
     /// Makes `server` the serving child, once the last one has been stopped.
-    pub(super) fn serve(&mut self, mut server: Server) {
+    pub(super) fn serve(&mut self, cx: &mut Context, mut server: Server) {
+        // A spare that is left has the last server's imports.
+        self.stop_spares(cx);
+        if !server.warmth().is_warm() {
+            self.spares.on_cold_start(server.start().1);
+        }
         server.forget_rivals();
         self.serving = Some(server);
         self.earlier_ports = mem::take(&mut self.ports);

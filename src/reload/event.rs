@@ -7,6 +7,7 @@ use super::conflicts::Inspection;
 use super::status::Status;
 use crate::explain::Fault;
 use crate::own_watcher::OwnWatcher;
+use crate::preload::Cold;
 use crate::router::{self, Generation, Output};
 use crate::secret::{CommandName, Redacted};
 use crate::watch::{ChildEvent, WatchEvent};
@@ -21,6 +22,9 @@ pub(crate) struct Settings {
     pub(crate) build: Option<CommandName>,
     pub(crate) own_watcher: Option<&'static OwnWatcher>,
     pub(crate) stop_first: bool,
+    pub(crate) warm: bool,
+    /// Why `--warm` cannot work with this command, whether or not it is on.
+    pub(crate) warm_obstacle: Option<Cold>,
     pub(crate) start_timeout: Duration,
     pub(crate) first_start_timeout: Duration,
     pub(crate) build_timeout: Duration,
@@ -98,6 +102,10 @@ pub(crate) enum Action {
     /// Each is to be followed by [`Event::Spawned`] or [`Event::Exited`].
     Build(Generation),
     Spawn(Generation),
+    /// The same, or by the watcher's word that there can be no spare.
+    SpawnSpare(Generation),
+    /// Makes a spare a server. To be followed, in time, by the watcher's word on it.
+    Release(Generation),
     /// To be followed, in time, by [`Event::Gone`].
     Stop(Generation, StopMode),
     /// To be followed by [`Event::JobsListed`], before any other event.
@@ -176,6 +184,8 @@ impl fmt::Display for Action {
             Self::Stray(line) => write!(f, "log a stray line of {} bytes", line.as_bytes().len()),
             Self::Build(child) => write!(f, "build as {child}"),
             Self::Spawn(child) => write!(f, "spawn {child}"),
+            Self::SpawnSpare(child) => write!(f, "spawn {child} as a spare"),
+            Self::Release(child) => write!(f, "release {child}"),
             Self::Stop(child, mode) => write!(f, "stop {child}: {mode:?}"),
             Self::ListJobs { child_pid } => write!(f, "list the job files of pid {child_pid}"),
             Self::Record(status) => write!(f, "record the state {:?}", status.state),

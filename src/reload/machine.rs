@@ -14,7 +14,7 @@ use super::upkeep;
 use super::view::{View, Watched};
 use super::waiters::{Awaited, DueReply, ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Advice, Failure, NotUp, ReloadReply, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, LogEntry, NotUp, ReloadReply, Swap, ToolChanges};
 use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
@@ -40,6 +40,7 @@ pub(crate) struct ReloadProxy {
     waiters: Waiters,
     watched: Watched,
     recorded: Option<Status>,
+    has_suggested_warm: bool,
     has_exited: bool,
 }
 
@@ -62,6 +63,7 @@ impl ReloadProxy {
             waiters: Waiters::default(),
             watched: Watched::default(),
             recorded: None,
+            has_suggested_warm: false,
             has_exited: false,
         }
     }
@@ -103,6 +105,7 @@ impl ReloadProxy {
 
     fn view(&self) -> View<'_> {
         View {
+            settings: &self.cx.settings,
             reloader: &self.reloader,
             waiters: &self.waiters,
             work: &self.work,
@@ -151,6 +154,9 @@ impl ReloadProxy {
             WatchEvent::Reverted => self.reloader.on_reverted(),
             WatchEvent::NotReloaded { files, reason } => cx.client.on_not_reloaded(files, reason),
             WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
+            WatchEvent::Spare { generation, event } => {
+                self.reloader.on_spare_event(Generation(generation), event)
+            }
             WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
             WatchEvent::Coverage(coverage) => {
                 let is_news = self.watched.coverage.is_none()
@@ -261,6 +267,9 @@ impl ReloadProxy {
             }
         }
         self.reloader.update_build_lock(&mut self.cx);
+        if !self.is_ending() {
+            self.reloader.start_spare_if_due(&mut self.cx);
+        }
         let status = self.view().status();
         if self.recorded.as_ref() != Some(&status) {
             self.recorded = Some(status.clone());
@@ -346,11 +355,21 @@ impl ReloadProxy {
             None => return false,
             Some(Progress::Moved) => {}
             Some(Progress::Swapped(stamp, swap, changes)) => {
+                self.suggest_warm_starts();
                 self.reply_to_swap(stamp, &swap, &changes)
             }
             Some(Progress::Failed(stamp, failure)) => self.reply_to_failure(stamp, &failure),
         }
         true
+    }
+
+    fn suggest_warm_starts(&mut self) {
+        if !self.has_suggested_warm
+            && let Some(took) = self.view().start_that_could_be_warm()
+        {
+            self.has_suggested_warm = true;
+            self.cx.log(LogEntry::CouldBeWarm(took));
+        }
     }
 
     fn reply_to_swap(&mut self, stamp: Stamp, swap: &Swap, changes: &ToolChanges) {

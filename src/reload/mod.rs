@@ -17,6 +17,7 @@ mod loops;
 mod machine;
 mod phase;
 mod reloader;
+mod spares;
 mod stamps;
 mod status;
 mod tail;

@@ -39,6 +39,7 @@ macro_rules! with_server {
             | Phase::Replaying($server, _)
     };
 }
+pub(super) use with_server;
 
 impl Phase {
     pub(super) fn server(&self) -> Option<&Server> {

@@ -14,13 +14,14 @@ use super::event::{Action, Connection, StopMode, Termination};
 use super::history::History;
 use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
+use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Stage, Swap, ToolChanges};
 use crate::process::sockets::Holder;
 use crate::router::lifecycle::{self, Announce};
 use crate::router::{Generation, Stamp};
-use crate::watch::{ChangedFile, ChildEvent};
+use crate::watch::{ChangedFile, ChildEvent, SpareEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
@@ -98,9 +99,25 @@ impl Reloader {
     /// `None` for a child that has been told to stop.
     pub(super) fn child_mut(&mut self, generation: Generation) -> Option<&mut Child> {
         let starting = self.attempt.as_mut().and_then(Attempt::child_mut);
-        let serving = self.children.serving_mut().map(Server::child_mut);
-        let mut children = serving.into_iter().chain(starting);
-        children.find(|child| child.generation() == generation)
+        let starting = starting.filter(|child| child.generation() == generation);
+        starting.or_else(|| self.children.child_mut(generation))
+    }
+
+    pub(super) fn spares(&self) -> &Spares {
+        self.children.spares()
+    }
+
+    pub(super) fn on_spare_event(&mut self, child: Generation, event: SpareEvent) {
+        match self.attempt.as_mut().and_then(Attempt::server_mut) {
+            Some(server) if server.child().generation() == child => server.on_spare_event(event),
+            _ => self.children.spares_mut().on_event(child, event),
+        }
+    }
+
+    pub(super) fn start_spare_if_due(&mut self, cx: &mut Context) {
+        if self.attempt.is_none() {
+            self.children.start_spare_if_due(cx);
+        }
     }
 
     /// The phase of the attempt, if one is under way.
@@ -226,6 +243,7 @@ impl Reloader {
                 .stop_serving(cx, &NotUp::Reloaded, StopMode::Immediate);
         }
         self.stop_crashed_server(cx);
+        self.children.stop_lost_spares(cx);
         let is_superseded = mem::take(&mut self.is_superseded);
         let Some(is_idle) = self.phase().map(Phase::is_idle) else {
             return;
@@ -256,6 +274,7 @@ impl Reloader {
         };
         let stepper = Stepper {
             is_in_the_way: conditions.is_asked || self.stamps.has_edit_after(attempt.plan().stamp),
+            is_asked: conditions.is_asked,
             is_old_server_busy: conditions.is_old_server_busy,
             may_use_build_output: self.build_lock.allows_use(cx),
             children: &mut self.children,
@@ -321,6 +340,7 @@ impl Reloader {
             stamp,
             began: cx.timers.now(),
             survived_probe: false,
+            cold: None,
         };
         let phase = match cx.settings.build {
             Some(_) if built.is_none() => Phase::WaitingToBuild,
@@ -386,6 +406,7 @@ impl Reloader {
             swap: swap.clone(),
             took: now - plan.began,
             pid: server.child().pid(),
+            start: server.start().0,
             changes: changes.clone(),
         });
         if server.rivals().is_some() {
@@ -393,7 +414,7 @@ impl Reloader {
         } else {
             cx.timers.stop(Timer::LateBind);
         }
-        self.children.serve(server);
+        self.children.serve(cx, server);
 
         if plan.cause == Cause::Reload {
             self.history.on_reload();
@@ -475,6 +496,7 @@ impl Reloader {
             stamp: server.stamp(),
             began: cx.timers.now(),
             survived_probe: false,
+            cold: None,
         };
         self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
     }

@@ -1,5 +1,7 @@
 //! The state as `reload.json` holds it.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// These are keys of `reload.json`, so they may be added to but never changed.
@@ -19,6 +21,31 @@ pub(crate) struct Status {
     /// Why a saved source is not part of what runs.
     pub(crate) unbuilt: Option<String>,
     pub(crate) tool_changes: Option<LastToolChanges>,
+    pub(crate) last_start: Option<LastStart>,
+    /// With `--warm`, what the spare is doing or why there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) spare: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) spare_pids: Vec<u32>,
+}
+
+/// How the serving child was started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LastStart {
+    pub(crate) warm: bool,
+    /// From its spawn or release to its first answer.
+    pub(crate) ms: u64,
+    pub(crate) why_cold: Option<String>,
+}
+
+impl fmt::Display for LastStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.warm { "warm" } else { "cold" };
+        write!(f, "{kind}, {} ms", self.ms)?;
+        let mut why = self.why_cold.iter();
+        why.try_for_each(|why| write!(f, ", because {why}"))
+    }
 }
 
 /// The last reload that changed any tool definition, and how.

@@ -13,6 +13,10 @@ pub(super) enum Timer {
     Handshake,
     /// The longer limit of a first start.
     FirstHandshake,
+    /// The next spare is started.
+    Spare,
+    /// A spare that has been released and has not gone on counts as hung.
+    Release,
     /// Another proxy's build is no longer waited for.
     BuildLock,
     /// A starting server is checked for waiting on an older one's lock.

@@ -1,17 +1,23 @@
 //! What follows from the state: whether a reload is pending, how stale a child is, and the status.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::child::Server;
+use super::event::Settings;
 use super::phase::Phase;
 use super::reloader::Reloader;
-use super::status::{State, Status};
+use super::status::{LastStart, State, Status};
 use super::waiters::Waiters;
 use super::work::Work;
-use crate::explain::{Staleness, WaitingOn};
+use crate::explain::{Staleness, Start, WaitingOn};
 use crate::router::{CodeAge, HeldLine};
 use crate::watch::{Coverage, Unbuilt};
 use crate::wire::json;
+
+/// A start that takes this long is worth a spare's memory.
+const SLOW_START: Duration = Duration::from_millis(300);
 
 /// What the watcher has last said, besides the stamp.
 #[derive(Default)]
@@ -23,6 +29,7 @@ pub(super) struct Watched {
 /// The state, to read and not to change.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
+    pub(super) settings: &'a Settings,
     pub(super) reloader: &'a Reloader,
     pub(super) waiters: &'a Waiters,
     pub(super) work: &'a Work,
@@ -84,7 +91,37 @@ impl View<'_> {
             errors: history.errors(),
             unbuilt: self.watched.unbuilt.as_ref().map(ToString::to_string),
             tool_changes: history.tool_changes().cloned(),
+            last_start: self.last_start(),
+            spare: reloader
+                .spares()
+                .state(self.settings)
+                .map(|it| it.to_string()),
+            spare_pids: reloader.spares().pids(),
         }
+    }
+
+    /// How long the last reload's start took, if that was slow and `--warm` would apply.
+    pub(super) fn start_that_could_be_warm(self) -> Option<Duration> {
+        let is_reported = self.watched.coverage.as_ref()?.is_from_report();
+        let applies = is_reported && !self.settings.warm && self.settings.warm_obstacle.is_none();
+        // The first start's time includes the wait for a client.
+        let is_reload = self.reloader.history().reloads() > 0;
+        let (_, took) = self.reloader.serving()?.start();
+        (applies && is_reload && took >= SLOW_START).then_some(took)
+    }
+
+    fn last_start(self) -> Option<LastStart> {
+        let server = self.reloader.serving()?;
+        server.child().pid()?;
+        let (start, took) = server.start();
+        Some(LastStart {
+            warm: start == Start::Warm,
+            ms: took.as_millis().try_into().ok()?,
+            why_cold: match start {
+                Start::Cold(Some(why)) => Some(why.to_string()),
+                Start::Cold(None) | Start::Warm => None,
+            },
+        })
     }
 
     /// The answer of `reload_status`.
@@ -107,6 +144,14 @@ impl View<'_> {
             "recentStderr": self.reloader.servers().next().map(|it| it.child().output()).unwrap_or_default(),
         })
         .to_string();
+        if self.settings.warm {
+            json::set(
+                &mut report,
+                &["lastStart"],
+                &json!(status.last_start).to_string(),
+            );
+            json::set(&mut report, &["spare"], &json!(status.spare).to_string());
+        }
         if with_tools {
             let tools = serving.and_then(|server| server.link().tools_json());
             json::set(&mut report, &["tools"], tools.as_deref().unwrap_or("null"));

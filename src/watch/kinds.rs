@@ -22,6 +22,10 @@ const SETTINGS: Words = Words(
      Makefile CMakeLists.txt Dockerfile",
 );
 
+/// Settings by which a launcher picks the runtime or its options.
+pub(super) const LAUNCHER_SETTINGS: Words =
+    Words(".npmrc .yarnrc.yml .nvmrc .node-version .python-version .tool-versions uv.toml");
+
 /// The settings that only a build reads.
 const BUILD_SETTINGS: Words = Words("Makefile CMakeLists.txt Dockerfile");
 

@@ -23,6 +23,7 @@ mod scope;
 #[cfg(test)]
 mod scratch;
 mod snapshot;
+mod spares;
 mod watch_event;
 mod watcher;
 mod why;
@@ -31,6 +32,8 @@ mod workspace;
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
 pub(crate) use scope::{Scope, WatchOptions};
-pub(crate) use watch_event::{ChangedFile, ChildEvent, NotReloaded, Unbuilt, WatchEvent, Writer};
+pub(crate) use watch_event::{
+    ChangedFile, ChildEvent, NotReloaded, SpareEvent, Unbuilt, WatchEvent, Writer,
+};
 pub(crate) use watcher::Watcher;
 pub(crate) use why::Why;

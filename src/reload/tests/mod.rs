@@ -7,4 +7,5 @@ mod oracle;
 mod scenarios;
 mod schedules;
 mod server;
+mod spares;
 mod world;

@@ -1,4 +1,5 @@
-//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs and requests from servers.
+//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs, spares and requests from
+//! servers.
 //!
 //! `SIM_SCHEDULES` sets how many are run, and `SIM_SEED` the first seed. `SIM_TRACE` prints every
 //! event and action.
@@ -10,6 +11,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::server::{Bug, Code, Time};
+use super::spares::MISHAPS;
 use super::world::{World, settings};
 use crate::reload::{Event, Settings};
 use crate::secret::CommandName;
@@ -56,6 +58,7 @@ impl Schedule {
         };
         let settings = Settings {
             build: (rng.u8(..3) == 0).then(|| CommandName::of(&["make"])),
+            warm: seed.is_multiple_of(3),
             stop_first: rng.u8(..8) == 0,
             hold: Duration::from_secs(pick(&mut rng, &[50, 50, 50, 1, 0])),
             ..settings()
@@ -96,7 +99,15 @@ impl Schedule {
             self.world.serving().unwrap().code.version,
             self.world.disk.version
         );
-        assert_eq!(self.world.processes.len(), 1, "a process was left behind");
+        let spares = self.world.processes.values().filter(|it| it.is_waiting);
+        let spares = spares.count();
+        assert_eq!(spares, self.world.status.spare_pids.len());
+        assert!(spares <= 1 + usize::from(self.habits.holds_port));
+        assert_eq!(
+            self.world.processes.len(),
+            1 + spares,
+            "a process was left behind"
+        );
         assert!(!self.world.has_build_lock, "the build lock was kept");
         let listens = self
             .world
@@ -114,6 +125,9 @@ impl Schedule {
     fn step(&mut self) {
         let (time, choice) = (self.time(), self.rng.u8(..100));
         let world = &mut self.world;
+        if world.status.spare.is_some() {
+            world.next_mishap = MISHAPS.get(self.rng.usize(..3 * MISHAPS.len())).copied();
+        }
         match choice {
             0..20 => drop(world.call("work", time)),
             20..22 => drop(world.call("hang", time)),

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::oracle::Oracle;
 use super::server::{Bug, Code, Effect, Server, Time};
+use super::spares::{Mishap, WARM_START_TIME};
 use crate::explain::Fault;
+use crate::preload::Cold;
 use crate::process::{Exit, Holdings};
 use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
@@ -15,7 +17,7 @@ use crate::reload::{
 use crate::reload::{Connection, Inspect, Inspection};
 use crate::router::{self, Generation, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
-use crate::watch::{ChangedFile, WatchEvent, Writer};
+use crate::watch::{ChangedFile, ChildEvent, SpareEvent, WatchEvent, Writer};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -44,6 +46,8 @@ pub(super) struct World {
     pub(super) other_build_time: Time,
     /// How long the client takes to give the roots.
     pub(super) roots_time: Time,
+    /// What is to go wrong with the next spare.
+    pub(super) next_mishap: Option<Mishap>,
     is_traced: bool,
 }
 
@@ -56,6 +60,10 @@ pub(super) struct Process {
     pub(super) has_exited: bool,
     pub(super) is_stopped: bool,
     has_port: bool,
+    /// A spare that has not been released.
+    pub(super) is_waiting: bool,
+    is_warm: bool,
+    mishap: Option<Mishap>,
 }
 
 enum Happening {
@@ -87,6 +95,8 @@ pub(super) fn settings() -> Settings {
         first_start_timeout: Duration::from_secs(600),
         build: None,
         stop_first: false,
+        warm: false,
+        warm_obstacle: None,
         start_timeout: Duration::from_secs(30),
         build_timeout: Duration::from_secs(600),
         hold: Duration::from_secs(50),
@@ -118,6 +128,7 @@ impl World {
             has_build_lock: false,
             other_build_time: 0,
             roots_time: 5,
+            next_mishap: None,
             is_traced: std::env::var_os("SIM_TRACE").is_some(),
         };
         world.feed(Event::Tick);
@@ -401,6 +412,10 @@ impl World {
                 }
             }
             Action::Route(Output::ToChild(child, line)) => {
+                assert!(
+                    !self.processes[&child].is_waiting,
+                    "a spare was sent a line"
+                );
                 let wait = self.processes[&child].reads_from.saturating_sub(self.now);
                 self.plan(wait, Happening::Read(child, line.parse().unwrap()));
             }
@@ -433,14 +448,12 @@ impl World {
                 self.start(child, None, self.disk, self.disk.build_time);
             }
             Action::Spawn(child) => {
-                let code = if self.builds {
-                    self.built.expect("a start came before any build")
-                } else {
-                    self.disk
-                };
+                let code = self.code_to_run();
                 self.starts += 1;
                 self.start(child, Some(Server::new(code)), code, code.start_time);
             }
+            Action::SpawnSpare(child) => self.start_spare(child),
+            Action::Release(child) => self.release(child),
             Action::Stop(child, mode) => self.stop(child, mode),
             Action::ListJobs { child_pid } => {
                 let server = self.processes[&Generation(child_pid.into())]
@@ -457,6 +470,19 @@ impl World {
                 self.oracle.forcing -= usize::from(*is_forced);
                 assert_eq!(reply.replace(outcome), None, "a command got two replies");
             }
+            Action::Milestone(child, ChildEvent::Answered) if self.processes[&child].is_warm => {
+                let event = match self.processes[&child].mishap {
+                    Some(_) => SpareEvent::Cold(Cold::ImportsChanged),
+                    None => SpareEvent::Confirmed,
+                };
+                self.tell_of_spare(child, 0, event);
+            }
+            Action::Milestone(child, ChildEvent::Serving) => {
+                assert_eq!(self.processes[&child].mishap, None, "a bad spare serves");
+            }
+            Action::Milestone(child, ChildEvent::Failed { .. }) => {
+                assert!(!self.processes[&child].is_warm, "it was not tried cold");
+            }
             Action::Milestone(..) => {}
             Action::Exit => self.has_exited = true,
         }
@@ -472,6 +498,9 @@ impl World {
             has_exited: false,
             is_stopped: false,
             has_port: false,
+            is_waiting: false,
+            is_warm: false,
+            mishap: None,
         };
         self.processes.insert(child, process);
         self.plan(
@@ -482,6 +511,69 @@ impl World {
             }),
         );
         self.plan(takes, Happening::Boot(child));
+    }
+
+    fn code_to_run(&self) -> Code {
+        if self.builds {
+            self.built.expect("a start came before any build")
+        } else {
+            self.disk
+        }
+    }
+
+    fn start_spare(&mut self, child: Generation) {
+        let (code, mishap) = (self.code_to_run(), self.next_mishap.take());
+        self.start(child, Some(Server::new(code)), code, code.start_time);
+        let process = self.processes.get_mut(&child).unwrap();
+        (process.is_waiting, process.is_warm, process.mishap) = (true, true, mishap);
+        match mishap {
+            Some(Mishap::CannotStart) => {
+                self.tell_of_spare(child, 0, SpareEvent::Cold(Cold::NowhereToWait))
+            }
+            Some(Mishap::Hangs | Mishap::ExitsWhileImporting) => {}
+            _ => self.tell_of_spare(child, code.start_time, SpareEvent::Ready { limit: None }),
+        }
+    }
+
+    /// The spare runs the code as it is at this moment, once its imports are done.
+    fn release(&mut self, child: Generation) {
+        let code = self.code_to_run();
+        let process = self.processes.get_mut(&child).unwrap();
+        assert!(process.is_waiting && !process.is_stopped);
+        let imports = process.reads_from.saturating_sub(self.now);
+        let takes = imports + WARM_START_TIME;
+        (process.is_waiting, process.code) = (false, code);
+        (process.server, process.reads_from) = (Some(Server::new(code)), self.now + takes);
+        let mishap = process.mishap;
+        if matches!(
+            mishap,
+            Some(Mishap::Hangs | Mishap::Outdated | Mishap::CannotStart)
+        ) {
+            let bug = Some(Bug::Hangs);
+            process.server = Some(Server::new(Code { bug, ..code }));
+        }
+        self.agenda
+            .retain(|_, it| !matches!(it, Happening::Boot(other) if *other == child));
+        match mishap {
+            Some(Mishap::Hangs | Mishap::CannotStart) => {}
+            Some(Mishap::Outdated) => {
+                self.tell_of_spare(child, 0, SpareEvent::Cold(Cold::PackagesChanged))
+            }
+            _ => {
+                self.tell_of_spare(child, imports, SpareEvent::Released);
+                self.plan(takes, Happening::Boot(child));
+            }
+        }
+    }
+
+    fn tell_of_spare(
+        &mut self,
+        Generation(generation): Generation,
+        after: Time,
+        event: SpareEvent,
+    ) {
+        let event = Event::Watched(WatchEvent::Spare { generation, event });
+        self.plan(after, Happening::Event(event));
     }
 
     fn stop(&mut self, child: Generation, mode: StopMode) {
@@ -551,6 +643,13 @@ impl World {
         let code = process.code;
         if process.is_stopped {
             return;
+        }
+        match (process.mishap, process.is_waiting) {
+            (Some(Mishap::ExitsWhileImporting), _) | (Some(Mishap::ExitsWhenReleased), false) => {
+                return self.exit(child, false, "the spare's own trouble");
+            }
+            (_, true) => return,
+            (_, false) => {}
         }
         if process.server.is_none() {
             let success = code.bug != Some(Bug::FailsToBuild);

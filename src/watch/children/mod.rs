@@ -147,6 +147,10 @@ impl Children {
         self.failure.is_some() && !self.alive.values().any(Child::is_attempt)
     }
 
+    pub(super) fn usage(&self, generation: u64) -> Option<&Usage> {
+        self.alive.get(&generation).map(|child| &child.usage)
+    }
+
     pub(super) fn serving(&self) -> Option<&Usage> {
         let child = self.alive.values().find(|it| it.phase == Phase::Serving)?;
         Some(&child.usage)

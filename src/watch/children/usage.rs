@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::preload::{self, Record, Report, Use, Version};
+use crate::preload::{self, Imports, Record, Report, Use, Version};
 use crate::process;
 use crate::watch::index::FileIndex;
 use crate::watch::index::walk::Pass;
@@ -92,6 +92,21 @@ impl Usage {
             .is_some_and(|it| !it.servers().is_empty())
     }
 
+    pub(in crate::watch) fn imports(&self) -> Option<&Imports> {
+        self.report.as_ref().map(Report::imports)
+    }
+
+    /// Whether no record has been lost.
+    pub(in crate::watch) fn has_whole_report(&self) -> bool {
+        self.report.as_ref().is_some_and(|it| it.flaw().is_none())
+    }
+
+    /// Whether one process runs the project's code, and is the one that reports.
+    pub(in crate::watch) fn is_one_process(&self) -> bool {
+        let servers = self.report.as_ref().map(Report::servers);
+        matches!(servers, Some([pid]) if process::start_time(*pid).is_some())
+    }
+
     pub(super) fn awaits_report(&self) -> bool {
         self.report.is_some() && !self.has_report() && !self.has_answered
     }
@@ -115,6 +130,7 @@ impl Usage {
     /// To be called once the report is read up to the server's first answer.
     pub(super) fn on_answered(&mut self, script: Option<&Path>) {
         self.has_answered = true;
+        self.report.iter_mut().for_each(Report::close_imports);
         let Some(servers) = self.report.as_ref().map(Report::servers) else {
             return;
         };

@@ -149,6 +149,7 @@ fn package_script(reader: &mut Reader, name: &str, extra: &[OsString]) -> bool {
     reader.launch.project = Some(folder.clone());
     if let Some(before) = scripts[format!("pre{name}")].as_str() {
         super::shell::shell_line(reader, before);
+        reader.launch.has_other_steps = true;
         reader.cwd.clone_from(&folder);
     }
     let extra = extra

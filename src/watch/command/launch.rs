@@ -19,6 +19,8 @@ pub(in crate::watch) struct Launch {
     pub(in crate::watch) files: Vec<PathBuf>,
     /// The command builds the code before running it.
     pub(in crate::watch) builds: bool,
+    /// A shell runs more than the server: another command, or one whose output it substitutes.
+    pub(super) has_other_steps: bool,
     /// Where that build says that it writes.
     pub(in crate::watch) outputs: Vec<PathBuf>,
     pub(in crate::watch) writes_lock_file: bool,
@@ -43,6 +45,12 @@ pub(super) enum Runner {
 }
 
 impl Launch {
+    /// Whether it does something before the server starts that a save may call for again.
+    pub(in crate::watch) fn prepares(&self) -> bool {
+        let is_interpreted = self.runner != Runner::Silent;
+        is_interpreted && (self.builds || self.has_other_steps)
+    }
+
     /// The runtimes to give the preload to. One that never loads it would leave it in the server's
     /// environment, so this is as few as the command allows.
     pub(in crate::watch) fn runtimes(&self) -> Vec<Runtime> {

@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::{Entry, Reader, Runner};
-use crate::command_line::shell::{CMD_SWITCHES, LINE_FLAGS, split};
+use crate::command_line::shell::{CMD_SWITCHES, Command, LINE_FLAGS, assignment, split};
 use crate::command_line::{Args, launchers};
 use crate::text_file;
 use crate::watch::project;
+use crate::words::Words;
 
 /// A shell script longer than this is a program in its own right, not a wrapper around one.
 const MAX_WRAPPER_BYTES: u64 = 2048;
@@ -50,6 +51,7 @@ pub(super) fn shell_script(reader: &mut Reader, script: PathBuf) {
         reader.launch.files.push(script);
     } else {
         reader.launch.entry = None;
+        reader.launch.has_other_steps = true;
         reader.launch.runner = Runner::Unknown;
         reader.script(script);
     }
@@ -58,7 +60,10 @@ pub(super) fn shell_script(reader: &mut Reader, script: PathBuf) {
 /// Reads each command in `line`. The server is the last one that runs local code.
 pub(super) fn shell_line(reader: &mut Reader, line: &str) {
     let mut server = None;
-    for command in split(line) {
+    let commands = split(line);
+    let steps = commands.iter().filter(|it| !only_sets_up_the_shell(it));
+    reader.launch.has_other_steps |= steps.count() > 1 || line.contains("$(") || line.contains('`');
+    for command in commands {
         for output in &command.outputs {
             reader
                 .launch
@@ -86,6 +91,12 @@ pub(super) fn shell_line(reader: &mut Reader, line: &str) {
         };
     }
     reader.launch.entry = server;
+}
+
+fn only_sets_up_the_shell(command: &Command) -> bool {
+    let mut words = command.words.iter();
+    let program = words.find(|word| assignment(word.as_ref()).is_none());
+    program.is_none_or(|word| Words("cd export set unset").has(word))
 }
 
 /// Expands a leading `~` or variable, which is how scripts spell a folder.

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::project::{self, in_real_folder, real};
 use super::{command, index, kinds};
-use crate::preload::Runtime;
+use crate::preload::{Cold, Runtime};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WatchOptions {
     pub(crate) watch: Vec<PathBuf>,
     pub(crate) watch_also: Vec<PathBuf>,
     pub(crate) no_preload: bool,
+    pub(crate) warm: bool,
     pub(crate) ignore: Vec<String>,
     pub(crate) ext: Vec<String>,
     pub(crate) poll: Option<Duration>,
@@ -47,6 +48,11 @@ pub(crate) struct Scope {
     /// The runtimes that get the preload.
     #[serde(skip)]
     pub(super) runtimes: Vec<Runtime>,
+    /// Whether to keep a spare.
+    #[serde(skip)]
+    pub(super) warm: bool,
+    #[serde(skip)]
+    pub(super) launch: LaunchInputs,
     /// Where the command has Python keep its bytecode.
     #[serde(skip)]
     pub(super) bytecode_prefix: Option<PathBuf>,
@@ -62,6 +68,15 @@ pub(crate) struct Scope {
     pub(super) ignore: Vec<String>,
     pub(super) extensions: Vec<String>,
     pub(super) poll: Option<Duration>,
+}
+
+/// What the command uses before the project's code runs, whether or not it is watched.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LaunchInputs {
+    pub(super) files: Vec<PathBuf>,
+    pub(super) packages: Vec<PathBuf>,
+    /// It first runs a build or another step, which may depend on anything.
+    pub(super) prepares: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,7 +128,18 @@ impl Scope {
     ) -> anyhow::Result<Self> {
         let mut scope = Self::empty(cwd);
         let launch = command::read(command, &scope.cwd);
+        let prepares = launch.prepares();
         infer::cover(&mut scope, launch, options);
+        scope.launch = LaunchInputs {
+            files: scope.files.clone(),
+            packages: scope.packages.clone(),
+            prepares,
+        };
+        scope
+            .launch
+            .files
+            .retain(|file| Some(file) != scope.script.as_ref());
+        scope.warm = options.warm && scope.warm_obstacle().is_none();
         if !options.watch.is_empty() {
             scope.roots.clear();
             scope.files.clear();
@@ -147,6 +173,19 @@ impl Scope {
     /// Where `--build` runs: the cwd, if there is no project.
     pub(crate) fn project_root(&self) -> &Path {
         &self.project_root
+    }
+
+    /// Why no start of this command can be warm.
+    pub(crate) fn warm_obstacle(&self) -> Option<Cold> {
+        if cfg!(windows) {
+            Some(Cold::Windows)
+        } else if self.launch.prepares {
+            Some(Cold::CommandPrepares)
+        } else if self.runtimes.iter().all(|it| *it == Runtime::Bun) {
+            Some(Cold::OtherRuntime)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn has_local_code(&self) -> bool {

@@ -13,10 +13,11 @@ use super::index::{Subject, survey};
 use super::python::StaleBytecode;
 use super::scanner::Scanner;
 use super::scope::Scope;
+use super::spares::Spares;
 use super::watch_event::{ChangedFile, ChildEvent, Unbuilt, WatchEvent};
 use super::why::{self, Why};
 use super::{project, python, snapshot};
-use crate::preload::{self, Environment, Preload};
+use crate::preload::{self, Cold, Environment, Preload, Report};
 
 const MAX_FILES_NAMED: usize = 20;
 
@@ -24,6 +25,7 @@ pub(crate) struct Watcher {
     scanner: Scanner,
     children: Children,
     preload: Option<Preload>,
+    spares: Spares,
     bytecode: StaleBytecode,
     code_stamp: u64,
     newest_generation: u64,
@@ -54,7 +56,7 @@ impl Watcher {
     fn with_events(scope: Scope, preload_folder: Option<PathBuf>, events: Events) -> Self {
         let preload = match preload_folder {
             Some(folder) if !scope.runtimes.is_empty() => {
-                Some(Preload::new(folder, scope.runtimes.clone()))
+                Some(Preload::new(folder, scope.runtimes.clone(), scope.warm))
             }
             _ => None,
         };
@@ -62,6 +64,7 @@ impl Watcher {
             scanner: Scanner::start(scope, events),
             children: Children::default(),
             preload,
+            spares: Spares::default(),
             bytecode: StaleBytecode::default(),
             code_stamp: now_in_ms(),
             newest_generation: 0,
@@ -114,25 +117,35 @@ impl Watcher {
 
     /// Call this just before a server is spawned, and give it the variables that are returned.
     pub(crate) fn spawning(&mut self, generation: u64) -> Environment {
-        let oldest = self.children.oldest_generation().unwrap_or(generation);
-        let prefix = self.scanner.index().scope().bytecode_prefix.as_deref();
-        self.bytecode.remove(prefix, oldest);
-        let prepared = self.preload.as_mut().and_then(|preload| {
-            let prepared = preload
-                .prepare(generation)
-                .inspect_err(|error| tracing::warn!("cannot add the preload: {error}"))
-                .ok()?;
-            // A report that grows then has an event, so `check` need not read it to find out.
-            self.scanner
-                .index_mut()
-                .events_mut()
-                .pin_folder(preload.folder());
-            Some(prepared)
-        });
-        let (report, environment) = prepared.unzip();
+        self.remove_stale_bytecode(generation);
+        let (report, environment) = self.prepare_preload(generation).unzip();
+        if let Some(report) = &report
+            && self.scanner.index().scope().warm
+        {
+            self.spares.add_cold(generation, report);
+        }
         self.children.add_server(generation, report);
         self.on_step(generation);
         environment.unwrap_or_default()
+    }
+
+    /// The same for a spare, which counts as a server only from its release.
+    pub(crate) fn spawning_spare(&mut self, generation: u64) -> Result<Environment, Cold> {
+        let (report, environment) = self.prepare_preload(generation).ok_or(Cold::NoPreload)?;
+        let (serving, scope) = (self.children.serving(), self.scanner.index().scope());
+        self.spares.add(generation, report, serving, scope)?;
+        Ok(environment)
+    }
+
+    /// Lets a spare run the project's code, unless something that it has used has changed.
+    pub(crate) fn release(&mut self, generation: u64) -> Result<(), Cold> {
+        self.remove_stale_bytecode(generation);
+        let report = self
+            .spares
+            .release(generation, self.scanner.index().scope())?;
+        self.children.add_server(generation, Some(report));
+        self.on_step(generation);
+        Ok(())
     }
 
     pub(crate) fn on_child(&mut self, generation: u64, event: ChildEvent) {
@@ -152,7 +165,10 @@ impl Watcher {
                 self.needs_survey = true;
             }
             ChildEvent::Failed { output } => self.on_failed(generation, &output),
-            ChildEvent::Stopped => self.children.on_stopped(generation),
+            ChildEvent::Stopped => {
+                self.children.on_stopped(generation);
+                self.spares.on_stopped(generation);
+            }
             ChildEvent::Gone => {
                 // Its last writes have to be seen while they are still known to be its own.
                 self.scanner.check();
@@ -171,6 +187,24 @@ impl Watcher {
         why::answer(path, &self.children, self.scanner.index())
     }
 
+    fn remove_stale_bytecode(&mut self, generation: u64) {
+        let oldest = self.children.oldest_generation().unwrap_or(generation);
+        let prefix = self.scanner.index().scope().bytecode_prefix.as_deref();
+        self.bytecode.remove(prefix, oldest);
+    }
+
+    fn prepare_preload(&mut self, generation: u64) -> Option<(Report, Environment)> {
+        let preload = self.preload.as_mut()?;
+        let prepared = preload
+            .prepare(generation)
+            .inspect_err(|error| tracing::warn!("cannot add the preload: {error}"))
+            .ok()?;
+        // A report that grows then has an event, so `check` need not read it to find out.
+        let events = self.scanner.index_mut().events_mut();
+        events.pin_folder(preload.folder());
+        Some(prepared)
+    }
+
     fn on_step(&mut self, generation: u64) {
         self.newest_generation = self.newest_generation.max(generation);
         self.needs_review = true;
@@ -184,6 +218,9 @@ impl Watcher {
         self.review();
         self.children
             .on_answered(generation, self.scanner.index().scope());
+        let usage = self.children.usage(generation);
+        self.outbox
+            .extend(self.spares.on_answered(generation, usage));
     }
 
     fn on_failed(&mut self, generation: u64, output: &str) {
@@ -220,6 +257,8 @@ impl Watcher {
                     .note_change(&change.path, self.newest_generation);
             }
             self.announce(verdict);
+            let imports_of = |generation| self.children.usage(generation)?.imports();
+            self.outbox.extend(self.spares.events(imports_of));
             let has_new_gap = self.children.current().and_then(Usage::gap) != gap;
             self.needs_survey |= has_new_gap || !changes.is_empty();
         }

@@ -88,7 +88,9 @@ impl Watched {
                 WatchEvent::Unbuilt(Some(Unbuilt::NewerThanOutput { source })) => {
                     format!("unbuilt {source}")
                 }
-                WatchEvent::Unbuilt(_) | WatchEvent::Coverage(_) => return None,
+                WatchEvent::Unbuilt(_) | WatchEvent::Coverage(_) | WatchEvent::Spare { .. } => {
+                    return None;
+                }
             })
         });
         Vec::from_iter(words).join("; ").trim().replace('\\', "/")

@@ -1,0 +1,83 @@
+//! Whether a start was warm, why not, and what the spare is doing.
+
+use std::fmt;
+
+use crate::preload::Cold;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Start {
+    Warm,
+    /// With the reason, if `--warm` is on and this is not the first start.
+    Cold(Option<Cold>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SpareState {
+    Importing,
+    /// With the reason why it has left some imports to the server, if it has.
+    Ready(Option<Cold>),
+    None(Cold),
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Warm => f.write_str("warm"),
+            Self::Cold(None) => f.write_str("cold"),
+            Self::Cold(Some(why)) => write!(f, "cold, because {why}"),
+        }
+    }
+}
+
+impl fmt::Display for SpareState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Importing => f.write_str("importing"),
+            Self::Ready(None) => f.write_str("ready"),
+            Self::Ready(Some(why)) => write!(f, "ready, without the later imports, because {why}"),
+            Self::None(Cold::NoSpare) => f.write_str("none yet"),
+            Self::None(why) => write!(f, "none, so the next start is cold, because {why}"),
+        }
+    }
+}
+
+impl fmt::Display for Cold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Windows => "there is no spare on Windows",
+            Self::NoPreload => "the server runs without the preload",
+            Self::OtherRuntime => "the command does not run the project's code on Python or Node",
+            Self::CommandPrepares => {
+                "the command builds or runs something else first; give that step to --build"
+            }
+            Self::OwnWatcher => "the command has a watcher of its own",
+            Self::NowhereToWait => {
+                "the server is not one Python or Node process that the preload can hold before \
+                 the project's first file"
+            }
+            Self::ProjectRunsEarly => {
+                "a dependency or a start-up option loads the project's code before its script"
+            }
+            Self::ChangesEnvironment => {
+                "the project's code changes the environment that an import sees"
+            }
+            Self::ChangesFolder => {
+                "the project's code changes the working folder that an import sees"
+            }
+            Self::ChangesImportPath => {
+                "the project's code changes the import path before an import"
+            }
+            Self::ImportFailed => "a dependency failed to import in the spare",
+            Self::Asked => "a restart was asked for",
+            Self::NoSpare => "there was no spare yet",
+            Self::SpareEnded => "the spare exited while it waited",
+            Self::SpareHung => "the spare did not respond",
+            Self::SpareFailed => "the new code failed in the spare",
+            Self::PackagesChanged => "the installed packages changed",
+            Self::FilesChanged => {
+                "a manifest, an .env file or another file that the spare had used changed"
+            }
+            Self::ImportsChanged => "the project's imports changed",
+        })
+    }
+}

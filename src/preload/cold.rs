@@ -1,0 +1,47 @@
+//! The reasons for which a start is cold in spite of `--warm`. `explain` has their words.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cold {
+    // These hold for as long as the command is the same.
+    Windows,
+    NoPreload,
+    OtherRuntime,
+    CommandPrepares,
+    OwnWatcher,
+
+    // These hold for as long as the code is the same.
+    /// The serving child did not reach a point at which a spare could wait.
+    NowhereToWait,
+    ProjectRunsEarly,
+    ChangesEnvironment,
+    ChangesFolder,
+    ChangesImportPath,
+    ImportFailed,
+
+    // These hold for one start.
+    Asked,
+    NoSpare,
+    SpareEnded,
+    SpareHung,
+    SpareFailed,
+    PackagesChanged,
+    FilesChanged,
+    ImportsChanged,
+}
+
+impl Cold {
+    /// The reason that a script names with `word`.
+    pub(super) fn parse(word: &str) -> Option<Self> {
+        Some(match word {
+            "environment" => Self::ChangesEnvironment,
+            "folder" => Self::ChangesFolder,
+            "path" => Self::ChangesImportPath,
+            "packages" => Self::PackagesChanged,
+            "files" => Self::FilesChanged,
+            "imports" => Self::ImportsChanged,
+            "import" => Self::ImportFailed,
+            "project" => Self::ProjectRunsEarly,
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! A model spare, and the scenarios of `--warm`.
+
+use super::server::{Bug, Code, Time};
+use super::world::{World, settings};
+use crate::reload::Settings;
+use crate::router::Generation;
+use crate::wire::Era;
+
+/// A spare's start takes this long from its release, whatever its imports took.
+pub(super) const WARM_START_TIME: Time = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Mishap {
+    CannotStart,
+    ExitsWhileImporting,
+    Hangs,
+    /// What it has used changes before its release.
+    Outdated,
+    ExitsWhenReleased,
+    /// It answers, but has imported what a cold start would not have.
+    Differs,
+}
+
+pub(super) const MISHAPS: [Mishap; 6] = [
+    Mishap::CannotStart,
+    Mishap::ExitsWhileImporting,
+    Mishap::Hangs,
+    Mishap::Outdated,
+    Mishap::ExitsWhenReleased,
+    Mishap::Differs,
+];
+
+const SLOW: Code = Code {
+    version: 0,
+    bug: None,
+    build_time: 0,
+    start_time: 1000,
+    holds_port: false,
+    dies_on_probe: false,
+    writes_own_file: false,
+    asks_for_roots: false,
+    adds_tool_late: false,
+};
+
+fn connected(code: Code, mishap: Option<Mishap>) -> World {
+    let settings = Settings {
+        warm: true,
+        ..settings()
+    };
+    let mut world = World::new(settings, Era::Legacy, code);
+    world.next_mishap = mishap;
+    world.connect(false);
+    world
+}
+
+/// Saves `code`, and returns how long the next call takes.
+fn save_to_answer(world: &mut World, code: Code) -> Time {
+    let began = world.now;
+    world.save("a.js", code, 0);
+    let call = world.call("work", 0);
+    world.pass_until(60_000, |world| world.answer(call).is_some());
+    assert!(world.answer(call).is_some());
+    world.now - began
+}
+
+fn was_warm(world: &World) -> bool {
+    world.status.last_start.as_ref().unwrap().warm
+}
+
+#[test]
+fn a_save_releases_the_spare_and_another_follows() {
+    let mut world = connected(SLOW, None);
+    for _ in 0..3 {
+        world.pass(2000);
+        assert_eq!(world.status.spare.as_deref(), Some("ready"));
+        assert!(save_to_answer(&mut world, SLOW) < 50);
+        assert!(was_warm(&world));
+    }
+}
+
+#[test]
+fn a_save_at_any_moment_is_no_slower_than_a_cold_start() {
+    for pause in [0, 20, 60, 500, 990] {
+        let mut world = connected(SLOW, None);
+        world.pass(pause);
+        assert!(save_to_answer(&mut world, SLOW) < 1020, "after {pause} ms");
+    }
+}
+
+#[test]
+fn each_mishap_costs_one_cold_start_and_no_error() {
+    for mishap in MISHAPS {
+        let mut world = connected(SLOW, Some(mishap));
+        world.pass(10_000);
+        assert!(save_to_answer(&mut world, SLOW) < 1050, "{mishap:?}");
+        assert_eq!((was_warm(&world), world.status.errors), (false, 0));
+        assert_eq!(world.serving().unwrap().code.version, 1);
+        world.pass(2000);
+        assert!(save_to_answer(&mut world, SLOW) < 50, "{mishap:?}");
+    }
+}
+
+#[test]
+fn a_broken_edit_is_reported_from_a_cold_start_and_its_fix_is_warm() {
+    let mut world = connected(SLOW, None);
+    world.pass(2000);
+    let bug = Some(Bug::Exits);
+    assert!(save_to_answer(&mut world, Code { bug, ..SLOW }) >= 1000);
+    assert_eq!(world.status.errors, 1);
+    world.pass(2000);
+    assert!(save_to_answer(&mut world, SLOW) < 50);
+}
+
+#[test]
+fn a_restart_is_cold_even_if_a_spare_has_just_been_released() {
+    let mut world = connected(SLOW, None);
+    world.pass(2000);
+    world.save("a.js", SLOW, 0);
+    world.call("work", 0);
+    world.pass(WARM_START_TIME / 2);
+    world.control(Some(false));
+    world.pass(1500);
+    assert_eq!((was_warm(&world), world.status.reloads), (false, 1));
+}
+
+#[test]
+fn a_server_that_holds_a_port_gets_a_spare_for_its_trial_too() {
+    let code = Code {
+        holds_port: true,
+        ..SLOW
+    };
+    let mut world = connected(code, None);
+    world.pass(2000);
+    save_to_answer(&mut world, code);
+    world.pass(10_000);
+    assert_eq!(world.status.spare_pids.len(), 2);
+    let old = Generation(world.status.child_pid.unwrap().into());
+    save_to_answer(&mut world, code);
+    assert!(was_warm(&world) && !world.processes.contains_key(&old));
+}
