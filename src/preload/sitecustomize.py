@@ -193,8 +193,8 @@ class Reporter:
             self.record("list", path)
 
     def is_warms(self, frame: "FrameType") -> bool:
-        """What a spare looks at for its own checks is no use by the server."""
-        return self.warm is not None and frame.f_code.co_filename.startswith(FOLDER)
+        """A spare's own checks are no use of a file, and nor is Python's check that the script is no zip file."""
+        return self.warm is not None and frame.f_code.co_filename.startswith((FOLDER, "<frozen zipimport>"))
 
     def on_write(self, target: object, *_: object) -> None:
         path = path_of(target)

@@ -1,0 +1,347 @@
+"""`--warm` in real runtimes. Each save is served by two proxies, with and without it, whose answers must be equal.
+
+Usage: warm.py BINARY [FILTER], once `run` has installed the SDKs.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+from functools import partial
+
+from loaded import CURRENT_NODE, add_probe, run, text
+from rig import expect_answer, interpreter, main, wait_until
+
+PYTHON = {
+    "server": """{}
+import os, sys, probe
+seen = dict(
+    version={!r},
+    imports=getattr(sys, "imports", []),
+    environment={{name: value for name, value in os.environ.items() if not name.startswith("LOG_MCP")}},
+    process=[os.getcwd(), sys.path, sys.argv, __name__, __file__],
+)
+probe.serve(seen=lambda: seen)
+""",
+    "package": """import os, sys
+sys.imports = [*getattr(sys, "imports", []), [__name__, {!r}, os.environ.get("MODE"), os.getcwd(), list(sys.path)]]
+print("importing", __name__, file=sys.stderr)
+{}
+""",
+    "import": "import {}\n",
+    "set": "import os; os.environ['MODE'] = '{}'\n",
+    "chdir": "import os; os.chdir('..')\n",
+    "fail": "raise RuntimeError('broken')\n",
+}
+JAVASCRIPT = {
+    "server": """{}
+import {{ serve }} from "./probe.mjs";
+const variables = Object.entries(process.env).filter(([name]) => !/^(LOG_MCP|npm_)/.test(name)).sort();
+const seen = JSON.stringify([{!r}, globalThis.imports, variables, process.cwd(), process.argv, process.execArgv]);
+serve({{ seen: () => seen }});
+""",
+    "package": """(globalThis.imports ??= []).push([__filename, {!r}, process.env.MODE, process.cwd()]);
+console.error("importing", __filename);
+{}
+""",
+    "import": "import '{}';\n",
+    "set": "process.env.MODE = '{}';\n",
+    "chdir": "process.chdir('..');\n",
+    "fail": "throw new Error('broken');\n",
+}
+COMMONJS = JAVASCRIPT | {
+    "server": JAVASCRIPT["server"]
+    .replace('import {{ serve }} from "./probe.mjs";\n', "")
+    .replace("serve({{", 'import("./probe.mjs").then(({{ serve }}) => serve({{')
+    .replace("seen }});", "seen }}));"),
+    "import": "require('{}');\n",
+}
+
+
+class Pair:
+    """One project behind both proxies."""
+
+    def __init__(self, project, command, path=None):
+        self.project, self.command, self.saves = project, command, 0
+        self.is_python = "python" in " ".join(command) or "uv" in command
+        add_probe(project)
+        if path:
+            project.env["PATH"] = f"{path}:{project.env['PATH']}"
+        if self.is_python:
+            self.words, self.script = PYTHON, "server.py"
+            project.write("pyproject.toml", '[project]\nname = "probe"\nversion = "1"\nrequires-python = ">=3.11"\n')
+            run(project, sys.executable, "-m", "venv", "--without-pip", ".venv")
+            self.packages = next(project.folder.glob(".venv/lib/*/site-packages"))
+        else:
+            self.script = command[-1] if "." in command[-1] else "server.mjs"
+            self.words = COMMONJS if self.script.endswith(".cjs") else JAVASCRIPT
+            project.write("package.json", json.dumps({"type": "module", "scripts": {"start": "node server.mjs"}}))
+            self.packages = project.folder / "node_modules"
+        self.install("first")
+        self.install("second")
+
+    def install(self, name, version="1", code=""):
+        file = self.packages / name / ("__init__.py" if self.is_python else "index.js")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(self.words["package"].format(version, code))
+
+    def imports(self, *names):
+        return "".join(map(self.words["import"].format, names))
+
+    def module(self, name, code):
+        """Writes a module of the project, and returns the line that imports it."""
+        file = name + {id(PYTHON): ".py", id(JAVASCRIPT): ".mjs", id(COMMONJS): ".cjs"}[id(self.words)]
+        self.project.write(file, code)
+        return self.imports(name if self.is_python else f"./{file}")
+
+    def write(self, head):
+        self.head, self.saves = head, self.saves + 1
+        self.project.write(self.script, self.words["server"].format(head, f"save {self.saves}"))
+
+    def start(self, head, flags=()):
+        self.write(head)
+        env = self.project.env
+        self.warm = self.project.connect(["--warm", *flags, "--", *self.command])
+        self.project.env = env | {"LOG_MCP_RELOAD_FILE": str(self.project.scratch / "cold.json")}
+        self.cold = self.project.connect([*flags, "--", *self.command])
+        self.project.env = env
+        self.compare()
+
+    def compare(self):
+        warm, cold = text(self.warm, "seen"), text(self.cold, "seen")
+        assert warm == cold and f"save {self.saves}" in warm, f"\nwarm: {warm}\ncold: {cold}"
+
+    def await_spare(self):
+        return await_spare(self.project, int(text(self.warm, "pid")))
+
+    def save(self, head=None, cold=None, before=lambda: None):
+        """`cold` is part of the reason for which the start must be cold."""
+        self.await_spare()
+        before()
+        self.write(self.head if head is None else head)
+        self.compare()
+        state = self.await_spare()
+        start = state["lastStart"]
+        assert start["warm"] if cold is None else cold in (start["whyCold"] or ""), (self.head, state)
+        assert state["errors"] == 0, state
+
+
+def await_spare(project, server):
+    """The state, once `server` is the serving child and its spare is ready or known to be impossible."""
+
+    def is_settled(state):
+        # The server may be a child of the process that the proxy started.
+        is_current = state["childPid"] == os.getpgid(server) and state["state"] in ("serving", "stale")
+        return is_current and state["spare"].startswith(("ready", "none,"))
+
+    return project.expect_state(is_settled)
+
+
+def edits(command, project, path=None):
+    pair = Pair(project, command, path)
+    both = pair.imports("first", "second")
+    pair.start(both)
+    pair.save()
+    pair.save(pair.imports("first"), cold="imports changed")
+    pair.save(both)
+    pair.save(pair.imports("second", "first"), cold="imports changed")
+    pair.save(pair.module("inner", pair.imports("second")) + pair.imports("first"))
+    pair.save(before=partial(pair.install, "first", version="22"), cold="packages changed")
+    pair.save()
+    pair.warm.close()
+    pair.cold.close()
+    project.expect_gone()
+
+
+def state_before_an_import(command, project, path=None):
+    pair = Pair(project, command, path)
+    plain = pair.imports("first")
+    pair.start(plain)
+    changes = [(pair.words["set"].format("on"), "environment"), (pair.words["chdir"], "working folder")]
+    if pair.is_python:
+        changes.append(("import sys; sys.path.append('more')\n", "import path"))
+    for code, reason in changes:
+        pair.save(pair.module("setup", code) + plain, cold=reason)
+        assert reason in pair.await_spare()["spare"]
+        pair.save(plain, cold=reason)
+    pair.save(plain + pair.words["set"].format("late").replace("MODE", "OTHER"))
+    pair.save()
+
+
+def a_package_that_sets_a_variable(command, project):
+    pair = Pair(project, command)
+    pair.install("first", code=pair.words["set"].format("from a package"))
+    pair.start(pair.imports("first", "second"))
+    pair.save()
+    copy = "import os; os.environ.get('MODE') and exit()" if pair.is_python else "process.env.MODE && process.exit()"
+    pair.save(pair.module("early", copy) + pair.head, cold=None if pair.is_python else "imports changed")
+
+
+def what_the_launcher_reads(command, project):
+    pair = Pair(project, command)
+    project.write(".env", "MODE=one")
+    pair.start(pair.imports("first"), flags=["--watch", pair.script])
+    pair.save()
+    pair.save(before=partial(project.write, ".env", "MODE=three"), cold=".env")
+
+
+def a_file_that_a_package_reads(command, project):
+    pair = Pair(project, command)
+    read = "sys.imports.append(open('a.txt').read())", "imports.push(require('fs').readFileSync('a.txt', 'utf8'))"
+    pair.install("first", code=read[not pair.is_python])
+    project.write("a.txt", "one")
+    pair.start(pair.imports("first"), flags=["--watch", pair.script])
+    pair.save()
+    pair.save(before=partial(project.write, "a.txt", "three"), cold="had used changed")
+
+
+def a_package_that_loads_the_project(command, project):
+    """The project's code must run once for each start, and never in a spare."""
+    pair = Pair(project, command)
+    project.write("plugin.py", "open('runs', 'a').write('.')")
+    project.write("plugin.cjs", "require('fs').appendFileSync('runs', '.')")
+    pair.install("first", code=pair.imports("plugin") if pair.is_python else "require('../../plugin.cjs')")
+    pair.start(pair.imports("first"))
+    assert "loads the project's code" in pair.await_spare()["spare"]
+    assert (project.folder / "runs").read_text() == ".."
+
+
+def a_new_file_that_hides_a_package(project):
+    pair = Pair(project, VENV)
+    pair.start(pair.imports("first"))
+    pair.save(before=partial(project.write, "first.py", ""), cold="changed")
+
+
+def a_spare_that_is_lost(command, project):
+    pair = Pair(project, command)
+    pair.start(pair.imports("first"))
+
+    def kill():
+        os.kill(pair.await_spare()["sparePids"][0], signal.SIGKILL)
+        project.expect_state(lambda state: "exited" in state["spare"])
+
+    pair.save(before=kill, cold="exited")
+    pair.save(before=lambda: os.kill(pair.await_spare()["sparePids"][0], signal.SIGSTOP), cold="did not respond")
+    pair.await_spare()
+    pair.install("first", code=pair.words["fail"])
+    pair.write(pair.head)
+    for client in (pair.warm, pair.cold):
+        assert "broken" in json.dumps(client.call("seen"))
+
+
+def restarts_and_broken_edits(command, project):
+    pair = Pair(project, command)
+    pair.start(pair.imports("first"))
+    pair.cold.close()
+    pair.await_spare()
+    assert project.stderr.read_text().count("importing") == 2, "a waiting spare's output was logged"
+    text(pair.warm, "reload_server")
+    assert "asked" in pair.await_spare()["lastStart"]["whyCold"]
+    good = pair.head
+    pair.write(good + pair.module("broken", pair.words["fail"]))
+    note = json.dumps(pair.warm.call("seen"))
+    assert "broken" in note and "mcp_reload_warm" not in note, note
+    pair.await_spare()
+    pair.write(good)
+    assert pair.await_spare()["lastStart"]["warm"]
+    assert "last start  warm, " in run(project, project.binary, "status")
+    os.kill(pair.await_spare()["proxyPid"], signal.SIGKILL)
+    pair.warm.process.stdin.close()
+    project.expect_gone()
+
+
+def no_spare(command, reason, project):
+    pair = Pair(project, command)
+    pair.start("")
+    pair.save(cold=reason)
+    assert reason in run(project, project.binary, "status")
+
+
+def the_hint(project):
+    pair = Pair(project, VENV)
+    pair.install("first", code="import time; time.sleep(0.3)")
+    pair.start(pair.imports("first"))
+    pair.save()
+    pair.save()
+    wait_until(lambda: project.stderr.read_text().count("with --warm") == 1, project.stderr.read_text)
+
+
+HTTP = """
+import sys
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("http", log_level="WARNING")
+server.tool(name="version", structured_output=False)(lambda: "v0")
+server.tool(name="pid", structured_output=False)(lambda: str(__import__("os").getpid()))
+server.run("streamable-http", port=int(sys.argv[1]))
+"""
+
+
+def http(is_fixed, project):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1]) if is_fixed else "{port}"
+    project.server, project.source = "server.py", HTTP
+    project.edit("v0")
+    url = f"http://127.0.0.1:{port}/mcp"
+    client = project.connect(["--warm", "--url", url, "--", interpreter("py2"), "server.py", port])
+    await_spare(project, int(text(client, "pid")))
+    project.edit("v1")
+    expect_answer(client.call("version"), "v1")
+    project.expect_state(lambda state: state["reloads"] == 1 and state["lastStart"]["warm"])
+    client.close()
+    project.expect_gone()
+
+
+def an_sdk_server(template, command, project):
+    project.add_server(template, command[-1])
+    client = project.connect(["--warm", "--", *command])
+    for reloads in (1, 2):
+        project.expect_state(lambda state: state["spare"] == "ready")
+        project.edit(f"v{reloads}")
+        expect_answer(client.call("version"), f"v{reloads}")
+        state = project.expect_state(lambda state, reloads=reloads: state["reloads"] == reloads)
+        assert state["lastStart"]["warm"], state
+
+
+VENV = [".venv/bin/python", "server.py"]
+NODE = ["node", "server.mjs"]
+REQUIRE = ["node", "server.cjs"]
+
+if __name__ == "__main__":
+    on_both = [
+        a_package_that_sets_a_variable,
+        a_file_that_a_package_reads,
+        a_package_that_loads_the_project,
+        a_spare_that_is_lost,
+        restarts_and_broken_edits,
+    ]
+    main(
+        {
+            "edits: python": partial(edits, VENV),
+            "edits: python -m": partial(edits, [VENV[0], "-m", "server"]),
+            "edits: uv run": partial(edits, ["uv", "run", "server.py"]),
+            "edits: node 20": partial(edits, NODE),
+            "edits: require": partial(edits, REQUIRE),
+            "edits: current node": partial(edits, NODE, path=CURRENT_NODE),
+            "edits: npx tsx": partial(edits, ["npx", "tsx", "server.ts"]),
+            "edits: npm start": partial(edits, ["npm", "start", "--silent"]),
+            "state: python": partial(state_before_an_import, VENV),
+            "state: node 20": partial(state_before_an_import, NODE),
+            "state: require": partial(state_before_an_import, REQUIRE, path=CURRENT_NODE),
+            **{
+                f"{case.__name__.replace('_', ' ')}: {name}": partial(case, command)
+                for case in on_both
+                for name, command in (("python", VENV), ("node", NODE))
+            },
+            "an env file: uv": partial(what_the_launcher_reads, ["uv", "run", "--env-file", ".env", "server.py"]),
+            "an env file: node": partial(what_the_launcher_reads, ["node", "--env-file=.env", "server.mjs"]),
+            "a new file that hides a package": a_new_file_that_hides_a_package,
+            "no spare: bun": partial(no_spare, ["bun", "server.mjs"], "Python or Node"),
+            "no spare: a step first": partial(no_spare, ["sh", "-c", "true && node server.mjs", "sh"], "first"),
+            "the hint": the_hint,
+            "http on any port": partial(http, False),
+            "http on a fixed port": partial(http, True),
+            "the Python SDK": partial(an_sdk_server, "py2.py", [interpreter("py2"), "server.py"]),
+            "the TypeScript SDK": partial(an_sdk_server, "ts1.mjs", ["node", "server.mjs"]),
+        }
+    )
