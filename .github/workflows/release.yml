@@ -11,7 +11,7 @@ permissions:
 
 env:
   RUSTUP_TOOLCHAIN: 1.95.0
-  MATURIN: maturin==1.16.0
+  MATURIN: maturin[zig]==1.16.0
 
 defaults:
   run:
@@ -21,10 +21,10 @@ jobs:
   binaries:
     strategy:
       matrix:
-        # Linux builds are static, so one binary serves every distribution and both kinds of wheel.
+        # Linux builds use glibc, as the benchmark does. Zig links them against its version 2.17.
         include:
-          - { platform: linux-x64, os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
-          - { platform: linux-arm64, os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
+          - { platform: linux-x64, os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { platform: linux-arm64, os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { platform: darwin-x64, os: macos-15, target: x86_64-apple-darwin }
           - { platform: darwin-arm64, os: macos-15, target: aarch64-apple-darwin }
           - { platform: win32-x64, os: windows-2025, target: x86_64-pc-windows-msvc }
@@ -40,10 +40,10 @@ jobs:
         run: |
           binary=mcp-reload tags=()
           case $PLATFORM in
-            linux-*) tags=(--compatibility manylinux_2_17 musllinux_1_1) ;;
+            linux-*) tags=(--zig --compatibility manylinux_2_17) ;;
             win32-*) binary=mcp-reload.exe; export RUSTFLAGS="-C target-feature=+crt-static" ;;
           esac
-          pipx run "$MATURIN" build --release --target "$TARGET" --out dist "${tags[@]}"
+          pipx run --spec "$MATURIN" maturin build --release --target "$TARGET" --out dist "${tags[@]}"
           tar -czf "dist/mcp-reload-$PLATFORM.tar.gz" LICENSE README.md -C "target/$TARGET/release" "$binary"
       - if: runner.os == 'Linux'
         run: python3 packaging/try_install.py "$PWD/target/$TARGET/release/mcp-reload"
@@ -78,7 +78,7 @@ jobs:
         run: |
           cargo package --locked
           cp target/package/*.crate target/dist
-          pipx run "$MATURIN" sdist --out target/dist
+          pipx run --spec "$MATURIN" maturin sdist --out target/dist
       - uses: actions/upload-artifact@v4
         with:
           name: packages

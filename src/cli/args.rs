@@ -124,17 +124,17 @@ pub(super) struct Serve {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Show every live proxy
+    /// Show every live proxy and dev process
     Status {
-        /// A proxy's name or pid
+        /// The name or pid of a proxy or a dev process
         name: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// Print a proxy's live log
+    /// Print the log of a proxy or a dev process
     Logs {
-        /// A proxy's name or pid
+        /// The name or pid of a proxy or a dev process
         name: Option<String>,
         /// Keep printing as the log grows
         #[arg(short, long)]

@@ -27,7 +27,7 @@ pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant
         (Handshake::NotSent, Some(_)) => {
             let (id, line) = client.session.handshake();
             link.expect_own(id, OwnRequest::Handshake);
-            link.set_handshake(Handshake::Sent);
+            link.on_handshake_replayed(now);
             client.out.child(link.generation(), line);
         }
         (Handshake::Sent | Handshake::Answered, Some(_)) => {}

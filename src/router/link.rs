@@ -32,6 +32,8 @@ pub(crate) struct Link {
     saw_probe: bool,
     /// The ids in the batches that it has been sent and has not answered, cancelled ones included.
     batch_ids: BTreeSet<Id>,
+    /// When its handshake was sent again, and when that was answered.
+    replayed_at: Option<Instant>,
     answered_at: Option<Instant>,
     /// When the ping that it has yet to answer was sent.
     pinged_at: Option<Instant>,
@@ -91,6 +93,7 @@ impl Link {
             jobs: Jobs::default(),
             saw_probe: false,
             batch_ids: BTreeSet::new(),
+            replayed_at: None,
             answered_at: None,
             pinged_at: None,
             alive_at: None,
@@ -244,6 +247,16 @@ impl Link {
 
     pub(crate) fn unanswered_ping(&self) -> Option<Instant> {
         self.pinged_at
+    }
+
+    pub(super) fn on_handshake_replayed(&mut self, now: Instant) {
+        (self.handshake, self.replayed_at) = (Handshake::Sent, Some(now));
+    }
+
+    /// How long the replayed handshake took, which is about how long the child took to start.
+    pub(super) fn handshake_time(&self) -> Duration {
+        let times = self.answered_at.zip(self.replayed_at);
+        times.map_or(Duration::ZERO, |(answered, sent)| answered - sent)
     }
 
     pub(super) fn on_ping_sent(&mut self, now: Instant) {

@@ -11,8 +11,8 @@ use super::server_requests::Roots;
 
 /// How long a child is given to ask for the roots, if the last one did.
 const ROOTS_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long a child is given to take in the roots. No message says that it has.
-const ROOTS_DELAY: Duration = Duration::from_millis(100);
+const SHORTEST_ROOTS_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_ROOTS_DELAY: Duration = Duration::from_millis(500);
 const LATE_TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
 /// Claude Code lists at most once a second.
 const RELIST_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -44,7 +44,7 @@ pub(crate) fn of_child(
     }
     let for_roots = match client.server_requests.roots(new.generation()) {
         Roots::Asked => return Settling::Waiting,
-        Roots::Answered(at) => Some(at + ROOTS_DELAY),
+        Roots::Answered(at) => Some(at + roots_delay(new)),
         Roots::NotAsked => client
             .habits
             .asks_for_roots
@@ -55,6 +55,12 @@ pub(crate) fn of_child(
         Some(until) if now < until => Settling::Until(until),
         _ => Settling::Done,
     }
+}
+
+/// How long a child is given to take in the roots. No message says that it has, so one that was slow
+/// to start, as on a busy machine, gets longer.
+fn roots_delay(child: &Link) -> Duration {
+    (child.handshake_time() / 4).clamp(SHORTEST_ROOTS_DELAY, LONGEST_ROOTS_DELAY)
 }
 
 /// Whether a tool is missing that may yet be registered.

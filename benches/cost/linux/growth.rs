@@ -22,10 +22,12 @@ type Job = fn(&Project, usize) -> Result<(Session, Samples)>;
 
 pub fn tenfold(_: &Projects, report: &mut Report) -> Result<()> {
     table("Growth", "Job | Size | Median, ms | Peak resident, MiB");
-    let jobs: [(&str, usize, Job); 4] = [
+    let jobs: [(&str, usize, Job); 6] = [
         ("files watched", 1_000, watch),
         ("bytes in a message", 1_000_000, carry),
         ("requests in flight", 1_000, keep_in_flight),
+        ("tasks", 1_000, start_tasks),
+        ("finished job files", 1_000, pass_job_files),
         ("reloads", 100, reload),
     ];
     for (name, usual, job) in jobs {
@@ -86,6 +88,32 @@ fn carry(project: &Project, bytes: usize) -> Result<(Session, Samples)> {
 fn keep_in_flight(project: &Project, count: usize) -> Result<(Session, Samples)> {
     let params = format!(r#"{{"name":"gather","arguments":{{"count":{count}}}}}"#);
     repeat(project, REPEATS, |session| session.pipeline(&params, count))
+}
+
+fn start_tasks(project: &Project, count: usize) -> Result<(Session, Samples)> {
+    let (mut session, mut times) = (Session::of(Proxy, project)?, Samples::default());
+    for _ in 0..REPEATS {
+        session = Session::of(Proxy, project)?;
+        times.push(session.pipeline(r#"{"name":"task","task":{}}"#, count)?);
+    }
+    Ok((session, times))
+}
+
+/// A thousand calls, which must not read the job files, and a reload, which does.
+fn pass_job_files(project: &Project, count: usize) -> Result<(Session, Samples)> {
+    let (mut session, mut times) = (Session::of(Proxy, project)?, Samples::default());
+    let folder = project.state_root().join(format!("{}/jobs", session.pid()));
+    for number in 0..count {
+        fs::write(
+            folder.join(format!("{number}.json")),
+            r#"{"pid":1,"status":"done"}"#,
+        )?;
+    }
+    for _ in 0..REPEATS {
+        let calls: Result<Duration> = (0..1000).map(|_| session.round_trip(&echo(100))).sum();
+        times.push(calls? + session.save_to_answer(project)?);
+    }
+    Ok((session, times))
 }
 
 fn reload(project: &Project, count: usize) -> Result<(Session, Samples)> {

@@ -4,6 +4,7 @@ mod contender;
 mod dev;
 mod footprint;
 mod growth;
+mod http;
 mod project;
 mod report;
 mod sdks;
@@ -21,9 +22,10 @@ use report::Report;
 
 type Section = fn(&Projects, &mut Report) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 10] = [
     ("round-trip", speed::round_trip),
     ("big-tree", speed::round_trip_in_big_tree),
+    ("http", http::round_trip),
     ("connect", speed::connect),
     ("save", speed::save_to_answer),
     ("save-sdk", sdks::save_to_answer),
@@ -36,6 +38,7 @@ const SECTIONS: [(&str, Section); 9] = [
 pub fn main() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.first().map(String::as_str) {
+        Some(server::SCRIPT) if args.iter().any(|arg| arg == http::FLAG) => http::serve(),
         Some(server::SCRIPT) => server::serve(),
         Some(dev::SCRIPT) => dev::serve(),
         _ if args.iter().any(|arg| arg == "--bench") => measure(&args),

@@ -13,6 +13,8 @@ pub const SCRIPT: &str = "server.js";
 
 const WELCOME: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}"#;
 const TOOLS: &str = r#"{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}"#;
+/// What follows the id of a task that never ends.
+const TASK_END: &str = r#"","status":"working","ttl":null,"pollInterval":60000},"content":[{}]}"#;
 
 #[derive(Deserialize)]
 struct Request<'a> {
@@ -38,36 +40,56 @@ struct Arguments<'a> {
     count: usize,
 }
 
+pub struct Server {
+    version: String,
+    gathered: Vec<String>,
+}
+
 pub fn serve() -> Result<()> {
-    let version = fs::read_to_string(SCRIPT)?;
+    let mut server = Server::load()?;
     let mut input = BufReader::with_capacity(1 << 16, io::stdin());
     // `Stdout` would write each line by itself.
     let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut output = BufWriter::with_capacity(1 << 16, stdout);
-    let (mut line, mut gathered) = (Vec::new(), Vec::new());
+    let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
-        let Request { id, method, params } = serde_json::from_slice(&line)?;
-        match (id.map(RawValue::get), method, params.name) {
-            (None, ..) => {}
-            (Some(id), "initialize", _) => answer(&mut output, id, &[WELCOME])?,
-            (Some(id), "tools/list", _) => answer(&mut output, id, &[TOOLS])?,
-            (Some(id), _, "version") => say(&mut output, id, &version)?,
-            (Some(id), _, "gather") => {
-                gathered.push(id.to_owned());
-                if gathered.len() == params.arguments.count {
-                    gathered
-                        .drain(..)
-                        .try_for_each(|id| say(&mut output, &id, ""))?;
-                }
-            }
-            (Some(id), ..) => say(&mut output, id, params.arguments.text)?,
-        }
+        server.receive(&line, &mut output)?;
         if input.buffer().is_empty() {
             output.flush()?;
         }
         line.clear();
     }
     Ok(())
+}
+
+impl Server {
+    pub fn load() -> Result<Self> {
+        Ok(Self {
+            version: fs::read_to_string(SCRIPT)?,
+            gathered: Vec::new(),
+        })
+    }
+
+    pub fn receive(&mut self, line: &[u8], output: &mut impl Write) -> Result<()> {
+        let Request { id, method, params } = serde_json::from_slice(line)?;
+        match (id.map(RawValue::get), method, params.name) {
+            (None, ..) => {}
+            (Some(id), "initialize", _) => answer(output, id, &[WELCOME])?,
+            (Some(id), "tools/list", _) => answer(output, id, &[TOOLS])?,
+            (Some(id), _, "version") => say(output, id, &self.version)?,
+            (Some(id), _, "task") => answer(output, id, &[r#"{"task":{"taskId":""#, id, TASK_END])?,
+            (Some(id), _, "gather") => {
+                self.gathered.push(id.to_owned());
+                if self.gathered.len() == params.arguments.count {
+                    self.gathered
+                        .drain(..)
+                        .try_for_each(|id| say(output, &id, ""))?;
+                }
+            }
+            (Some(id), ..) => say(output, id, params.arguments.text)?,
+        }
+        Ok(())
+    }
 }
 
 fn say(output: &mut impl Write, id: &str, text: &str) -> io::Result<()> {
