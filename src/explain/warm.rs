@@ -68,6 +68,10 @@ impl fmt::Display for Cold {
                 "the project's code changes the import path before an import"
             }
             Self::ImportFailed => "a dependency failed to import in the spare",
+            Self::ImportTakesPortOrLock => "a dependency takes a port or a lock as it is imported",
+            Self::ImportSetsVariablesLate => {
+                "a dependency sets variables, and is not imported before the project's own code"
+            }
             Self::Asked => "a restart was asked for",
             Self::NoSpare => "there was no spare yet",
             Self::SpareEnded => "the spare exited while it waited",

@@ -17,6 +17,8 @@ pub(crate) enum Cold {
     ChangesFolder,
     ChangesImportPath,
     ImportFailed,
+    ImportTakesPortOrLock,
+    ImportSetsVariablesLate,
 
     // These hold for one start.
     Asked,
@@ -40,6 +42,8 @@ impl Cold {
             "files" => Self::FilesChanged,
             "imports" => Self::ImportsChanged,
             "import" => Self::ImportFailed,
+            "holding" => Self::ImportTakesPortOrLock,
+            "variables" => Self::ImportSetsVariablesLate,
             "project" => Self::ProjectRunsEarly,
             _ => return None,
         })

@@ -61,16 +61,23 @@ class Warm:
         self.send("cold", reason)
         os._exit(1)
 
+    def on_bind(self, _socket: object, address: object) -> None:
+        # Libraries bind port 0 for a moment, to see whether IPv6 works.
+        if not (isinstance(address, tuple) and address[1] == 0):
+            self.on_lock()
+
+    def on_lock(self, *_: object) -> None:
+        if self.is_preloading:
+            self.give_up("holding")
+
     def wait_as_spare(self, script: str) -> None:
         gate = os.open(self.gate, os.O_RDONLY)
+        os.remove(self.gate)
         began, header, entries = os.stat(self.plan).st_mtime_ns, header_of(script), self.own_entries()
         self.preload(script)
-        specs = [getattr(module, "__dict__", {}).get("__spec__") for module in plain_modules()]
-        files = [spec.origin for spec in specs if spec and spec.has_location and os.path.exists(spec.origin)]
-        files = [file for file in files if file != script]
+        files = [file for file in loaded_files() if file != script]
         # A full collection would otherwise fall due in the middle of the start.
-        gc = BOOTSTRAP._builtin_from_name("gc")
-        gc.collect()
+        BOOTSTRAP._builtin_from_name("gc").collect()
         self.send("ready", "")
         if not os.read(gate, 1):
             os._exit(0)
@@ -205,9 +212,11 @@ def as_import_machinery(function: "Any") -> "Any":
     return function
 
 
-def plain_modules() -> "list[object]":
-    """A lazy module would load itself if it were looked at."""
-    return [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+def loaded_files() -> "list[str]":
+    # A lazy module would load itself if it were asked for an attribute in the usual way.
+    modules = [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
+    files = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
+    return [file for file in files if isinstance(file, str) and os.path.exists(file)]
 
 
 def absolute_name(name: str, importer: "dict[str, Any] | None", level: int) -> str:

@@ -5,7 +5,7 @@
 // environment came before an import. A start is therefore cold if it changes a variable that an import has read.
 "use strict";
 
-const { closeSync, existsSync, openSync, readFileSync, readSync } = require("node:fs");
+const { closeSync, existsSync, openSync, readFileSync, readSync, unlinkSync } = require("node:fs");
 /** @type {any} */
 const Module = require("node:module");
 const paths = require("node:path");
@@ -178,11 +178,17 @@ async function waitAsSpare(imports) {
   let plan = "";
   preload.unseen(() => {
     gate = openSync(`${preload.report}.gate`, "r");
+    unlinkSync(`${preload.report}.gate`);
     plan = readFileSync(`${preload.report}.plan`, "utf8");
   });
   isPreloading[0] = 1;
   for (const name of imports) await import(name);
   takeChanges();
+  const { prototype } = require("node:net").Server;
+  const { listen } = prototype;
+  prototype.listen = new Proxy(listen, {
+    apply: (target, self, args) => (isPreloading[0] ? giveUp("holding") : Reflect.apply(target, self, args)),
+  });
   const lines = plan.split("\0").slice(0, -1);
   const writers = await importAll(lines.map((line) => line.split("\t")));
   isPreloading[0] = 0;
@@ -192,7 +198,7 @@ async function waitAsSpare(imports) {
   closeSync(gate);
   preload.recordMain();
   // The project's own code must not see variables that a cold start would set only later.
-  if (!writers.every(isImportedFirst)) giveUp("imports");
+  if (!writers.every(isImportedFirst)) giveUp("variables");
   preload.send("released");
 }
 

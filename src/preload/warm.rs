@@ -3,6 +3,7 @@
 //! Two files lie beside a child's report. `REPORT.plan` lists what a spare is to import, as
 //! `ROLE\tNAME\0`; it is empty for a cold start, and is removed when the start is over.
 //! `REPORT.gate` is a FIFO that only a spare has: a byte releases it, and the end of input ends it.
+//! The spare removes its name, so that no process after it waits there.
 //!
 //! | Record | Meaning |
 //! |---|---|
@@ -84,6 +85,8 @@ impl Imports {
     pub(super) fn add(&mut self, kind: &str, text: &str) -> Option<()> {
         match kind {
             "import" | "changed" | "limit" | "cold" if self.is_closed => {}
+            // The server has replaced itself with another, which would not find the imports done.
+            "warmable" if self.is_warmable => self.cold = Some(Cold::NowhereToWait),
             "warmable" => self.is_warmable = true,
             "ready" => self.progress = Progress::Ready,
             "released" => self.progress = Progress::Released,
@@ -263,4 +266,50 @@ fn open_fifo(path: &Path) -> io::Result<File> {
 #[cfg(not(unix))]
 fn open_fifo(_: &Path) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn imports_of(records: &[&str]) -> Imports {
+        let mut imports = Imports::default();
+        for record in records {
+            let (kind, text) = record.split_once(' ').unwrap();
+            imports.add(kind, &text.replace(' ', "\t")).unwrap();
+        }
+        imports
+    }
+
+    #[test]
+    fn the_plan_follows_the_order_of_evaluation_and_not_of_resolution() {
+        let imports = imports_of(&[
+            "import own main setup",
+            "import own main sdk",
+            "import own main only-resolved",
+            "import package main sdk",
+            "import own setup main",
+            "import package setup polyfill",
+        ]);
+        assert_eq!(imports.plan(), "package\tpolyfill\0package\tsdk\0");
+    }
+
+    #[test]
+    fn only_a_package_must_keep_its_place() {
+        let matches = |asked: &[&str]| {
+            let preloaded = [
+                "preloaded standard json",
+                "preloaded package a",
+                "preloaded indirect b",
+            ];
+            imports_of(&[&preloaded, asked].concat()).match_the_preloaded()
+        };
+        let (json, a, new) = (
+            "import standard  json",
+            "import package  a",
+            "import package  new",
+        );
+        assert!(matches(&["import standard  csv", a, json, new]));
+        assert!(!matches(&[json, new, a]) && !matches(&[json]) && !matches(&[a]));
+    }
 }

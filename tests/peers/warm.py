@@ -165,7 +165,8 @@ def state_before_an_import(command, project, path=None):
         pair.save(pair.module("setup", code) + plain, cold=reason)
         assert reason in pair.await_spare()["spare"]
         pair.save(plain, cold=reason)
-    pair.save(plain + pair.words["set"].format("late").replace("MODE", "OTHER"))
+    last = pair.imports("json") if pair.is_python else ""
+    pair.save(plain + last + pair.words["set"].format("late").replace("MODE", "OTHER"))
     pair.save()
 
 
@@ -175,7 +176,7 @@ def a_package_that_sets_a_variable(command, project):
     pair.start(pair.imports("first", "second"))
     pair.save()
     copy = "import os; os.environ.get('MODE') and exit()" if pair.is_python else "process.env.MODE && process.exit()"
-    pair.save(pair.module("early", copy) + pair.head, cold=None if pair.is_python else "imports changed")
+    pair.save(pair.module("early", copy) + pair.head, cold=None if pair.is_python else "sets variables")
 
 
 def what_the_launcher_reads(command, project):
@@ -205,6 +206,14 @@ def a_package_that_loads_the_project(command, project):
     pair.start(pair.imports("first"))
     assert "loads the project's code" in pair.await_spare()["spare"]
     assert (project.folder / "runs").read_text() == ".."
+
+
+def a_package_that_takes_a_port_or_lock(command, project):
+    pair = Pair(project, command)
+    lock = "import fcntl; lock = open(f'{os.getpid()}.pid', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)"
+    pair.install("first", code=lock if pair.is_python else "require('net').createServer().listen(0, '127.0.0.1')")
+    pair.start(pair.imports("first"))
+    assert "a port or a lock" in pair.await_spare()["spare"]
 
 
 def a_new_file_that_hides_a_package(project):
@@ -312,6 +321,7 @@ if __name__ == "__main__":
         a_package_that_sets_a_variable,
         a_file_that_a_package_reads,
         a_package_that_loads_the_project,
+        a_package_that_takes_a_port_or_lock,
         a_spare_that_is_lost,
         restarts_and_broken_edits,
     ]

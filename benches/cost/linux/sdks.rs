@@ -1,93 +1,234 @@
-//! Save to answer for servers on the official SDKs, whose runtimes load the preload.
+//! Save to answer for servers on real SDKs: cold, by default, with `--warm`, and with other reloaders.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 
 use super::contender::proxy;
 use super::project::{Project, Projects};
 use super::report::{Report, Samples, table};
 use super::session::{Session, Transport};
 use super::speed::SETTLE;
+use super::usage;
 
-const TURNS: usize = 15;
+const TURNS: usize = 5;
 const CALL: &str = r#"{"name":"version","arguments":{}}"#;
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How soon a call is made again if another reloader has lost it.
+const RETRY: Duration = Duration::from_millis(50);
+
+const FASTMCP: &str = r#"
+from fastmcp import FastMCP
+server = FastMCP("bench")
+@server.tool
+def version() -> str:
+    return "v0"
+if __name__ == "__main__":
+    server.run(show_banner=False)
+"#;
+
+struct Server {
+    name: &'static str,
+    runtime: PathBuf,
+    script: &'static str,
+    source: String,
+    /// Another reloader: a program beside the runtime, and its arguments.
+    peer: &'static [&'static str],
+    /// The most that a warm start may take, as a share of a cold one.
+    warm_target: f64,
+}
+
+#[derive(Default)]
+struct Figures {
+    cold: Samples,
+    default: Samples,
+    warm: Samples,
+    peer: Samples,
+    spare_memory: f64,
+}
 
 pub fn save_to_answer(_: &Projects, report: &mut Report) -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let sdks = root.join("target/peers/sdks");
     table(
-        "Save to answer on the official SDKs",
-        "Server | Cold start, ms | Save to answer, ms | With --no-preload, ms",
+        "Save to answer on real SDKs",
+        "Server | Cold start, ms | Default, ms | --warm, ms | Spare, MiB | Other reloader, ms",
     );
-    if !sdks.join("pins").exists() {
-        println!("| not measured: `tests/peers/run` installs the SDKs | | | |");
-        return Ok(());
-    }
-    let servers = [
-        ("Python SDK", sdks.join("py2/bin/python"), "py2.py"),
-        ("TypeScript SDK", node()?, "ts1.mjs"),
-    ];
-    for (name, runtime, script) in servers {
-        let source = fs::read_to_string(root.join("tests/peers/servers").join(script))?;
-        let command = [runtime.to_str().context("the path is not UTF-8")?, script];
-        let [cold, default, plain] = measure(&command, &source, &sdks)?.map(|it| it.median_ms());
-        println!("| {name} | {cold:.0} | {default:.0} | {plain:.0} |");
-        let limit = (cold * 0.1).max(15.0).round();
-        report.at_most(
-            format!("Save to answer, over a cold start: {name}"),
-            default - cold,
-            limit,
-            "ms",
-        );
+    let modules = root.join("target/peers/sdks/node_modules");
+    for server in servers(root)? {
+        let name = server.name;
+        if !server.runtime.exists() || !modules.exists() {
+            println!("| {name} | not installed: see docs/performance.md | | | | |");
+            continue;
+        }
+        let figures = server.measure(&modules)?;
+        let [cold, default, warm, peer] =
+            [figures.cold, figures.default, figures.warm, figures.peer].map(|it| it.median_ms());
+        let memory = figures.spare_memory;
+        let other = server.peer.first().map(|it| format!("{peer:.0} ({it})"));
+        let other = other.unwrap_or_default();
+        println!("| {name} | {cold:.0} | {default:.0} | {warm:.0} | {memory:.0} | {other} |");
+
+        let figure = format!("Save to answer, over a cold start: {name}");
+        report.at_most(figure, default - cold, (cold * 0.1).max(15.0).round(), "ms");
+        let figure = format!("With --warm, against a cold start: {name}");
+        report.at_most(figure, warm / cold, server.warm_target, "x");
+        if let Some(other) = server.peer.first() {
+            let figure = format!("With --warm, against {other}");
+            report.at_most(figure, warm / peer, 1.0, "x");
+        }
     }
     Ok(())
 }
 
-/// The times from a start to an answer, and from a save to an answer with and without the preload.
-fn measure(command: &[&str; 2], source: &str, sdks: &Path) -> Result<[Samples; 3]> {
-    let save = |project: &Project, version: &str| {
-        let text = source.replace("\"v0\"", &format!("\"{version}\""));
-        fs::write(project.root.join(command[1]), text)
+fn servers(root: &Path) -> Result<[Server; 5]> {
+    let read = |name| fs::read_to_string(root.join("tests/peers/servers").join(name));
+    let python = |name, environment: &str, source, peer| Server {
+        name,
+        runtime: root.join(format!("target/peers/{environment}/bin/python")),
+        script: "server.py",
+        source,
+        peer,
+        warm_target: 0.15,
     };
-    let new_project = || -> Result<Project> {
-        let project = Project::new(20, 0)?;
-        symlink(sdks.join("node_modules"), project.root.join("node_modules"))?;
-        save(&project, "v0")?;
-        Ok(project)
-    };
-    let direct = new_project()?;
-    let mut proxies = Vec::new();
-    for front in [&[proxy(), "--"][..], &[proxy(), "--no-preload", "--"]] {
-        let project = new_project()?;
-        let session = Session::open(&[front, command].concat(), &project, Transport::Pipes)?;
-        proxies.push((session, project));
+    let (sdk, hmr) = (read("py2.py")?, &["mcp-hmr", "server.py:server"]);
+    let reload = &["fastmcp", "run", "server.py", "--reload", "--no-banner"];
+    Ok([
+        python("Python SDK", "sdks/py2", sdk.clone(), &[]),
+        python(
+            "Python SDK with pandas",
+            "pandas",
+            format!("import pandas\n{sdk}"),
+            &[],
+        ),
+        python("FastMCP 2", "mcp-hmr", FASTMCP.to_owned(), hmr),
+        python("Current FastMCP", "fastmcp", FASTMCP.to_owned(), reload),
+        Server {
+            name: "TypeScript SDK",
+            runtime: node()?,
+            script: "server.mjs",
+            source: read("ts1.mjs")?,
+            peer: &[],
+            warm_target: 0.3,
+        },
+    ])
+}
+
+impl Server {
+    /// The contenders take turns, so that a busy moment falls on all of them.
+    fn measure(&self, modules: &Path) -> Result<Figures> {
+        let command = [text(&self.runtime)?, self.script];
+        let open = |words: &[&str]| -> Result<_> {
+            let project = self.new_project(modules)?;
+            Ok((Session::open(words, &project, Transport::Pipes)?, project))
+        };
+        let direct = self.new_project(modules)?;
+        let mut default = open(&[&[proxy(), "--"][..], &command].concat())?;
+        let mut warm = open(&[&[proxy(), "--warm", "--"][..], &command].concat())?;
+        let mut peer = None;
+        if let Some((program, arguments)) = self.peer.split_first() {
+            let program = self.runtime.with_file_name(program);
+            peer = Some(open(&[&[text(&program)?], arguments].concat())?);
+        }
+        let mut figures = Figures::default();
+        for turn in 1..=TURNS {
+            let version = format!("turn{turn}");
+            figures.spare_memory = usage::memory_of(ready_spare(&warm)?)?;
+
+            sleep(SETTLE);
+            let began = Instant::now();
+            let mut session = Session::open(&command, &direct, Transport::Pipes)?;
+            session.call(CALL)?;
+            figures.cold.push(began.elapsed());
+            drop(session);
+
+            figures
+                .default
+                .push(self.first_answer(&mut default, &version)?);
+            if let Some(peer) = &mut peer {
+                figures.peer.push(self.first_new_answer(peer, &version)?);
+            }
+            figures.warm.push(self.first_answer(&mut warm, &version)?);
+        }
+        Ok(figures)
     }
-    let mut times: [Samples; 3] = Default::default();
-    for turn in 1..=TURNS {
+
+    fn new_project(&self, modules: &Path) -> Result<Project> {
+        let project = Project::new(20, 0)?;
+        symlink(modules, project.root.join("node_modules"))?;
+        // FastMCP would otherwise ask PyPI for a newer release at each start.
+        fs::write(project.root.join(".env"), "FASTMCP_CHECK_FOR_UPDATES=off\n")?;
+        self.save(&project, "v0")?;
+        Ok(project)
+    }
+
+    fn save(&self, project: &Project, version: &str) -> Result<()> {
+        let source = self.source.replace("\"v0\"", &format!("\"{version}\""));
+        Ok(fs::write(project.root.join(self.script), source)?)
+    }
+
+    fn first_answer(
+        &self,
+        (session, project): &mut (Session, Project),
+        version: &str,
+    ) -> Result<Duration> {
         sleep(SETTLE);
         let began = Instant::now();
-        let mut session = Session::open(command, &direct, Transport::Pipes)?;
-        session.call(CALL)?;
-        times[0].push(began.elapsed());
-        drop(session);
-        for ((session, project), times) in proxies.iter_mut().zip(&mut times[1..]) {
-            sleep(SETTLE);
-            let (version, began) = (format!("turn{turn}"), Instant::now());
-            save(project, &version)?;
-            let answer = session.call(CALL)?;
-            times.push(began.elapsed());
-            ensure!(
-                answer.contains(&format!("\"{version}\"")),
-                "old code answered: {answer}"
-            );
+        self.save(project, version)?;
+        let answer = session.call(CALL)?;
+        ensure!(
+            answer.contains(&format!("\"{version}\"")),
+            "old code answered: {answer}"
+        );
+        Ok(began.elapsed())
+    }
+
+    /// Other reloaders answer from old code at first, or lose the call, so they are asked again.
+    fn first_new_answer(
+        &self,
+        (session, project): &mut (Session, Project),
+        version: &str,
+    ) -> Result<Duration> {
+        sleep(SETTLE);
+        let began = Instant::now();
+        self.save(project, version)?;
+        while began.elapsed() < PATIENCE {
+            match session.ask("tools/call", CALL, RETRY)? {
+                Some(answer) if answer.contains(version) => break,
+                _ => sleep(Duration::from_millis(1)),
+            }
+        }
+        let took = began.elapsed();
+        ensure!(took < PATIENCE, "the saved code never answered");
+        session.skip_late_answers(RETRY)?;
+        Ok(took)
+    }
+}
+
+/// Waits until the proxy's spare has done its imports, and returns its pid.
+fn ready_spare((session, project): &(Session, Project)) -> Result<u32> {
+    let file = project
+        .state_root()
+        .join(format!("{}/reload.json", session.pid()));
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        sleep(SETTLE);
+        let state: Value = serde_json::from_slice(&fs::read(&file)?)?;
+        if let (Some("ready"), Some(pid)) =
+            (state["spare"].as_str(), state["sparePids"][0].as_u64())
+        {
+            return Ok(pid.try_into()?);
         }
     }
-    Ok(times)
+    bail!("the spare never became ready")
+}
+
+fn text(path: &Path) -> Result<&str> {
+    path.to_str().context("the path is not UTF-8")
 }
 
 /// The real Node: a project's own `PATH` has the benchmark's stand-in first.

@@ -142,7 +142,15 @@ impl Session {
         bail!("the saved code never answered")
     }
 
-    fn ask(&mut self, method: &str, params: &str, patience: Duration) -> Result<Option<&str>> {
+    /// Reads until the server has been silent for `silence`.
+    pub fn skip_late_answers(&mut self, silence: Duration) -> Result<()> {
+        while self.output.arrives_within(silence)? {
+            self.output.next()?;
+        }
+        Ok(())
+    }
+
+    pub fn ask(&mut self, method: &str, params: &str, patience: Duration) -> Result<Option<&str>> {
         let request = self.request(method, params);
         self.input.write_all(request.as_bytes())?;
         while self.output.arrives_within(patience)? {

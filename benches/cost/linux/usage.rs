@@ -47,7 +47,7 @@ impl Usage {
         if read(pid, "cmdline")?.starts_with("node\0") {
             return Ok(());
         }
-        self.memory += mebibytes(&read(pid, "smaps_rollup")?, "Pss:")?;
+        self.memory += memory_of(pid)?;
         self.descriptors += fs::read_dir(format!("/proc/{pid}/fd"))?.count();
         for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
             let thread = thread?.path();
@@ -60,6 +60,11 @@ impl Usage {
         }
         Ok(())
     }
+}
+
+/// One process's proportional set size, in MiB.
+pub fn memory_of(pid: u32) -> Result<f64> {
+    mebibytes(&read(pid, "smaps_rollup")?, "Pss:")
 }
 
 fn read(pid: u32, file: &str) -> Result<String> {

@@ -53,6 +53,14 @@ fn no_call_is_lost_or_doubled_over_http() {
     }
 }
 
+#[test]
+#[cfg(unix)]
+fn no_call_is_lost_or_doubled_with_warm_starts() {
+    run(Era::Legacy, Transport::Pipes, &["--warm"], json!({}));
+    let flags = ["--warm", "--url", "http://127.0.0.1:{port}/mcp"];
+    run(Era::Modern, Transport::Pipes, &flags, json!({"http": {}}));
+}
+
 fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     let (edits, edits_per_kill) = if is_soak() { (500, 10) } else { (20, 4) };
     let seed = env::var("MCP_RELOAD_SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -71,7 +79,12 @@ fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     };
     run.client.handshake();
     run.client.follow_lists();
+    let is_warm = flags.contains(&"--warm");
     for round in 0..edits {
+        // The other rounds meet the spare at any point of its start.
+        if is_warm && round % 2 == 0 {
+            project.until_state_says("spare", "ready");
+        }
         // A kill that found no server at the end of a round is made up in the next.
         run.round(run.kills <= round / edits_per_kill);
     }
@@ -83,6 +96,7 @@ fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     everyone.extend(project.ledger().iter().map(|entry| entry.pid));
     until_gone(&Vec::from_iter(everyone));
     run.check_against_the_ledger();
+    assert_eq!(project.stderr().contains(", warm"), is_warm);
 
     let interrupted = run.answered.iter().filter(|(_, pid)| pid.is_none()).count();
     eprintln!(
