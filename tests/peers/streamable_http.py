@@ -95,4 +95,10 @@ FORMS = {
 }
 
 if __name__ == "__main__":
-    main({f"HTTP: {name}, {form}": partial(run, *server) for name, server in SERVERS.items() for form, run in FORMS.items()})
+    main(
+        {
+            f"HTTP: {name}, {form}": partial(run, *server)
+            for name, server in SERVERS.items()
+            for form, run in FORMS.items()
+        }
+    )

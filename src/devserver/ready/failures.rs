@@ -91,7 +91,7 @@ fn has_ended_with(run: &Evidence, program: usize, error: &ErrorOutput, now: Inst
     };
     // The old process of a restart may well print an error as it goes.
     let is_old_process = build.is_some_and(|build| !run.pids.any_spawned_from(build.began));
-    // Where there is no port to show it, a process that lived long was the program itrun.
+    // Where there is no port to show it, a process that lived long was the program itself.
     let was_the_program = run.ports.of(program).next().is_none()
         && exit.time >= exit.first_seen + SAME_EVENT_INTERVAL
         && exit.first_seen < run.progressed + SAME_EVENT_INTERVAL;
