@@ -205,11 +205,10 @@ async def working_day(project):
 
 
 def create_cluster(project):
-    """Postgres refuses to run as root, so there it is run as `nobody`, through a script of its own name."""
+    """Postgres refuses to run as root, so there a script of its name makes it `nobody` in a user namespace."""
     as_user = []
     if os.geteuid() == 0:
-        as_user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-        os.chown(project.folder, 65534, 65534)
+        as_user = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
         project.write("bin/postgres", f'#!/bin/sh\nexec {shlex.join([*as_user, str(CONDA / "postgres")])} "$@"\n')
         (project.folder / "bin/postgres").chmod(0o755)
     command = [*as_user, CONDA / "initdb", "--no-sync", "--auth=trust", "--username=postgres", "data"]
