@@ -2,7 +2,8 @@
 // Node runs them in the server's thread, or before 22.15 in a thread of their own, where `next` gives a promise.
 "use strict";
 
-const { appendFileSync, constants } = require("node:fs");
+const { closeSync, constants, openSync, writeSync } = require("node:fs");
+const { fileURLToPath } = require("node:url");
 
 /** @typedef {{ report: string, spare: string, folder: string, isPreloading: Int32Array }} Setup */
 
@@ -19,14 +20,17 @@ const importers = new Map();
 /** @param {string} kind @param {string} text */
 function send(kind, text) {
   try {
-    const flag = constants.O_WRONLY | constants.O_APPEND;
-    appendFileSync(setup.report, `${kind} ${process.pid} - ${text}\0`, { flag });
+    const descriptor = openSync(setup.report, constants.O_WRONLY | constants.O_APPEND);
+    try {
+      writeSync(descriptor, `${kind} ${process.pid} - ${text}\0`);
+    } finally {
+      closeSync(descriptor);
+    }
   } catch {}
 }
 
-/** @param {string | undefined} url */
-function isOwn(url) {
-  return url !== undefined && url.startsWith("file:") && !INSTALLED.test(url) && url !== setup.spare;
+function isOwn(url = "") {
+  return url.startsWith("file:") && !INSTALLED.test(url) && url !== setup.spare;
 }
 
 /** @param {string} url @param {any} context */
@@ -68,6 +72,6 @@ exports.load = (url, context, next) => {
   }
   loaded.add(url);
   if (importers.has(url)) send("import", `package\t${importers.get(url)}\t${url}`);
-  if (setup.isPreloading[0] && url.startsWith("file:")) send("dependency", require("node:url").fileURLToPath(url));
+  if (setup.isPreloading[0] && url.startsWith("file:")) send("dependency", fileURLToPath(url));
   return next(url, context);
 };

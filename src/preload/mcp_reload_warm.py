@@ -176,7 +176,7 @@ class Warm:
         spec = sys.modules[top].__spec__ if top in sys.modules else BOOTSTRAP._find_spec(top, None)
         if spec is None:
             return None
-        places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
+        places = [str(spec.origin)] if spec.has_location else list(spec.submodule_search_locations or ())
         if any(map(self.is_own, places)):
             return None
         frame: FrameType | None = sys._getframe()

@@ -120,7 +120,7 @@ function startupImports() {
 /** `process.env`, noting what is read from it. */
 function observedEnvironment() {
   /** @param {"get" | "has" | "getOwnPropertyDescriptor"} trap */
-  const noting = (trap) => (/** @type {object} */ target, /** @type {string | symbol} */ name) => {
+  const noting = (trap) => (/** @type {NodeJS.ProcessEnv} */ target, /** @type {string | symbol} */ name) => {
     if (isPreloading[0]) read.add(name);
     return Reflect[trap](target, name);
   };

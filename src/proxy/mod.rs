@@ -329,7 +329,7 @@ impl MainLoop {
                 }
             }
             Action::UnlockBuild => self.build_lock.unlock(),
-            Action::Record(status) => self.recorder.on_status(status),
+            Action::Record(status) => self.recorder.on_status(*status),
             Action::Reply(id, outcome) => self.recorder.reply(id, outcome),
             Action::Exit => self.is_exiting = true,
         }

@@ -119,7 +119,7 @@ pub(crate) enum Action {
     UnlockBuild,
     /// Tells the watcher how far a child has come.
     Milestone(Generation, ChildEvent),
-    Record(Status),
+    Record(Box<Status>),
     Reply(ControlId, Result<String, String>),
     Exit,
 }

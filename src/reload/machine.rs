@@ -273,7 +273,7 @@ impl ReloadProxy {
         let status = self.view().status();
         if self.recorded.as_ref() != Some(&status) {
             self.recorded = Some(status.clone());
-            self.cx.act(Action::Record(status));
+            self.cx.act(Action::Record(Box::new(status)));
         }
         self.answer_waiters();
         self.cx.timers.set(Timer::Hold, holding::deadline(&self.cx));

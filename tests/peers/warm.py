@@ -260,6 +260,17 @@ def restarts_and_broken_edits(command, project):
     project.expect_gone()
 
 
+def a_build(project):
+    pair = Pair(project, ["node", "dist/server.mjs"])
+    pair.script = "server.mjs"
+    pair.write(pair.imports("first"))
+    client = project.connect(["--warm", "--build", "rm -rf dist; mkdir dist; cp *.mjs dist", "--", *pair.command])
+    await_spare(project, int(text(client, "pid")))
+    pair.write(pair.head)
+    assert "save 2" in text(client, "seen")
+    assert await_spare(project, int(text(client, "pid")))["lastStart"]["warm"]
+
+
 def no_spare(command, reason, project):
     pair = Pair(project, command)
     pair.start("")
@@ -348,6 +359,7 @@ if __name__ == "__main__":
             "a new file that hides a package": a_new_file_that_hides_a_package,
             "no spare: bun": partial(no_spare, ["bun", "server.mjs"], "Python or Node"),
             "no spare: a step first": partial(no_spare, ["sh", "-c", "true && node server.mjs", "sh"], "first"),
+            "a build": a_build,
             "the hint": the_hint,
             "http on any port": partial(http, False),
             "http on a fixed port": partial(http, True),

@@ -464,7 +464,7 @@ impl World {
                     (self.now < server.job_until).then(|| "export".to_owned()),
                 )));
             }
-            Action::Record(status) => self.status = status,
+            Action::Record(status) => self.status = *status,
             Action::Reply(ControlId(id), outcome) => {
                 let (is_forced, reply) = &mut self.control_calls[id as usize];
                 self.oracle.forcing -= usize::from(*is_forced);
