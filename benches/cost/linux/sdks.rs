@@ -130,9 +130,10 @@ impl Server {
         let mut default = open(&[&[proxy(), "--"][..], &command].concat())?;
         let mut warm = open(&[&[proxy(), "--warm", "--"][..], &command].concat())?;
         let mut peer = None;
-        if let Some((program, arguments)) = self.peer.split_first() {
-            let program = self.runtime.with_file_name(program);
-            peer = Some(open(&[&[text(&program)?], arguments].concat())?);
+        if !self.peer.is_empty() {
+            // `fastmcp run --reload` looks for itself on PATH.
+            let path = format!("PATH={}", text(&self.runtime.with_file_name(""))?);
+            peer = Some(open(&[&["env", &path], self.peer].concat())?);
         }
         let mut figures = Figures::default();
         for turn in 1..=TURNS {
