@@ -248,9 +248,15 @@ impl Reloader {
         let Some(is_idle) = self.phase().map(Phase::is_idle) else {
             return;
         };
+        // A server that is up is kept if there is no other, in case the newer code is broken.
+        let is_only_server =
+            self.serving().is_none() && self.phase().is_some_and(Phase::is_replaying);
         if self.serving().is_some() && !is_asked && !self.stamps.wants_untried_code() {
             self.abandon(cx);
-        } else if is_superseded && (is_idle || self.abandoned_in_a_row < MOST_ABANDONED) {
+        } else if is_superseded
+            && !is_only_server
+            && (is_idle || self.abandoned_in_a_row < MOST_ABANDONED)
+        {
             self.abandoned_in_a_row += u8::from(!is_idle);
             self.abandon(cx);
         }

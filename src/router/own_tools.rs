@@ -36,16 +36,14 @@ impl OwnTool {
     pub(super) fn definition(self, is_built_in: bool, not_up: Option<&NotUp>) -> Value {
         let (description, schema, annotations) = match self {
             Self::Status => (
-                "Shows whether this server runs its latest code, why not, and its recent stderr. \
-                 The server reloads by itself when its code is saved.",
+                "Shows whether this server runs its latest code, why not, and its recent stderr.",
                 json!({"type": "object", "properties": {
                     "tools": {"type": "boolean", "description": "Also return the current tool definitions"},
                 }}),
                 json!({"readOnlyHint": true, "openWorldHint": false}),
             ),
             Self::Reload => (
-                "Reloads this server now, which resets its memory, and returns the tool changes or the failure. \
-                 Not needed after an edit: a call made after a save runs the saved code.",
+                "Reloads this server now, which resets its memory, and returns the tool changes or the failure.",
                 json!({"type": "object", "properties": {
                     "force": {"type": "boolean", "description": "End the calls and jobs that are running"},
                 }}),
@@ -60,12 +58,17 @@ impl OwnTool {
                 json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true}),
             ),
         };
-        let description = if is_built_in {
-            format!(
+        let description = match self {
+            _ if is_built_in => format!(
                 "Concerns only mcp-reload itself, never a dev process: for those, use restart_process and list_processes. {description}"
-            )
-        } else {
-            description.to_owned()
+            ),
+            Self::Status => {
+                format!("{description} The server reloads by itself when its code is saved.")
+            }
+            Self::Reload => format!(
+                "{description} Not needed after an edit: a call made after a save runs the saved code."
+            ),
+            Self::Call => description.to_owned(),
         };
         let description = match not_up {
             Some(why) if self == Self::Status => {

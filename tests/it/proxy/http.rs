@@ -321,3 +321,14 @@ fn a_stdio_command_that_only_listens_is_pointed_to_url() {
     ]);
     assert_mentions(&refusal(command), &[&format!("--url {}", url(port))]);
 }
+
+#[test]
+fn a_broken_edit_straight_after_the_handshake_keeps_the_first_server() {
+    let project = Project::new();
+    project.save_with("v0", json!({"http": {}, "ignores": ["tools/list"]}));
+    let mut client = project.connect(Era::Modern, &["--url", ANY_PORT]);
+    project.save_with("v1", json!({"fail": "boom"}));
+    let answer = client.whoami();
+    assert_eq!(answer.version(), "v0");
+    assert_mentions(&answer.notice(), &["boom"]);
+}

@@ -241,4 +241,5 @@ fn beside_the_dev_process_tools_they_say_what_they_concern() {
         reload["description"].as_str().unwrap(),
         &["only mcp-reload itself", "restart_process"],
     );
+    assert!(!list.line.contains("saved"), "{}", list.line);
 }
