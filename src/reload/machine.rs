@@ -74,11 +74,15 @@ impl ReloadProxy {
         }
         tracing::debug!("event: {event}");
         self.cx.timers.advance_to(now);
-        // A flood on stderr is no reason to read the job files again.
-        if !matches!(event, Event::Printed(..)) {
+        let is_line = matches!(event, Event::FromClient { .. });
+        let keeps_listing = matches!(event, Event::Printed(..) | Event::JobsListed(_));
+        let held = self.cx.client.held_bytes();
+        self.record_fact(now, event);
+        // Neither a print nor a line that only joins the queue is a reason to read the job files again.
+        let has_only_queued = is_line && held > 0 && self.cx.client.held_bytes() > held;
+        if !(keeps_listing || has_only_queued) {
             self.work.outdate_job_files();
         }
-        self.record_fact(now, event);
         self.advance();
     }
 

@@ -136,6 +136,10 @@ impl ClientSide {
         self.session.era()
     }
 
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.held.bytes()
+    }
+
     pub(crate) fn next_held(&self) -> Option<&HeldLine> {
         self.held.front()
     }

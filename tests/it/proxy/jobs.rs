@@ -154,3 +154,29 @@ fn a_call_that_needs_input_delays_a_reload_until_its_retry_is_answered() {
     assert_eq!(client.request("tools/call", retry).version(), "v0");
     assert_eq!(client.version(), "v1");
 }
+
+#[test]
+fn job_files_are_not_read_again_for_each_held_call() {
+    let project = Project::new();
+    let mut command = project.proxy(&[]);
+    command.env("MCP_RELOAD_DEBUG", "1");
+    let mut client = Client::connect(command, Era::Legacy);
+    client.whoami().result();
+    project.save_with("v1", json!({"ignores": ["tools/list"]}));
+    project.until_read("v1", |line| line["method"] == "tools/list");
+    let calls: Vec<_> = (0..200)
+        .map(|_| client.start_call("echo", json!({})))
+        .collect();
+    for call in &calls {
+        assert_eq!(client.answer(call).version(), "v1");
+    }
+    let log = project
+        .state_root()
+        .join(format!("debug-{}.log", client.pid()));
+    drop(client);
+    let listings = std::fs::read_to_string(log)
+        .unwrap()
+        .matches("list the job files")
+        .count();
+    assert!((1..50).contains(&listings), "{listings}");
+}
