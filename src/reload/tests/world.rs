@@ -304,7 +304,7 @@ impl World {
                 .proxy
                 .deadline()
                 .filter(|_| !self.has_exited)
-                .map(|at| (at - self.epoch).as_millis() as Time);
+                .map(|at| (at - self.epoch).as_micros().div_ceil(1000) as Time);
             let happening = self.agenda.first_key_value().map(|((at, _), _)| *at);
             let next = tick
                 .into_iter()
