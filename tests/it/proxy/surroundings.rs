@@ -99,7 +99,8 @@ fn interrupting_restart_withdraws_it() {
     let new = until_some("a second start", || {
         Some(project.until_event("v0", "start")).filter(|it| *it != pid)
     });
-    signal(restart.pid(), Signal::INT);
+    // Not SIGINT, which is ignored if a shell has started the tests in the background.
+    signal(restart.pid(), Signal::TERM);
     until_gone(&[new]);
     assert_eq!(client.whoami().pid(), pid);
 }
