@@ -12,6 +12,7 @@ mod explain;
 mod hint;
 mod own_watcher;
 mod preload;
+mod private;
 mod process;
 mod proxy;
 mod reload;

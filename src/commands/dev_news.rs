@@ -6,7 +6,6 @@ use std::{env, fs, thread};
 
 use super::select;
 use crate::devserver::{ProcessRecord, ServerRecord};
-use crate::process::start_time;
 use crate::state::write_atomically;
 
 /// How long the hook waits for a rebuild that is under way.
@@ -58,8 +57,7 @@ fn own_servers() -> Vec<ServerRecord> {
 
 /// Whether the client that ran this hook uses `server`.
 fn is_own(server: &ServerRecord) -> bool {
-    let client = env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
-    match client.filter(|pid| start_time(*pid).is_some()) {
+    match select::client_pid() {
         Some(client) if !server.is_shared => server.ancestors.contains(&client),
         _ => env::current_dir().is_ok_and(|cwd| server.concerns(&cwd)),
     }

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::process::{lineage, start_time};
+use super::select;
+use crate::process::lineage;
 use crate::reload::State;
 use crate::runtime;
 use crate::state::control::{self, Request};
@@ -122,11 +123,7 @@ fn own_clients(mut states: Vec<ProxyState>) -> Vec<ProxyState> {
     let is_under = |state: &ProxyState, pid: u32| {
         state.ancestors.contains(&pid) && (pid != 1 || state.ancestors == [1])
     };
-    let named = std::env::var("CLAUDE_PID")
-        .ok()
-        .and_then(|pid| pid.parse().ok())
-        .filter(|pid| start_time(*pid).is_some());
-    match named {
+    match select::client_pid() {
         Some(client) => states.retain(|state| state.ancestors.contains(&client)),
         None => {
             let mut ancestors = lineage(std::process::id()).into_iter();

@@ -2,6 +2,7 @@
 
 use crate::devserver::{ProcessRecord, ServerRecord};
 use crate::hint::Hinted;
+use crate::process::start_time;
 use crate::state::{Folder, ProxyState, read_live_states, state_root};
 
 /// The proxies that have this name or pid, or all of them. A name must match at least one.
@@ -61,6 +62,12 @@ pub(super) fn only(name: Option<&str>) -> Result<(Folder, ProxyState), Hinted> {
         )
     })?;
     Ok((folder, state))
+}
+
+/// The client that has run the hook, if it names itself and is alive.
+pub(super) fn client_pid() -> Option<u32> {
+    let pid = std::env::var("CLAUDE_PID").ok()?.parse().ok()?;
+    start_time(pid).map(|_| pid)
 }
 
 /// The record of every live dev-process server that has started something.

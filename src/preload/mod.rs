@@ -9,10 +9,11 @@ mod silent;
 mod warm;
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::private;
 pub(crate) use cold::Cold;
 pub(crate) use report::{Record, Report, Use, Version};
 pub(crate) use silent::{has_silent_interpreter, may_run_project_code};
@@ -81,13 +82,8 @@ impl Preload {
 
     /// Checked for each child, since Node does not start if the script is missing.
     fn write_scripts(&mut self) -> io::Result<()> {
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         // Python would make this one for the script's bytecode, but open to all.
-        builder
-            .recursive(true)
-            .create(self.folder.join("__pycache__"))?;
+        private::create_folder(&self.folder.join("__pycache__"))?;
         // The scripts find themselves in the environment by their real path.
         self.folder = dunce::canonicalize(&self.folder)?;
         let warm_scripts = WARM_SCRIPTS.into_iter().filter(|_| self.is_warm);

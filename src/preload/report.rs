@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::warm::Imports;
+use crate::private;
 
 const MAX_REPORT_BYTES: u64 = 8 << 20;
 
@@ -79,11 +80,10 @@ pub(crate) struct Report {
 
 impl Report {
     pub(super) fn create(path: PathBuf) -> io::Result<Self> {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.create(true).write(true).truncate(true);
-        options.open(&path)?;
+        private::file_options()
+            .write(true)
+            .truncate(true)
+            .open(&path)?;
         Ok(Self {
             file: File::open(&path)?,
             path,

@@ -22,6 +22,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::cold::Cold;
+use crate::private;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
@@ -231,11 +232,11 @@ impl Plan {
     }
 
     fn write(report: &Path, imports: &str) -> io::Result<Self> {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.create(true).write(true).truncate(true);
-        let mut file = options.open(report.with_extension("plan"))?;
+        let path = report.with_extension("plan");
+        let mut file = private::file_options()
+            .write(true)
+            .truncate(true)
+            .open(path)?;
         file.write_all(imports.as_bytes())?;
         let (report, gate) = (report.to_owned(), None);
         Ok(Self { report, gate })

@@ -55,6 +55,8 @@ mod system {
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
+    use crate::process::sockets::socket_inode;
+
     /// Tells whether any of some files has been opened, as a server must do to try its lock.
     pub(crate) struct OpenWatch(OwnedFd);
 
@@ -82,8 +84,8 @@ mod system {
             {
                 let target = fs::read_link(descriptor.path()).unwrap_or_default();
                 let info = Path::new(&format!("/proc/{pid}/fdinfo")).join(descriptor.file_name());
-                if let Some(inode) = target.to_str().and_then(|it| it.strip_prefix("socket:[")) {
-                    inodes.insert(inode.trim_end_matches(']').to_owned());
+                if let Some(inode) = socket_inode(&target) {
+                    inodes.insert(inode.to_string());
                 } else if target.is_absolute() && has_exclusive_lock(&info) {
                     locks.insert(target);
                 }

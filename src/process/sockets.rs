@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+#[cfg(target_os = "linux")]
+pub(super) use system::socket_inode;
 pub(crate) use system::{all, still_held_by};
 
 #[derive(Clone)]
@@ -70,7 +72,10 @@ mod system {
         });
         let (mut holders, mut tables) = (HashMap::<u64, Vec<u32>>::new(), HashSet::new());
         for (pid, descriptor) in descriptors {
-            let Some(inode) = socket_inode(&descriptor) else {
+            let Some(inode) = fs::read_link(&descriptor)
+                .ok()
+                .and_then(|link| socket_inode(&link))
+            else {
                 continue;
             };
             holders.entry(inode).or_default().push(pid);
@@ -100,8 +105,8 @@ mod system {
         listeners.filter_map(with_holders).collect()
     }
 
-    fn socket_inode(descriptor: &std::path::Path) -> Option<u64> {
-        let link = fs::read_link(descriptor).ok()?;
+    /// `link` is where a descriptor in `/proc` points.
+    pub(in crate::process) fn socket_inode(link: &std::path::Path) -> Option<u64> {
         let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?;
         inode.parse().ok()
     }

@@ -1,6 +1,5 @@
 //! `--trace`: every line that the proxy reads or writes, as JSON Lines.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use std::{mem, thread};
 
 use serde::de::IgnoredAny;
 
+use crate::private;
 use crate::router::Generation;
 use crate::wire::{Frame, json};
 
@@ -41,10 +41,8 @@ pub(super) enum Direction {
 impl Trace {
     /// Appends, since some clients start a server twice. Messages may hold secrets, so it is private.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.create(true).append(true);
+        let mut options = private::file_options();
+        options.append(true);
         // Opening a named pipe waits for its reader.
         let is_special = path
             .metadata()

@@ -80,6 +80,18 @@ enum Next {
     Abandoned,
 }
 
+impl Plan {
+    pub(super) fn new(cause: Cause, stamp: Stamp, began: Instant) -> Self {
+        Self {
+            cause,
+            stamp,
+            began,
+            survived_probe: false,
+            cold: None,
+        }
+    }
+}
+
 impl Attempt {
     /// `phase` is [`Phase::WaitingToBuild`], or [`Phase::Built`] if there is nothing to build.
     pub(super) fn new(plan: Plan, phase: Phase, cx: &mut Context) -> Self {

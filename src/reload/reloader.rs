@@ -341,13 +341,7 @@ impl Reloader {
         if let Some(old) = self.children.serving_mut() {
             lifecycle::list_tools(&mut cx.client, old.link_mut());
         }
-        let plan = Plan {
-            cause,
-            stamp,
-            began: cx.timers.now(),
-            survived_probe: false,
-            cold: None,
-        };
+        let plan = Plan::new(cause, stamp, cx.timers.now());
         let phase = match cx.settings.build {
             Some(_) if built.is_none() => Phase::WaitingToBuild,
             _ => Phase::Built,
@@ -497,13 +491,7 @@ impl Reloader {
         };
         lifecycle::close(&mut cx.client, server.renew_link(), &NotUp::SessionLost);
         self.crashes.on_session_lost();
-        let plan = Plan {
-            cause: Cause::Crash,
-            stamp: server.stamp(),
-            began: cx.timers.now(),
-            survived_probe: false,
-            cold: None,
-        };
+        let plan = Plan::new(Cause::Crash, server.stamp(), cx.timers.now());
         self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
     }
 

@@ -1,12 +1,13 @@
 //! The private folder of each proxy, and the pruning of dead ones.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::ProxyState;
+use crate::private;
 use crate::process::start_time;
 
 /// A folder this young may belong to a proxy that has yet to take its lock.
@@ -18,7 +19,7 @@ pub(crate) fn state_root() -> io::Result<PathBuf> {
     let root = root_path().ok_or_else(|| io::Error::other("there is no home folder; set HOME"))?;
     let in_context =
         |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", root.display()));
-    create_private(&root)
+    private::create_folder(&root)
         .and_then(|()| secure(&root))
         .map_err(in_context)?;
     Ok(root)
@@ -60,7 +61,7 @@ impl Folder {
             folder = Self(root.join(format!("{pid}-{twin}")));
         }
         folder.remove();
-        create_private(&folder.jobs())?;
+        private::create_folder(&folder.jobs())?;
         Ok(folder)
     }
 
@@ -94,7 +95,7 @@ impl Folder {
     /// Makes what is missing of a live proxy's folder. Returns a new lock if the old one was deleted.
     pub(crate) fn restore_if_deleted(&self) -> Option<File> {
         if !self.jobs().exists() {
-            create_private(&self.jobs()).ok()?;
+            private::create_folder(&self.jobs()).ok()?;
         }
         if self.0.join("lock").exists() {
             None
@@ -153,13 +154,6 @@ impl Folder {
             .and_then(|time| time.elapsed().ok());
         self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SET_UP_TIMEOUT)
     }
-}
-
-pub(super) fn create_private(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
 }
 
 /// Refuses another user's folder, and closes one's own to others.

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::folder::create_private;
 use super::{Folder, ProxyState};
+use crate::private;
 
 pub(crate) struct StateWriter {
     states: Sender<ProxyState>,
@@ -65,7 +65,7 @@ pub(crate) fn write_atomically(path: &Path, value: &impl Serialize) -> io::Resul
     }
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(folder).or_else(|_| {
-        create_private(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))
+        private::create_folder(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))
     })?;
     draft.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
     match draft.persist(path) {

@@ -112,7 +112,7 @@ fn pass_job_files(project: &Project, count: usize) -> Result<(Session, Samples)>
     for _ in 0..REPEATS {
         let calls: Result<Duration> = (0..1000).map(|_| session.round_trip(&echo(100))).sum();
         times.push(calls? + session.save_to_answer(project)?);
-        session.skip_late_answers(Duration::from_millis(50))?;
+        session.skip_late_answers()?;
     }
     Ok((session, times))
 }

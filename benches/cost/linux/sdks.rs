@@ -19,8 +19,6 @@ use super::usage;
 const TURNS: usize = 5;
 const CALL: &str = r#"{"name":"version","arguments":{}}"#;
 const PATIENCE: Duration = Duration::from_secs(20);
-/// How soon a call is made again if another reloader has lost it.
-const RETRY: Duration = Duration::from_millis(50);
 
 const FASTMCP: &str = r#"
 from fastmcp import FastMCP
@@ -197,15 +195,10 @@ impl Server {
         sleep(SETTLE);
         let began = Instant::now();
         self.save(project, version)?;
-        while began.elapsed() < PATIENCE {
-            match session.ask("tools/call", CALL, RETRY)? {
-                Some(answer) if answer.contains(version) => break,
-                _ => sleep(Duration::from_millis(1)),
-            }
-        }
+        session.call_until(CALL, version, began + PATIENCE)?;
         let took = began.elapsed();
         ensure!(took < PATIENCE, "the saved code never answered");
-        session.skip_late_answers(RETRY)?;
+        session.skip_late_answers()?;
         Ok(took)
     }
 }

@@ -133,24 +133,30 @@ impl Session {
         let version = format!("version {} of {}.", self.last_id, self.pid());
         let began = Instant::now();
         project.save(&version)?;
-        while began.elapsed() < PATIENCE {
-            match self.ask("tools/call", r#"{"name":"version"}"#, RETRY)? {
-                Some(answer) if answer.contains(&version) => return Ok(began.elapsed()),
+        self.call_until(r#"{"name":"version"}"#, &version, began + PATIENCE)?;
+        Ok(began.elapsed())
+    }
+
+    /// Makes a call again and again, until its answer holds `version`.
+    pub fn call_until(&mut self, params: &str, version: &str, deadline: Instant) -> Result<()> {
+        while Instant::now() < deadline {
+            match self.ask("tools/call", params, RETRY)? {
+                Some(answer) if answer.contains(version) => return Ok(()),
                 _ => thread::sleep(Duration::from_millis(1)),
             }
         }
         bail!("the saved code never answered")
     }
 
-    /// Reads until the server has been silent for `silence`.
-    pub fn skip_late_answers(&mut self, silence: Duration) -> Result<()> {
-        while self.output.arrives_within(silence)? {
+    /// Reads the answers to calls that were made again.
+    pub fn skip_late_answers(&mut self) -> Result<()> {
+        while self.output.arrives_within(RETRY)? {
             self.output.next()?;
         }
         Ok(())
     }
 
-    pub fn ask(&mut self, method: &str, params: &str, patience: Duration) -> Result<Option<&str>> {
+    fn ask(&mut self, method: &str, params: &str, patience: Duration) -> Result<Option<&str>> {
         let request = self.request(method, params);
         self.input.write_all(request.as_bytes())?;
         while self.output.arrives_within(patience)? {

@@ -101,11 +101,7 @@ fn plain(bytes: &[u8]) -> String {
     }
     REDRAW
         .split(&text)
-        .map(|frame| {
-            let mut frame = anstream::adapter::strip_str(frame).to_string();
-            frame.retain(|character| character == '\t' || !character.is_control());
-            frame.trim_end().to_owned()
-        })
+        .map(|frame| crate::text::plain(frame).trim_end().to_owned())
         .filter(|frame| !frame.is_empty())
         .last()
         .unwrap_or_default()

@@ -2,7 +2,7 @@
 //!
 //! Invariant: writing happens off the runtime's thread, and a failure costs one warning.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,6 +17,7 @@ use crate::devserver::ready::Verdict;
 use crate::devserver::run::{Run, State};
 use crate::devserver::sentences;
 use crate::devserver::summary::{Phase, Summary};
+use crate::private;
 use crate::process::lineage;
 
 /// The least time between two writes for one process.
@@ -135,9 +136,6 @@ impl Disk {
     }
 
     fn create_folder(&mut self, state_root: &Path) -> io::Result<()> {
-        let mut folders = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
         // Reading the records removes those of servers that were killed.
         ServerRecord::read_all(state_root);
         // Containers that share a home folder do not share pids.
@@ -147,7 +145,7 @@ impl Disk {
             getrandom::u32().unwrap_or_default()
         );
         self.record.folder = state_root.join(FOLDER).join(name);
-        folders.recursive(true).create(&self.record.folder)?;
+        private::create_folder(&self.record.folder)?;
         let lock = File::create(self.record.folder.join(LOCK_FILE))?;
         lock.lock()?;
         self.lock = Some(lock);
