@@ -22,6 +22,7 @@ mod secret;
 mod state;
 mod text;
 mod text_file;
+mod upward;
 mod watch;
 mod wire;
 mod words;

@@ -27,6 +27,16 @@ const NODEMON_ENDINGS: &[&str] = &[
     "[nodemon] restarting",
 ];
 
+/// The flags that mean something only to a watcher: those with a value, and those without.
+const WATCHER_OPTIONS: Words = Words(
+    "--watch-path --watch-kill-signal --include --exclude --ignore --reload-dir --reload-include \
+     --reload-exclude --reload-delay",
+);
+const WATCHER_SWITCHES: Words =
+    Words("--watch-preserve-output --watch-exclude --clear-screen --no-clear-screen");
+/// A file that follows one of these is not yet the script.
+const LOADER_OPTIONS: Words = Words("-r --require --import --loader --env-file --tsconfig");
+
 static WATCHERS: [OwnWatcher; 7] = [
     OwnWatcher {
         word: "nodemon",
@@ -89,6 +99,15 @@ impl OwnWatcher {
         None
     }
 
+    /// The indexes of the words that turn on a watcher in `words` itself, if the command can run
+    /// without them.
+    pub(crate) fn flags_in(words: &[String]) -> Vec<usize> {
+        let mut indexes = Vec::from_iter(WATCHERS.iter().flat_map(|it| it.removable_in(words)));
+        indexes.sort_unstable();
+        indexes.dedup();
+        indexes
+    }
+
     pub(crate) fn says_server_ended(&self, output: &[u8]) -> bool {
         self.endings
             .iter()
@@ -99,21 +118,50 @@ impl OwnWatcher {
         if self.programs.iter().next().is_none() {
             return words.iter().any(|word| program_name(word) == self.word);
         }
-        let Some(program) = words
-            .iter()
-            .position(|word| self.programs.has(&program_name(word)))
-        else {
-            return false;
-        };
-        // After a script's name come the server's own arguments. A runner's flags can go anywhere.
-        let is_own = |word: &&String| {
-            self.word == "--reload"
-                || word.starts_with('-')
-                || Path::new(word).extension().is_none()
-        };
-        let mut own_words = words[program + 1..].iter().take_while(is_own);
-        own_words.any(|word| word.split('=').next() == Some(self.word))
+        let own = self.own_words(words);
+        own.iter()
+            .any(|&index| flag_name(&words[index]) == self.word)
     }
+
+    fn removable_in(&self, words: &[String]) -> Vec<usize> {
+        let own = self.own_words(words);
+        let name = |index: usize| flag_name(&words[index]);
+        let Some(&watch) = own.iter().find(|&&index| name(index) == self.word) else {
+            return Vec::new();
+        };
+        let is_whole_without = match program_name(&words[own[0] - 1]).as_str() {
+            "cargo" | "ts-node-dev" | "tsnd" => false,
+            "dotnet" => words.get(watch + 1).is_some_and(|next| next == "run"),
+            _ => true,
+        };
+        let is_for_watcher = |&index: &usize| {
+            name(index) == self.word
+                || WATCHER_SWITCHES.has(name(index))
+                || WATCHER_OPTIONS.has(name(index))
+                || WATCHER_OPTIONS.has(&words[index - 1])
+        };
+        let removable = own.into_iter().filter(is_for_watcher);
+        removable.filter(|_| is_whole_without).collect()
+    }
+
+    /// The indexes of the words that this watcher's program reads, and does not pass to the server.
+    fn own_words(&self, words: &[String]) -> Vec<usize> {
+        let is_program = |word: &String| self.programs.has(&program_name(word));
+        let start = words.iter().position(is_program).unwrap_or(words.len()) + 1;
+        // After a script's name come the server's own arguments. A runner's flags can go anywhere.
+        let is_own = |&index: &usize| {
+            self.word == "--reload"
+                || words[index].starts_with('-')
+                || Path::new(&words[index]).extension().is_none()
+                || WATCHER_OPTIONS.has(&words[index - 1])
+                || LOADER_OPTIONS.has(&words[index - 1])
+        };
+        (start..words.len()).take_while(is_own).collect()
+    }
+}
+
+fn flag_name(word: &str) -> &str {
+    word.split('=').next().unwrap_or(word)
 }
 
 /// The command line that a shell or a package manager is told to run.
@@ -134,6 +182,48 @@ fn inner_line(words: &[String], project: &Path) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_watch_flag_is_dropped_with_its_options_if_the_rest_still_runs() {
+        for (line, rest) in [
+            ("node --watch s.js --watch docs", "node s.js --watch docs"),
+            (
+                "node --import ./a.mjs --watch s.js",
+                "node --import ./a.mjs s.js",
+            ),
+            (
+                "node --watch-path lib/a.js --watch-preserve-output s.js",
+                "node s.js",
+            ),
+            (
+                "npx tsx watch --clear-screen=false --exclude a.txt s.ts",
+                "npx tsx s.ts",
+            ),
+            ("bun run --hot s.ts", "bun run s.ts"),
+            ("deno run -A --watch=src s.ts", "deno run -A s.ts"),
+            (
+                "uv run fastmcp run s.py --reload --reload-dir src",
+                "uv run fastmcp run s.py",
+            ),
+            ("dotnet watch run", "dotnet run"),
+            ("dotnet watch --project app", "dotnet watch --project app"),
+            ("cargo watch -x run", "cargo watch -x run"),
+            (
+                "npx nodemon --watch src s.js",
+                "npx nodemon --watch src s.js",
+            ),
+            (
+                "python s.py --reload --ignore x",
+                "python s.py --reload --ignore x",
+            ),
+        ] {
+            let mut words = shlex::split(line).unwrap();
+            for index in OwnWatcher::flags_in(&words).into_iter().rev() {
+                words.remove(index);
+            }
+            assert_eq!(words.join(" "), rest);
+        }
+    }
 
     #[test]
     fn only_a_watcher_that_runs_the_server_is_found() {

@@ -102,7 +102,7 @@ impl Redactor {
     ) -> Self {
         let words: Vec<_> = words
             .into_iter()
-            .filter(|it| !Path::new(it).exists())
+            .filter(|it| !Path::new(it).exists() && !is_script(Path::new(it)))
             .collect();
         let text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
         let mut values = Vec::new();

@@ -7,6 +7,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::{Parser, Subcommand};
 
+use crate::commands::init::Client;
+
 const EXAMPLES: &str = "\
 Examples:
   claude mcp add weather -- mcp-reload -- node server.js
@@ -145,12 +147,16 @@ pub(super) enum Command {
     },
     /// Reload now, and print the outcome
     Restart {
-        /// A proxy's name or pid
-        name: Option<String>,
+        #[command(flatten)]
+        proxies: Proxies,
         /// End the calls and jobs that the reload would wait on
         #[arg(long)]
         force: bool,
     },
+    /// Stop reloading on edits, to keep a server's memory
+    Pause(Proxies),
+    /// Reload on edits again
+    Resume(Proxies),
     /// Say whether a change to a file reloads the server
     Why {
         /// The file [default: list the files that do]
@@ -161,11 +167,14 @@ pub(super) enum Command {
     },
     /// The Claude Code hook: tells the agent of a broken edit
     Hook,
-    /// Wrap the servers in .mcp.json, and add the hook
+    /// Put the proxy into the project's client config, and add the hook
     Init {
         /// The servers to wrap [default: those whose code is local]
         #[arg(value_name = "SERVER")]
         servers: Vec<String>,
+        /// Whose config in this project to edit
+        #[arg(long, value_enum, default_value = "claude")]
+        client: Client,
         /// Take the proxy and the hook out again
         #[arg(long)]
         undo: bool,
@@ -175,6 +184,15 @@ pub(super) enum Command {
     },
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Proxies {
+    /// A proxy's name or pid
+    pub(super) name: Option<String>,
+    /// Every proxy of that name, or without a name every one
+    #[arg(long)]
+    pub(super) all: bool,
 }
 
 /// Far enough to mean "never", and near enough that adding it to a clock cannot overflow.

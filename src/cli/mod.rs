@@ -10,9 +10,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{hook, init, logs, restart, status, why};
+use crate::commands::{control, hook, init, logs, status, why};
 use crate::process;
-use args::{Args, Command};
+use crate::state::control::Request;
+use args::{Args, Command, Proxies};
 
 /// Runs `mcp-reload` with this process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
@@ -27,14 +28,18 @@ pub fn run() -> ExitCode {
         None => serve::run(serve),
         Some(Command::Status { name, json }) => status::run(name.as_deref(), json),
         Some(Command::Logs { name, follow }) => logs::run(name.as_deref(), follow),
-        Some(Command::Restart { name, force }) => restart::run(name.as_deref(), force),
+        Some(Command::Restart { proxies, force }) => send(proxies, Request::Restart { force }),
+        Some(Command::Pause(proxies)) => send(proxies, Request::Pause),
+        Some(Command::Resume(proxies)) => send(proxies, Request::Resume),
         Some(Command::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),
         Some(Command::Hook) => Ok(hook::run()),
         Some(Command::Init {
+            client,
             servers,
             undo,
             dry_run,
         }) => init::run(init::Options {
+            client,
             servers,
             undo,
             dry_run,
@@ -43,6 +48,10 @@ pub fn run() -> ExitCode {
     };
     process::dismiss_guard();
     outcome.unwrap_or_else(|error| report::failure(&error))
+}
+
+fn send(Proxies { name, all }: Proxies, request: Request) -> anyhow::Result<ExitCode> {
+    control::run(name.as_deref(), all, request)
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

@@ -11,7 +11,7 @@ use super::args::Serve;
 use crate::hint::Hinted;
 use crate::own_watcher::OwnWatcher;
 use crate::preload::Cold;
-use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace};
+use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
 use crate::reload::{self, Connection};
 use crate::secret::{CommandName, Redactor, Secret};
 use crate::state::reload_state_file;
@@ -20,7 +20,8 @@ use crate::{process, router};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn of_proxy(args: Serve) -> anyhow::Result<proxy::Options> {
+pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
+    args.header = header_variable::expand_all(&args.header);
     let endpoint = args
         .url
         .as_deref()

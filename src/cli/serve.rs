@@ -44,6 +44,7 @@ pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
         ));
     }
     if !(args.child || is_off || args.http.is_some()) {
+        log::start_for_proxy();
         return match options::of_proxy(args) {
             Ok(options) => run_proxy(options),
             Err(error) => Ok(report::misuse(&error)),
@@ -83,7 +84,6 @@ fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
         }
         stdin.consume(options.early_input.len());
     }
-    log::start_for_proxy();
     proxy::run_reload_proxy(options).map(|()| ExitCode::SUCCESS)
 }
 

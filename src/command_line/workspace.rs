@@ -1,10 +1,11 @@
-//! Finds the workspace member that a package manager's command names.
+//! Finds a package's package manager, and the workspace member that its command names.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::text_file;
+use crate::upward::search_path;
 
 /// The flags by which npm, pnpm and bun name one.
 pub(crate) const FLAGS: &str = "--workspace -w --filter -F";
@@ -13,6 +14,30 @@ pub(crate) const FLAGS: &str = "--workspace -w --filter -F";
 const USUAL_PLACES: [&str; 3] = ["packages/*", "apps/*", "servers/*"];
 const PNPM_WORKSPACE: &str = "pnpm-workspace.yaml";
 const MAX_MEMBERS: usize = 200;
+const LOCK_FILES: [(&str, &str); 5] = [
+    ("package-lock.json", "npm"),
+    ("pnpm-lock.yaml", "pnpm"),
+    ("yarn.lock", "yarn"),
+    ("bun.lock", "bun"),
+    ("bun.lockb", "bun"),
+];
+
+/// The nearest one that a `package.json` declares or a lock file shows, else npm.
+pub(crate) fn package_manager(package: &Path) -> &'static str {
+    let found = search_path(package).find_map(|folder| {
+        let manifest = text_file::json(&folder.join("package.json"));
+        let declared = manifest["packageManager"].as_str().unwrap_or_default();
+        let by_name = LOCK_FILES
+            .iter()
+            .find(|(_, name)| declared.starts_with(name));
+        by_name.or_else(|| {
+            LOCK_FILES
+                .iter()
+                .find(|(file, _)| folder.join(file).exists())
+        })
+    });
+    found.map_or("npm", |(_, name)| name)
+}
 
 /// The folder of the member of `root` that has this path or package name.
 pub(crate) fn member(root: &Path, name: &str) -> Option<PathBuf> {

@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -73,6 +74,7 @@ struct Told {
     tool_changes: Option<u64>,
     waiting_on: Option<String>,
     reconnect: bool,
+    paused: bool,
 }
 
 pub(crate) fn run() -> ExitCode {
@@ -195,6 +197,7 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
         ));
     }
     let mut lines = Vec::new();
+    let is_held_by_pause = status.paused && status.state == State::Stale;
     // While newer code is being tried, the last error may be about to be mended.
     let is_settled = matches!(status.state, State::Stale | State::Down | State::Serving);
     if let Some(error) = status
@@ -208,8 +211,17 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
             State::Stale => "still runs its older code",
             _ => "could not be reloaded",
         };
+        let way_out = if is_held_by_pause {
+            ""
+        } else {
+            "\nSaving a fix reloads it."
+        };
+        lines.push(format!("{server} {outcome}: {error}{way_out}"));
+    }
+    if !mem::replace(&mut told.paused, is_held_by_pause) && is_held_by_pause {
         lines.push(format!(
-            "{server} {outcome}: {error}\nSaving a fix reloads it."
+            "{server} runs older code, as its reloads are paused to keep its memory. \
+             `mcp-reload restart` reloads once; `mcp-reload resume` ends the pause."
         ));
     }
     // An earlier release records only `waiting_on`.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use same_file::Handle;
 
+use super::ask::folder_of;
 use super::select;
 use crate::text::plain;
 
@@ -20,8 +21,8 @@ pub(crate) fn run(name: Option<&str>, follow: bool) -> anyhow::Result<ExitCode> 
     {
         return print(server.logs(&process), || follow && server.is_alive());
     }
-    let (folder, proxy) = select::only(name)?;
-    print(folder.logs(), || follow && proxy.is_alive())
+    let proxy = select::only(name, "name one by its pid")?;
+    print(folder_of(&proxy)?.logs(), || follow && proxy.is_alive())
 }
 
 /// Prints both halves of a log, and then what is added to it for as long as `should_follow` holds.

@@ -3,7 +3,7 @@
 use crate::devserver::{ProcessRecord, ServerRecord};
 use crate::hint::Hinted;
 use crate::process::start_time;
-use crate::state::{Folder, ProxyState, read_live_states, state_root};
+use crate::state::{ProxyState, read_live_states, state_root};
 
 /// The proxies that have this name or pid, or all of them. A name must match at least one.
 pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
@@ -41,27 +41,23 @@ pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
     Ok(matches)
 }
 
-/// The folder of the one proxy that is meant, and its state.
-pub(super) fn only(name: Option<&str>) -> Result<(Folder, ProxyState), Hinted> {
-    let state = match <[ProxyState; 1]>::try_from(matching(name)?) {
-        Ok([state]) => state,
-        Err(none) if none.is_empty() => {
-            return Err(Hinted::new("no proxy is running", NONE_RUNNING));
-        }
-        Err(several) => {
-            return Err(Hinted::new(
-                format!("several proxies match: {}", list(&several)),
-                "name one by its pid",
-            ));
-        }
-    };
-    let folder = state.folder().ok_or_else(|| {
-        Hinted::new(
-            "that proxy could not make its state folder",
-            "see its stderr, in the client's log for the server",
-        )
-    })?;
-    Ok((folder, state))
+pub(super) fn at_least_one(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
+    let proxies = matching(name)?;
+    if proxies.is_empty() {
+        return Err(Hinted::new("no proxy is running", NONE_RUNNING));
+    }
+    Ok(proxies)
+}
+
+/// The one proxy that is meant. `how_to_choose` is the hint if several are.
+pub(super) fn only(name: Option<&str>, how_to_choose: &str) -> Result<ProxyState, Hinted> {
+    match <[ProxyState; 1]>::try_from(at_least_one(name)?) {
+        Ok([proxy]) => Ok(proxy),
+        Err(several) => Err(Hinted::new(
+            format!("several proxies match: {}", list(&several)),
+            how_to_choose,
+        )),
+    }
 }
 
 /// The client that has run the hook, if it names itself and is alive.
@@ -134,13 +130,12 @@ pub(super) fn dev_process(name: &str) -> Result<Option<(ServerRecord, ProcessRec
 pub(super) const NONE_RUNNING: &str =
     "an MCP client starts one, as after `claude mcp add NAME -- mcp-reload -- COMMAND`";
 
+/// Tells a proxy from others of its name.
+pub(super) fn label(proxy: &ProxyState) -> String {
+    let pid = proxy.pid().unwrap_or_default();
+    format!("{} (pid {pid})", proxy.name.escape_debug())
+}
+
 fn list(proxies: &[ProxyState]) -> String {
-    let describe = |state: &ProxyState| {
-        format!(
-            "{} (pid {})",
-            state.name.escape_debug(),
-            state.pid().unwrap_or_default()
-        )
-    };
-    proxies.iter().map(describe).collect::<Vec<_>>().join(", ")
+    Vec::from_iter(proxies.iter().map(label)).join(", ")
 }

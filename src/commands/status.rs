@@ -130,6 +130,10 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
             "last start",
             proxy.status.last_start.as_ref().map(ToString::to_string),
         ),
+        (
+            "paused",
+            (proxy.status.paused).then(|| "no edit reloads until `mcp-reload resume`".to_owned()),
+        ),
         ("spare", proxy.status.spare.clone()),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
         ("waiting on", proxy.status.waiting_on.clone()),

@@ -3,40 +3,23 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Context;
 
+use super::ask::ask;
 use super::select;
-use crate::hint::Hinted;
 use crate::runtime;
-use crate::state::control::{self, Request};
+use crate::state::control::Request;
 use crate::text::plain;
 use crate::watch::Why;
 
-const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
-
 pub(crate) fn run(name: Option<&str>, path: Option<&Path>) -> anyhow::Result<ExitCode> {
-    let (folder, _) = select::only(name)?;
+    let proxy = select::only(name, "pick one with `--name PID`")?;
     let path = path.map(std::path::absolute).transpose();
     let path = path.context("cannot find the path")?;
     let is_list = path.is_none();
-    let request = Request::Why { path };
-    let call =
-        async { tokio::time::timeout(REPLY_TIMEOUT, control::call(&folder, &request)).await };
-    let why = match runtime::block_on(call)? {
-        Ok(Ok(reply)) => reply.why,
-        // A proxy hangs up on a request that it does not know.
-        Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => None,
-        Ok(Err(error)) => return Err(no_reply(&error).into()),
-        Err(elapsed) => return Err(no_reply(&elapsed).into()),
-    };
-    let why = why.ok_or_else(|| {
-        Hinted::new(
-            "that proxy cannot answer `why`; it is probably an older release",
-            "reconnect the server in its client, so that this release runs it",
-        )
-    })?;
+    let reply = runtime::block_on(ask(&proxy, &Request::Why { path }))??;
+    let why = reply.why.context("the proxy's reply gives no reason")?;
     let mut stdout = io::stdout().lock();
     for line in if is_list { list(&why) } else { verdicts(&why) } {
         writeln!(stdout, "{}", plain(&line))?;
@@ -46,6 +29,9 @@ pub(crate) fn run(name: Option<&str>, path: Option<&Path>) -> anyhow::Result<Exi
             stdout,
             "The last start failed, so a change to anything in the project tries again."
         )?;
+    }
+    if reply.state.status.paused {
+        writeln!(stdout, "Reloads are paused until `mcp-reload resume`.")?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -74,11 +60,4 @@ fn verdicts(why: &Why) -> Vec<String> {
         format!("A change to {} {verb} the server: {}.", it.path, it.reason)
     });
     lines.collect()
-}
-
-fn no_reply(error: &dyn std::error::Error) -> Hinted {
-    Hinted::new(
-        format!("no reply from the proxy: {error}"),
-        "run `mcp-reload status` to see if it is still there",
-    )
 }

@@ -28,6 +28,7 @@ pub(crate) enum LogEntry {
     /// This file keeps changing as the server starts, and nothing shows who writes it.
     Deferred(String),
     Conflict(Holdings),
+    SetPaused(bool),
     /// A start took this long, and `--warm` would apply.
     CouldBeWarm(Duration),
     DroppedAnswer(Id),
@@ -95,6 +96,8 @@ impl fmt::Display for LogEntry {
                     "the old server holds {held}, so it is stopped before the new one starts again"
                 )
             }
+            Self::SetPaused(true) => f.write_str("reloads are paused"),
+            Self::SetPaused(false) => f.write_str("reloads are resumed"),
             Self::CouldBeWarm(took) => write!(
                 f,
                 "the server takes {} ms to start; with --warm, a spare process imports its \

@@ -16,7 +16,7 @@ pub(crate) use failure::{Failure, Fault, Stage};
 pub(crate) use http::HttpProblem;
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
-pub(crate) use replies::{NotUp, Peer, Refusal, ReloadReply, Unpassable};
+pub(crate) use replies::{NotUp, PauseReply, Peer, Refusal, ReloadReply, Unpassable};
 pub(crate) use tools::ToolChanges;
 pub(crate) use warm::{SpareState, Start};
 pub(crate) use work::{Call, Job, WaitingOn};

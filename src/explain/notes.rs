@@ -36,6 +36,7 @@ pub(crate) enum Staleness {
     Waiting(WaitingOn),
     /// The reload is about to start, or is under way.
     Reloading,
+    Paused,
     Unbuilt(Unbuilt),
     /// This file changes with every start, so only a request reloads for it.
     Looping(String),
@@ -65,6 +66,7 @@ pub(crate) enum Note<'a> {
     ChangedDuringCall(HowToReload),
     Waiting(&'a WaitingOn, HowToReload),
     Reloading(HowToReload),
+    Paused(HowToReload),
     Unbuilt(&'a Unbuilt, HowToReload),
     NotReloaded(&'a Files, NotReloaded, HowToReload),
     Advice(&'a Advice),
@@ -110,6 +112,11 @@ impl fmt::Display for Note<'_> {
             Self::Reloading(reload) => write!(
                 f,
                 "{OLDER}: the reload is still under way. Use {reload} to wait for it."
+            ),
+            Self::Paused(reload) => write!(
+                f,
+                "{OLDER}: reloads are paused, to keep the server's memory. {reload} reloads once; \
+                 `mcp-reload resume` ends the pause."
             ),
             Self::Unbuilt(why, reload) => {
                 write!(f, "{OLDER}: {why}; {reload} alone will not help.")

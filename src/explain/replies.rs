@@ -218,3 +218,35 @@ impl fmt::Display for ReloadReply<'_> {
         }
     }
 }
+
+/// The outcome of `mcp-reload pause` or `resume`.
+pub(crate) enum PauseReply {
+    Paused,
+    Resumed {
+        reload_follows: bool,
+    },
+    WasNotPaused,
+    NotOurs,
+    /// With the word in the command that turns the watcher on.
+    OwnWatcher(&'static str),
+}
+
+impl fmt::Display for PauseReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Paused => f.write_str(
+                "Paused. No edit reloads the server until `mcp-reload resume`; `mcp-reload restart` still does.",
+            ),
+            Self::Resumed { reload_follows: true } => {
+                f.write_str("Resumed. The code has changed, so a reload follows.")
+            }
+            Self::Resumed { .. } => f.write_str("Resumed."),
+            Self::WasNotPaused => f.write_str("Reloads were not paused."),
+            Self::NotOurs => f.write_str("Not paused: something else runs and restarts this server."),
+            Self::OwnWatcher(word) => write!(
+                f,
+                "Not paused: the command restarts the server by itself. Drop `{word}` from it, and reconnect."
+            ),
+        }
+    }
+}

@@ -28,7 +28,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 
-pub(crate) use http::{ANY_PORT, Endpoint};
+pub(crate) use http::{ANY_PORT, Endpoint, header_variable};
 pub(crate) use launch::Commands;
 pub(crate) use trace::Trace;
 

@@ -102,6 +102,8 @@ impl Recorder {
         self.unanswered_calls.insert(id, reply_to);
         match request {
             control::Request::Restart { force } => Control::Event(Event::Restart { id, force }),
+            control::Request::Pause => Control::Event(Event::SetPaused { id, paused: true }),
+            control::Request::Resume => Control::Event(Event::SetPaused { id, paused: false }),
             control::Request::Settle => Control::Event(Event::Settle(id)),
             control::Request::Why { path } => Control::Why(id, path),
         }

@@ -76,6 +76,11 @@ pub(crate) enum Event {
         id: ControlId,
         force: bool,
     },
+    /// `mcp-reload pause`, or `resume`.
+    SetPaused {
+        id: ControlId,
+        paused: bool,
+    },
     /// The hook wants a reply once the latest edit's outcome is known.
     Settle(ControlId),
     /// Whoever sent this request has hung up.
@@ -165,6 +170,7 @@ impl fmt::Display for Event {
             Self::Watched(event) => write!(f, "{event:?}"),
             Self::JobsListed(jobs) => write!(f, "{} job files are running", jobs.len()),
             Self::Restart { id, force } => write!(f, "restart for {id:?}; force: {force}"),
+            Self::SetPaused { id, paused } => write!(f, "for {id:?}, paused: {paused}"),
             Self::Inspected(it) => write!(f, "serving: {:?}; new: {:?}", it.serving, it.new),
             Self::BuildLocked => write!(f, "the build lock is held"),
             Self::Withdrawn(id) => write!(f, "{id:?} is withdrawn"),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::child::Server;
 use super::context::Context;
-use super::event::{Action, Connection, Event, Settings};
+use super::event::{Action, Connection, ControlId, Event, Settings};
 use super::holding::{self, Verdict};
 use super::reloader::{Conditions, Progress, Reloader};
 use super::status::Status;
@@ -14,7 +14,9 @@ use super::upkeep;
 use super::view::{View, Watched};
 use super::waiters::{Awaited, DueReply, ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Advice, Failure, LogEntry, NotUp, ReloadReply, Swap, ToolChanges};
+use crate::explain::{
+    Advice, Failure, LogEntry, NotUp, PauseReply, ReloadReply, Swap, ToolChanges,
+};
 use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
@@ -28,6 +30,9 @@ const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long accepted requests get to be answered after the end of input.
 const END_OF_INPUT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Claude Code does not wait for the list that `list_changed` prompts. Given this head start, it
+/// has the new tools before the model reads of them.
+const RELIST_DELAY: Duration = Duration::from_millis(100);
 
 /// Give [`Self::handle`] one event, carry out everything that [`Self::poll_action`] returns, in
 /// order, and send [`Event::Tick`] when [`Self::deadline`] passes.
@@ -142,6 +147,7 @@ impl ReloadProxy {
             Event::Watched(event) => self.on_watch_event(event),
             Event::JobsListed(names) => self.work.on_job_files(names),
             Event::Restart { id, force } => self.on_reload_asked(ReplyTo::Control(id), force),
+            Event::SetPaused { id, paused } => self.on_pause_asked(id, paused),
             Event::Settle(id) => {
                 reloader.want_latest();
                 self.waiters.await_settled(id, now);
@@ -252,6 +258,35 @@ impl ReloadProxy {
         self.reloader.on_reload_asked();
         let code_stamp = self.reloader.stamps().code_stamp();
         self.waiters.await_reload(reply_to, code_stamp, force);
+    }
+
+    fn on_pause_asked(&mut self, id: ControlId, paused: bool) {
+        let refusal = match (self.cx.settings.connection, self.cx.settings.own_watcher) {
+            (Connection::Attached, _) => Some(PauseReply::NotOurs),
+            (_, Some(watcher)) => Some(PauseReply::OwnWatcher(watcher.word)),
+            _ => None,
+        };
+        if let Some(refusal) = refusal.filter(|_| paused) {
+            return ReplyTo::Control(id).send(&mut self.cx, Err(refusal.to_string()));
+        }
+        let was_paused = self.reloader.is_paused();
+        self.reloader.set_paused(paused);
+        if was_paused != paused {
+            self.cx.log(LogEntry::SetPaused(paused));
+        }
+        let reply = match (was_paused, paused) {
+            (_, true) => PauseReply::Paused,
+            (false, false) => PauseReply::WasNotPaused,
+            (true, false) => PauseReply::Resumed {
+                reload_follows: self.reloader.wants_untried_code(),
+            },
+        };
+        // The reply goes after the new state has been recorded.
+        self.waiters.reply_at(
+            self.cx.timers.now(),
+            ReplyTo::Control(id),
+            reply.to_string(),
+        );
     }
 
     fn advance(&mut self) {
@@ -391,7 +426,7 @@ impl ReloadProxy {
             .to_string();
             if matches!(reply_to, ReplyTo::Tool(_)) && !changes.added.is_empty() {
                 self.waiters
-                    .reply_after_relist(reply_to, text, self.cx.timers.now());
+                    .reply_at(self.cx.timers.now() + RELIST_DELAY, reply_to, text);
             } else {
                 reply_to.send(&mut self.cx, Ok(text));
             }

@@ -37,6 +37,7 @@ pub(super) struct Reloader {
     /// The code has been edited since the last step.
     is_superseded: bool,
     abandoned_in_a_row: u8,
+    is_paused: bool,
     stamps: Stamps,
     loops: LoopGuard,
     crashes: Crashes,
@@ -69,6 +70,7 @@ impl Reloader {
             attempt: None,
             is_superseded: false,
             abandoned_in_a_row: 0,
+            is_paused: false,
             stamps: Stamps::new(code_stamp),
             loops: LoopGuard::default(),
             crashes: Crashes::default(),
@@ -135,6 +137,19 @@ impl Reloader {
 
     pub(super) fn looping_file(&self) -> Option<&String> {
         self.loops.any_blamed()
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    pub(super) fn set_paused(&mut self, paused: bool) {
+        self.is_paused = paused;
+    }
+
+    /// Whether a change calls for a reload. A pause protects a server's memory, so it needs a server.
+    pub(super) fn wants_untried_code(&self) -> bool {
+        self.stamps.wants_untried_code() && !(self.is_paused && self.serving().is_some())
     }
 
     pub(super) fn restart_wanted(&self) -> bool {
@@ -251,7 +266,7 @@ impl Reloader {
         // A server that is up is kept if there is no other, in case the newer code is broken.
         let is_only_server =
             self.serving().is_none() && self.phase().is_some_and(Phase::is_replaying);
-        if self.serving().is_some() && !is_asked && !self.stamps.wants_untried_code() {
+        if self.serving().is_some() && !is_asked && !self.wants_untried_code() {
             self.abandon(cx);
         } else if is_superseded
             && !is_only_server
@@ -317,7 +332,7 @@ impl Reloader {
     fn due_cause(&self, cx: &Context, conditions: Conditions) -> Option<Cause> {
         if conditions.is_ending {
             None
-        } else if !(self.stamps.wants_untried_code() || conditions.is_asked) {
+        } else if !(self.wants_untried_code() || conditions.is_asked) {
             self.restart_wanted().then_some(Cause::Crash)
         } else if !reload_due(cx, conditions) {
             None

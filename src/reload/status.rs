@@ -12,6 +12,8 @@ pub(crate) struct Status {
     pub(crate) child_pid: Option<u32>,
     pub(crate) child_stamp: Option<u64>,
     pub(crate) reloads: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) paused: bool,
     pub(crate) waiting_on: Option<String>,
     /// The same without the age of a call, which changes every second.
     pub(crate) waiting_on_names: Option<String>,
@@ -63,7 +65,7 @@ pub(crate) enum State {
     /// A reload waits on running work.
     Waiting,
     Building,
-    /// The old child serves on, as the new code has failed or is not built.
+    /// The old child serves on, as the new code has failed or is not built, or reloads are paused.
     Stale,
     Down,
     /// The server runs without a proxy.

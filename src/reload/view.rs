@@ -39,7 +39,7 @@ pub(super) struct View<'a> {
 
 impl View<'_> {
     pub(super) fn reload_wanted(self) -> bool {
-        self.reloader.stamps().wants_untried_code() || self.waiters.want_reload()
+        self.reloader.wants_untried_code() || self.waiters.want_reload()
     }
 
     /// Whether a reload is wanted or under way.
@@ -61,8 +61,8 @@ impl View<'_> {
 
     /// Whether `held` has no reload left to wait for. Edits made after it came do not count.
     pub(super) fn has_had_its_reload(self, held: &HeldLine) -> bool {
-        let stamps = self.reloader.stamps();
-        let is_tried = held.stamp() <= stamps.tried() || !stamps.wants_untried_code();
+        let tried = self.reloader.stamps().tried();
+        let is_tried = held.stamp() <= tried || !self.reloader.wants_untried_code();
         is_tried && self.reloader.phase().is_none() && !self.waiters.want_reload()
     }
 
@@ -85,6 +85,7 @@ impl View<'_> {
             child_pid: shown.and_then(|server| server.child().pid()),
             child_stamp: shown.map(|server| server.stamp().0),
             reloads: history.reloads(),
+            paused: reloader.is_paused(),
             waiting_on: self.work.waiting_on().map(WaitingOn::to_string),
             waiting_on_names: self.work.waiting_on().map(WaitingOn::names),
             last_error: history.last_error().map(ToString::to_string),
@@ -144,6 +145,9 @@ impl View<'_> {
             "recentStderr": self.reloader.servers().next().map(|it| it.child().output()).unwrap_or_default(),
         })
         .to_string();
+        if status.paused {
+            json::set(&mut report, &["paused"], "true");
+        }
         if self.settings.warm {
             json::set(
                 &mut report,
@@ -181,6 +185,7 @@ impl View<'_> {
             reloader.looping_file(),
         );
         Some(match causes {
+            _ if reloader.is_paused() && !self.reload_pending() => Staleness::Paused,
             (Some(work), _, _) => Staleness::Waiting(work.clone()),
             (_, Some(failure), _) if reloader.phase().is_none() => {
                 Staleness::Failed(failure.clone())

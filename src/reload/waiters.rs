@@ -12,9 +12,6 @@ use crate::wire::Id;
 
 /// How long the hook waits for a reload's outcome.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(5);
-/// Claude Code does not wait for the list that `list_changed` prompts. Given this head start, it
-/// has the new tools before the model reads of them.
-const RELIST_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Waiters(Vec<(ReplyTo, Wants)>);
@@ -104,9 +101,7 @@ impl Waiters {
             .push((ReplyTo::Tool(call), Wants::Status { with_tools, until }));
     }
 
-    /// Sends `text` once the client has had time to list the tools.
-    pub(super) fn reply_after_relist(&mut self, reply_to: ReplyTo, text: String, now: Instant) {
-        let until = now + RELIST_DELAY;
+    pub(super) fn reply_at(&mut self, until: Instant, reply_to: ReplyTo, text: String) {
         self.0.push((reply_to, Wants::Delayed { text, until }));
     }
 

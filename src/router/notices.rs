@@ -116,6 +116,7 @@ pub(super) fn stale_note(
         }
         Staleness::Waiting(work) => Note::Waiting(work, reload),
         Staleness::Reloading => Note::Reloading(reload),
+        Staleness::Paused => Note::Paused(reload),
         Staleness::Unbuilt(why) => Note::Unbuilt(why, reload),
         Staleness::Looping(_) => return None,
     })

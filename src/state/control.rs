@@ -1,4 +1,4 @@
-//! The control socket, by which `restart` and the hook reach a running proxy: one line of JSON each
+//! The control socket, by which the commands and the hook reach a running proxy: one line of JSON each
 //! way. It is a Unix socket in the proxy's private folder, or a named pipe on Windows.
 
 use std::io;
@@ -16,12 +16,14 @@ use crate::watch::Why;
 
 const LONGEST_LINE: u64 = 1 << 20;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "camelCase")]
 pub(crate) enum Request {
     Restart {
         force: bool,
     },
+    Pause,
+    Resume,
     /// Check the stamp, and reply once the outcome of any reload is known.
     Settle,
     /// `mcp-reload why`, with an absolute path.

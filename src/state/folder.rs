@@ -31,6 +31,11 @@ pub(crate) fn build_lock_file(project_root: &Path) -> io::Result<PathBuf> {
     Ok(state_root()?.join(format!("build-{project:016x}.lock")))
 }
 
+/// Where `init` keeps what `--undo` needs for the subject that has this hash.
+pub(crate) fn undo_record_file(subject: u64) -> Option<PathBuf> {
+    Some(root_path()?.join(format!("undo-{subject:016x}.json")))
+}
+
 fn root_path() -> Option<PathBuf> {
     // Windows keeps no `HOME` of its own, so one that is set was set on purpose.
     let home = std::env::var_os("HOME")

@@ -9,6 +9,6 @@ pub(crate) mod log;
 mod record;
 mod writer;
 
-pub(crate) use folder::{Folder, build_lock_file, state_root};
+pub(crate) use folder::{Folder, build_lock_file, state_root, undo_record_file};
 pub(crate) use record::{ProxyState, read_live_states, reload_state_file};
 pub(crate) use writer::{StateWriter, write_atomically};

@@ -31,7 +31,7 @@ mod workspace;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
-pub(crate) use scope::{Scope, WatchOptions};
+pub(crate) use scope::{Built, Scope, WatchOptions};
 pub(crate) use watch_event::{
     ChangedFile, ChildEvent, NotReloaded, SpareEvent, Unbuilt, WatchEvent, Writer,
 };

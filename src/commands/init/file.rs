@@ -7,19 +7,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use super::json::Document;
+use super::document::{Document, place_after};
+use super::tree::Syntax;
 use crate::hint::Hinted;
 
 const BOM: &str = "\u{feff}";
 
 pub(super) struct ConfigFile {
     pub(super) document: Document,
-    path: PathBuf,
+    pub(super) path: PathBuf,
+    /// Whether an edit that leaves no text also leaves the file.
+    pub(super) stays_if_empty: bool,
     bom: &'static str,
     /// The document before any edit.
     original: String,
-    /// The document that stands for a missing or empty file.
-    blank: &'static str,
 }
 
 /// A write that has been made ready, so that little is left that can fail.
@@ -30,33 +31,30 @@ pub(super) enum Staged {
 }
 
 impl ConfigFile {
-    pub(super) fn read(path: PathBuf, blank: &'static str) -> Result<Self> {
+    /// A file that is missing reads as empty.
+    pub(super) fn read(path: PathBuf, syntax: Syntax) -> Result<Self> {
         let name = path.display().to_string();
-        let content = match fs::read_to_string(&path) {
-            Ok(content) => content,
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
-                String::new()
-            }
-            Err(error) if error.kind() == ErrorKind::InvalidData => {
-                let hint = "nothing was changed; save it as UTF-8 and run this again";
-                return Err(Hinted::new(format!("{name} is not UTF-8 text"), hint).into());
-            }
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Vec::new(),
             Err(error) => return Err(error).context(format!("cannot read {name}")),
         };
+        let content = str::from_utf8(&bytes).map_err(|error| {
+            let place = place_after(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]));
+            let hint = "nothing was changed; save it as UTF-8 and run this again";
+            Hinted::new(format!("{name}, {place}: This is not UTF-8 text"), hint)
+        })?;
         let bom = if content.starts_with(BOM) { BOM } else { "" };
-        let text = match &content[bom.len()..] {
-            text if text.trim().is_empty() => blank.to_owned(),
-            text => text.to_owned(),
-        };
+        let text = content[bom.len()..].to_owned();
         let original = text.clone();
-        let document = Document { name, text };
+        let document = Document { name, text, syntax };
         document.root()?;
         Ok(Self {
             document,
+            stays_if_empty: path.is_symlink(),
             path,
             bom,
             original,
-            blank,
         })
     }
 
@@ -67,7 +65,7 @@ impl ConfigFile {
     pub(super) fn stage(self) -> Result<Staged> {
         if self.document.text == self.original {
             Ok(Staged::Keep)
-        } else if self.document.text == self.blank && !self.path.is_symlink() {
+        } else if self.document.text.is_empty() && !self.stays_if_empty {
             Ok(Staged::Remove(self.path))
         } else {
             self.write_beside()

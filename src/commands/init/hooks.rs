@@ -1,11 +1,14 @@
 //! Adds the hook to Claude Code's settings, and takes it out.
 
 use anyhow::Result;
-use jsonc_parser::ast::{Array, Object, Value};
 use serde::Serialize;
 
-use super::json::{self, Document, Edit, List};
+use super::document::{Document, quote};
+use super::edit::items;
 use super::program::Program;
+use super::tree::Node;
+
+pub(super) const SETTINGS_FILE: &str = ".claude/settings.local.json";
 
 /// After the agent's own edits, and after those that the user made between two turns.
 const EVENTS: [&str; 2] = ["PostToolBatch", "UserPromptSubmit"];
@@ -13,8 +16,8 @@ const EVENTS: [&str; 2] = ["PostToolBatch", "UserPromptSubmit"];
 /// Well above the time for which the hook waits on a reload.
 const TIMEOUT_SECONDS: u32 = 10;
 
-/// What a new settings file starts from. One that is back to this is removed.
-pub(super) const NEW_SETTINGS: &str = r#"{
+/// What a new settings file starts from. One that is back to this is emptied.
+const NEW_SETTINGS: &str = r#"{
   "$schema": "https://json.schemastore.org/claude-code-settings.json"
 }
 "#;
@@ -35,10 +38,12 @@ struct Hook<'a> {
 
 /// Returns the events whose hook was added or mended.
 pub(super) fn add(settings: &mut Document, program: &Program) -> Result<Vec<String>> {
+    if settings.text.trim().is_empty() {
+        NEW_SETTINGS.clone_into(&mut settings.text);
+    }
     let mut changed = Vec::new();
     for event in EVENTS {
-        while let Some(edit) = next_addition(settings, event, program)? {
-            settings.apply([edit]);
+        while add_next_level(settings, event, program)? {
             changed.push(event.to_owned());
         }
     }
@@ -46,21 +51,25 @@ pub(super) fn add(settings: &mut Document, program: &Program) -> Result<Vec<Stri
     Ok(changed)
 }
 
-/// The next step towards `event` running the hook: each missing level is added in turn.
-fn next_addition(settings: &Document, event: &str, program: &Program) -> Result<Option<Edit>> {
+/// Takes one step towards `event` running the hook. Returns whether one was left to take.
+fn add_next_level(settings: &mut Document, event: &str, program: &Program) -> Result<bool> {
     let root = settings.root()?;
-    let Some(events) = settings.get(&root, "hooks", "an object", Value::as_object)? else {
-        return Ok(Some(
-            settings.append(&List::members(&root), r#""hooks": {}"#),
-        ));
+    let Some(events) = settings.table(&root, "hooks")? else {
+        settings.append(&root, settings.member("hooks", "{}"));
+        return Ok(true);
     };
-    let Some(groups) = settings.get(events, event, "an array", Value::as_array)? else {
-        let member = format!("{}: []", json::quote(event));
-        return Ok(Some(settings.append(&List::members(events), &member)));
+    let Some(groups) = settings.get(events, event, "an array", Node::as_array)? else {
+        settings.append(events, settings.member(event, "[]"));
+        return Ok(true);
     };
     if let Some(Found { command, .. }) = find(groups, program) {
-        let is_stale = json::string(command).is_some_and(|path| program.supersedes(path));
-        return Ok(is_stale.then(|| Edit::replace(command, json::quote(program.command()))));
+        let is_stale = command
+            .string()
+            .is_some_and(|path| program.supersedes(path));
+        if is_stale {
+            settings.replace(&command.span, &quote(program.command()));
+        }
+        return Ok(is_stale);
     }
     let group = settings.render(&Group {
         hooks: [Hook {
@@ -70,58 +79,60 @@ fn next_addition(settings: &Document, event: &str, program: &Program) -> Result<
             timeout: TIMEOUT_SECONDS,
         }],
     })?;
-    Ok(Some(settings.append(&List::elements(groups), &group)))
+    settings.append(groups, group);
+    Ok(true)
 }
 
 /// Returns the events that had the hook.
 pub(super) fn remove(settings: &mut Document, program: &Program) -> Result<Vec<String>> {
     let mut changed = Vec::new();
-    while let Some((event, edit)) = next_removal(&settings.root()?, program) {
-        settings.apply([edit]);
-        changed.push(event);
+    while let Some((event, list, index)) = next_removal(&settings.root()?, program) {
+        settings.remove(list, index);
+        changed.push(event.to_owned());
+    }
+    if !changed.is_empty() && settings.text == NEW_SETTINGS {
+        settings.text.clear();
     }
     changed.dedup();
     Ok(changed)
 }
 
-/// Takes out one hook, with every level above it that holds nothing else.
-fn next_removal(root: &Object, program: &Program) -> Option<(String, Edit)> {
-    let (events_index, events) = json::member(root, "hooks")?;
-    let events = events.value.as_object()?;
-    let mut members = events.properties.iter().enumerate();
+/// An event that has the hook, and the item to take out: the hook, or the highest level above it
+/// that holds nothing else.
+fn next_removal<'a>(root: &'a Node, program: &Program) -> Option<(&'a str, &'a Node, usize)> {
+    let (events_index, events) = (root.position("hooks")?, root.get("hooks")?);
+    let mut members = events.members().iter().enumerate();
     members.find_map(|(event_index, event)| {
-        let groups = event.value.as_array()?;
-        let found = find(groups, program)?;
+        let found = find(&event.node, program)?;
         let inner_levels = [
-            (List::elements(found.hooks), found.hook_index),
-            (List::elements(groups), found.group_index),
-            (List::members(events), event_index),
+            (found.hooks, found.hook_index),
+            (&event.node, found.group_index),
+            (events, event_index),
         ];
         let (list, index) = inner_levels
             .into_iter()
-            .find(|(list, _)| list.len() > 1)
-            .unwrap_or((List::members(root), events_index));
-        Some((event.name.as_str().to_owned(), list.remove(index, index)))
+            .find(|(list, _)| items(list).len() > 1)
+            .unwrap_or((root, events_index));
+        Some((event.key.as_str(), list, index))
     })
 }
 
 /// Where the hook is among an event's groups.
 struct Found<'a> {
     group_index: usize,
-    hooks: &'a Array<'a>,
+    hooks: &'a Node,
     hook_index: usize,
-    command: &'a Value<'a>,
+    command: &'a Node,
 }
 
-fn find<'a>(groups: &'a Array<'a>, program: &Program) -> Option<Found<'a>> {
-    let mut groups = groups.elements.iter().enumerate();
+fn find<'a>(groups: &'a Node, program: &Program) -> Option<Found<'a>> {
+    let mut groups = groups.elements().iter().enumerate();
     groups.find_map(|(group_index, group)| {
-        let hooks = group.as_object()?.get_array("hooks")?;
-        let mut candidates = hooks.elements.iter().enumerate();
+        let hooks = group.get("hooks")?;
+        let mut candidates = hooks.elements().iter().enumerate();
         candidates.find_map(|(hook_index, hook)| {
-            let hook = hook.as_object()?;
-            let command = &hook.get("command")?.value;
-            let words = words(json::string(command)?, hook.get_array("args"))?;
+            let command = hook.get("command")?;
+            let words = words(command.string()?, hook.get("args"))?;
             let is_ours = program.is_run_by(&words) && words.last()? == "hook";
             is_ours.then_some(Found {
                 group_index,
@@ -134,16 +145,11 @@ fn find<'a>(groups: &'a Array<'a>, program: &Program) -> Option<Found<'a>> {
 }
 
 /// A hook is a program with `args`, or else a line for the shell.
-fn words(command: &str, args: Option<&Array>) -> Option<Vec<String>> {
+fn words(command: &str, args: Option<&Node>) -> Option<Vec<String>> {
     let Some(args) = args else {
         return shlex::split(command);
     };
-    let args = args.elements.iter().filter_map(json::string);
-    Some(
-        [command]
-            .into_iter()
-            .chain(args)
-            .map(str::to_owned)
-            .collect(),
-    )
+    let args = args.elements().iter().filter_map(Node::string);
+    let words = std::iter::once(command).chain(args);
+    Some(words.map(str::to_owned).collect())
 }

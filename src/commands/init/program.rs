@@ -30,7 +30,7 @@ impl Program {
         })
     }
 
-    /// The bare name if the client will find that, since `.mcp.json` is shared; else the full path.
+    /// The bare name if the client will find that, since a config is shared; else the full path.
     pub(super) fn command(&self) -> &str {
         if self.on_path { NAME } else { &self.executable }
     }
@@ -47,7 +47,7 @@ impl Program {
         } else {
             Some(
                 "mcp-reload is not installed on PATH, so it is named by a path that holds on this \
-                 machine only. Before sharing .mcp.json, install it and shorten that to \"mcp-reload\".",
+                 machine only. Before sharing the config, install it and shorten that to \"mcp-reload\".",
             )
         }
     }

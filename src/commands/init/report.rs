@@ -2,13 +2,17 @@
 //!
 //! It shows commands rather than a diff, whose context lines would print the keys kept in `env`.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 
+use super::Options;
+use super::hooks::SETTINGS_FILE;
 use super::servers::{Launch, Server};
-use super::{Options, SERVERS_FILE, SETTINGS_FILE};
+use crate::secret::Redactor;
+use crate::text::plain;
 
 const HEADING: Style = Style::new().bold();
 const ADDED: Style = AnsiColor::Green.on_default();
@@ -18,25 +22,38 @@ const REMOVED: Style = AnsiColor::Red.on_default();
 pub(super) struct Report {
     servers: Vec<String>,
     hooks: Vec<String>,
-    skipped: Vec<String>,
+    remarks: Vec<String>,
     caveat: Option<&'static str>,
 }
 
+/// Two lines for each server that has changed. `expand` shows which words are the project's paths.
+pub(super) fn changes(
+    before: &[Server],
+    after: &[Server],
+    expand: impl Fn(&str) -> String,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for old in before {
+        let Some(new) = after.iter().find(|new| new.name == old.name && *new != old) else {
+            continue;
+        };
+        let name = shown(&old.name);
+        let given = match &old.launch {
+            Launch::Stdio(words) => &words[1..],
+            other => other.words(),
+        };
+        let given = Vec::from_iter(given.iter().map(|word| expand(word)));
+        let redactor = Redactor::new(given.iter().map(OsStr::new), []);
+        let [old, new] = [old, new].map(|it| command_line(it.launch.words(), &redactor));
+        lines.push(format!("{REMOVED}- {name}: {old}{REMOVED:#}"));
+        lines.push(format!("{ADDED}+ {name}: {new}{ADDED:#}"));
+    }
+    lines
+}
+
 impl Report {
-    pub(super) fn servers(&mut self, before: &[Server], after: &[Server]) {
-        for old in before {
-            let new = after.iter().find(|new| new.name == old.name && *new != old);
-            if let (Launch::Stdio(old_words), Some(Launch::Stdio(new_words))) =
-                (&old.launch, new.map(|new| &new.launch))
-            {
-                let name = shown(&old.name);
-                let [old, new] = [old_words, new_words].map(|words| command_line(words));
-                self.servers
-                    .push(format!("{REMOVED}- {name}: {old}{REMOVED:#}"));
-                self.servers
-                    .push(format!("{ADDED}+ {name}: {new}{ADDED:#}"));
-            }
-        }
+    pub(super) fn servers(&mut self, changes: Vec<String>) {
+        self.servers = changes;
     }
 
     pub(super) fn hooks_added(&mut self, events: &[String], program: &str) {
@@ -50,26 +67,31 @@ impl Report {
         self.hooks.extend(events.iter().map(line));
     }
 
-    pub(super) fn skipped(&mut self, servers: &[(&String, &str)]) {
-        for (name, reason) in servers {
-            self.skipped
-                .push(format!("Skipped {}: {reason}.", shown(name)));
-        }
+    pub(super) fn skipped(&mut self, name: &str, reason: &str) {
+        self.remarks
+            .push(format!("Skipped {}: {reason}.", shown(name)));
     }
 
+    pub(super) fn note(&mut self, note: String) {
+        self.remarks.push(format!("Note: {note}"));
+    }
+
+    /// A note that matters only if something has changed.
     pub(super) fn caveat(&mut self, caveat: Option<&'static str>) {
         self.caveat = caveat;
     }
 
     pub(super) fn print(&self, root: &Path, options: &Options) -> io::Result<()> {
         let mut out = anstream::stdout().lock();
-        for (file, lines) in [(SERVERS_FILE, &self.servers), (SETTINGS_FILE, &self.hooks)] {
+        let format = options.client.format();
+        for (file, lines) in [(format.file, &self.servers), (SETTINGS_FILE, &self.hooks)] {
             if !lines.is_empty() {
-                writeln!(out, "{HEADING}{}{HEADING:#}", root.join(file).display())?;
+                let path = plain(&root.join(file).to_string_lossy());
+                writeln!(out, "{HEADING}{path}{HEADING:#}")?;
                 writeln!(out, "  {}\n", lines.join("\n  "))?;
             }
         }
-        for line in &self.skipped {
+        for line in &self.remarks {
             writeln!(out, "{line}")?;
         }
         if self.servers.is_empty() && self.hooks.is_empty() {
@@ -84,19 +106,26 @@ impl Report {
             writeln!(out, "Note: {caveat}")?;
         }
         if options.dry_run {
-            writeln!(out, "This was a dry run: nothing was written.")
-        } else {
-            writeln!(
-                out,
-                "Done. Start Claude Code again for this to take effect."
-            )
+            return writeln!(out, "This was a dry run: nothing was written.");
         }
+        writeln!(out, "Done. {}", format.last_step)
     }
 }
 
-fn command_line(words: &[String]) -> String {
-    let words: Vec<_> = words.iter().map(|word| shown(word)).collect();
-    words.join(" ")
+/// `words` without the values of headers, or anything else that looks like a credential.
+fn command_line(words: &[String], redactor: &Redactor) -> String {
+    let mut previous = "";
+    let words = words.iter().map(|word| {
+        let is_header = previous == "--header" || word.starts_with("--header=");
+        previous = word;
+        match word.split_once(':').filter(|_| is_header) {
+            Some((name, _)) => shown(&format!("{name}: [hidden]")),
+            None => shown(&String::from_utf8_lossy(
+                redactor.redact(word.as_str()).as_bytes(),
+            )),
+        }
+    });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// Quotes a word if it would otherwise read as several, or could drive the terminal.

@@ -1,153 +1,143 @@
-//! Reads, wraps and unwraps the entries of `.mcp.json`.
+//! Reads the entries of a client's config, and gives access to one for editing.
 
-use std::env;
-use std::ffi::OsString;
-use std::iter;
-use std::path::Path;
+use std::{iter, slice};
 
 use anyhow::{Context, Result};
-use jsonc_parser::ast::{Array, Object, Value};
 
-use super::json::{self, Document, Edit, List};
-use crate::watch::{Scope, WatchOptions};
+use super::client::Client;
+use super::document::{Document, array};
+use super::tree::Node;
+use crate::hint::Hinted;
 
 #[derive(PartialEq)]
 pub(super) struct Server {
     pub(super) name: String,
     pub(super) launch: Launch,
+    /// The folder that the client starts it in, if the entry names one and the client heeds that.
+    pub(super) cwd: Option<String>,
 }
 
 #[derive(PartialEq)]
 pub(super) enum Launch {
     /// The command, then its arguments.
     Stdio(Vec<String>),
-    Remote,
+    Url(String),
+    Other,
 }
 
-pub(super) fn read(config: &Document) -> Result<Vec<Server>> {
+impl Launch {
+    pub(super) fn words(&self) -> &[String] {
+        match self {
+            Self::Stdio(words) => words,
+            Self::Url(url) => slice::from_ref(url),
+            Self::Other => &[],
+        }
+    }
+}
+
+pub(super) fn read(config: &Document, client: Client) -> Result<Vec<Server>, Hinted> {
     let root = config.root()?;
-    let Some(entries) = config.get(&root, "mcpServers", "an object", Value::as_object)? else {
+    let Some(entries) = config.table(&root, client.format().servers)? else {
         return Ok(Vec::new());
     };
     let mut servers = Vec::<Server>::new();
-    for name in entries.properties.iter().map(|entry| entry.name.as_str()) {
-        if servers.iter().all(|server| server.name != name)
-            && let Some(entry) = config.get(entries, name, "an object", Value::as_object)?
+    for name in entries.members().iter().map(|entry| &entry.key) {
+        if servers.iter().all(|server| server.name != *name)
+            && let Some(entry) = config.table(entries, name)?
         {
+            let cwd = entry.get("cwd").and_then(Node::string);
             servers.push(Server {
-                name: name.to_owned(),
-                launch: launch(config, entry)?,
+                name: name.clone(),
+                launch: launch(config, entry, client)?,
+                cwd: cwd.filter(|_| client != Client::Claude).map(str::to_owned),
             });
         }
     }
     Ok(servers)
 }
 
-fn launch(config: &Document, entry: &Object) -> Result<Launch> {
-    let kind = config.get(entry, "type", "a string", json::string)?;
-    let command = config.get(entry, "command", "a string", json::string)?;
-    let (None | Some("stdio"), Some(command)) = (kind, command) else {
-        return Ok(Launch::Remote);
+fn launch(config: &Document, entry: &Node, client: Client) -> Result<Launch, Hinted> {
+    let kind = config.string(entry, "type")?;
+    let (None | Some("stdio"), Some(command)) = (kind, config.string(entry, "command")?) else {
+        let mut keys = client.format().url.iter();
+        let url = keys.find_map(|key| entry.get(key)?.string());
+        return Ok(url.map_or(Launch::Other, |url| Launch::Url(url.to_owned())));
     };
     let args = config.get(entry, "args", "an array of strings", |args| {
-        let elements = args.as_array()?.elements.iter();
-        elements.map(json::string).collect::<Option<Vec<_>>>()
+        let elements = args.as_array()?.elements().iter();
+        elements.map(Node::string).collect::<Option<Vec<_>>>()
     })?;
     let words = iter::once(command).chain(args.unwrap_or_default());
     Ok(Launch::Stdio(words.map(str::to_owned).collect()))
 }
 
-pub(super) fn wrap(config: &mut Document, name: &str, program: &str) -> Result<()> {
-    edit(config, name, |config, entry| {
-        let words = [r#""--""#, config.source(entry.command)];
-        let args = match entry.args {
-            Some((_, args)) => config.prepend(&List::elements(args), &words),
-            None => {
-                let args = format!(r#""args": [{}]"#, words.join(", "));
-                config.insert_after(&entry.members, entry.command_index, &args)
-            }
-        };
-        vec![Edit::replace(entry.command, json::quote(program)), args]
-    })
+/// One server's entry. Each method parses the document anew, so edits can follow each other.
+pub(super) struct Entry<'a> {
+    pub(super) config: &'a mut Document,
+    pub(super) client: Client,
+    pub(super) name: &'a str,
 }
 
-/// Leaves what follows the first `--`. An entry with nothing there is the dev-process server, and stays.
-pub(super) fn unwrap(config: &mut Document, name: &str) -> Result<()> {
-    edit(config, name, |config, entry| {
-        let Some((args_index, args)) = entry.args else {
-            return Vec::new();
-        };
-        let mut words = args.elements.iter().enumerate();
-        words.find(|(_, word)| json::string(word) == Some("--"));
-        let Some((last, command)) = words.next() else {
-            return Vec::new();
-        };
-        // This is how `wrap` writes "args" where there was none; an empty one it fills otherwise.
-        let args_were_added =
-            config.source(args) == format!(r#"["--", {}]"#, config.source(command));
-        let prefix = if args_were_added {
-            entry.members.remove(args_index, args_index)
-        } else {
-            List::elements(args).remove(0, last)
-        };
-        vec![Edit::replace(entry.command, config.source(command)), prefix]
-    })
-}
-
-pub(super) fn set_command(config: &mut Document, name: &str, program: &str) -> Result<()> {
-    edit(config, name, |_, entry| {
-        vec![Edit::replace(entry.command, json::quote(program))]
-    })
-}
-
-/// The parts of a stdio server's entry.
-struct Entry<'a> {
-    members: List,
-    command: &'a Value<'a>,
-    command_index: usize,
-    args: Option<(usize, &'a Array<'a>)>,
-}
-
-impl<'a> Entry<'a> {
-    fn find(root: &'a Object<'a>, name: &str) -> Option<Self> {
-        let entries = json::member(root, "mcpServers")?.1.value.as_object()?;
-        let entry = json::member(entries, name)?.1.value.as_object()?;
-        let (command_index, command) = json::member(entry, "command")?;
-        Some(Self {
-            members: List::members(entry),
-            command: &command.value,
-            command_index,
-            args: json::member(entry, "args")
-                .and_then(|(index, args)| Some((index, args.value.as_array()?))),
-        })
+impl Entry<'_> {
+    /// The entry's table, and where its name starts.
+    pub(super) fn locate(&self) -> Result<(Node, usize)> {
+        let servers = self.config.root()?.take(self.client.format().servers);
+        let entry = servers.and_then(|servers| servers.node.take(self.name));
+        let entry = entry.context("the entry is gone")?;
+        Ok((entry.node, entry.key_span.start))
     }
-}
 
-fn edit(
-    config: &mut Document,
-    name: &str,
-    plan: impl FnOnce(&Document, Entry) -> Vec<Edit>,
-) -> Result<()> {
-    let root = config.root()?;
-    let entry = Entry::find(&root, name).with_context(|| format!("{name:?} has no command"))?;
-    let edits = plan(config, entry);
-    config.apply(edits);
-    Ok(())
-}
+    pub(super) fn table(&self) -> Result<Node> {
+        Ok(self.locate()?.0)
+    }
 
-/// Whether the proxy would find code to watch for this command.
-pub(super) fn has_local_code(words: &[String], root: &Path) -> bool {
-    let command: Vec<OsString> = words.iter().map(|word| expand(word).into()).collect();
-    Scope::infer(&command, root, &WatchOptions::default()).is_ok_and(|scope| scope.has_local_code())
-}
+    pub(super) fn launch(&self) -> Result<Launch> {
+        Ok(launch(self.config, &self.table()?, self.client)?)
+    }
 
-/// Expands `${NAME}` and `${NAME:-default}`, as Claude Code does before it runs a command.
-fn expand(word: &str) -> String {
-    let variable = word.split_once("${").and_then(|(before, rest)| {
-        let (variable, after) = rest.split_once('}')?;
-        let (name, default) = variable.split_once(":-").unwrap_or((variable, ""));
-        let value = env::var(name).unwrap_or_else(|_| default.to_owned());
-        Some(format!("{before}{value}{}", expand(after)))
-    });
-    variable.unwrap_or_else(|| word.to_owned())
+    pub(super) fn get(&self, key: &str) -> Result<Option<Node>> {
+        Ok(self.table()?.take(key).map(|member| member.node))
+    }
+
+    /// Gives the member `key` a new name and a new value, which is already spelled.
+    pub(super) fn replace(&mut self, key: &str, new_key: &str, value: &str) -> Result<()> {
+        let member = self.table()?.take(key).context("a key is gone")?;
+        self.config.replace(&member.node.span, value);
+        if key != new_key {
+            let new_key = self.config.key(new_key);
+            self.config.replace(&member.key_span, &new_key);
+        }
+        Ok(())
+    }
+
+    pub(super) fn insert_after(&mut self, previous: &str, key: &str, value: &str) -> Result<()> {
+        let table = self.table()?;
+        let index = table.position(previous).context("a key is gone")? + 1;
+        let member = self.config.member(key, value);
+        self.config.insert(&table, index, &[member]);
+        Ok(())
+    }
+
+    /// Does nothing if there is no such member.
+    pub(super) fn remove(&mut self, key: &str) -> Result<()> {
+        let table = self.table()?;
+        if let Some(index) = table.position(key) {
+            self.config.remove(&table, index);
+        }
+        Ok(())
+    }
+
+    pub(super) fn insert_args(&mut self, index: usize, args: &[String]) -> Result<()> {
+        match self.get("args")? {
+            Some(list) => self.config.insert(&list, index, args),
+            None => self.insert_after("command", "args", &array(args))?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_arg(&mut self, index: usize) -> Result<()> {
+        let list = self.get("args")?.context("the arguments are gone")?;
+        self.config.remove(&list, index);
+        Ok(())
+    }
 }

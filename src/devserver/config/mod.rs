@@ -21,6 +21,7 @@ use regex::Regex;
 
 use crate::process::StopSignal;
 use crate::text_file;
+use crate::upward::find_upward;
 
 const FILE_NAME: &str = "rewatch.config.json";
 
@@ -105,25 +106,6 @@ impl Config {
 
 fn cannot_read(path: &Path, error: &io::Error) -> String {
     format!("Cannot read {}: {error}", path.display())
-}
-
-/// The nearest `name` from `start` up.
-fn find_upward(start: &Path, name: &str) -> Option<PathBuf> {
-    let mut paths = search_path(start).map(|folder| folder.join(name));
-    paths.find(|path| path.symlink_metadata().is_ok())
-}
-
-/// `start` and the folders above it, no higher than the repository's root or the home folder.
-fn search_path(start: &Path) -> impl Iterator<Item = &Path> {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    std::iter::successors(Some(start), move |folder| {
-        let is_home = home.is_some() && folder.canonicalize().ok() == home;
-        if is_home || folder.join(".git").exists() {
-            None
-        } else {
-            folder.parent()
-        }
-    })
 }
 
 /// The file names commands to run, and a search can reach a shared folder such as `/tmp`.

@@ -6,23 +6,16 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::project::Entries;
-use super::{Process, cannot_read, find_upward};
+use super::{Process, cannot_read};
+use crate::command_line::workspace::package_manager;
 use crate::text_file;
+use crate::upward::find_upward;
 
 pub(super) const FILE_NAME: &str = "package.json";
-const LOCK_FILES: [(&str, &str); 5] = [
-    ("package-lock.json", "npm"),
-    ("pnpm-lock.yaml", "pnpm"),
-    ("yarn.lock", "yarn"),
-    ("bun.lock", "bun"),
-    ("bun.lockb", "bun"),
-];
 
 pub(crate) struct Package {
     pub(crate) folder: PathBuf,
     pub(crate) scripts: BTreeMap<String, String>,
-    /// Such as `pnpm@9.1.0`.
-    manager: String,
 }
 
 impl Package {
@@ -41,26 +34,12 @@ impl Package {
             scripts: scripts
                 .filter_map(|(name, script)| Some((name.clone(), script.as_str()?.to_owned())))
                 .collect(),
-            manager: json["packageManager"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned(),
         })
     }
 
     /// The `dev*` and `start:dev` scripts, run by the package manager that the project uses.
     pub(super) fn dev_processes(&self) -> Entries {
-        let declared = LOCK_FILES
-            .iter()
-            .find(|(_, name)| self.manager.starts_with(name));
-        let locked = || {
-            LOCK_FILES
-                .iter()
-                .filter_map(|row| Some((find_upward(&self.folder, row.0)?, row)))
-                .min_by_key(|(path, _)| std::cmp::Reverse(path.components().count()))
-                .map(|(_, row)| row)
-        };
-        let manager = declared.or_else(locked).map_or("npm", |(_, name)| name);
+        let manager = package_manager(&self.folder);
         let process = |name: &String| Process {
             command: manager.to_owned(),
             args: vec!["run".to_owned(), name.clone()],

@@ -5,6 +5,7 @@ mod client;
 mod connector;
 mod endpoint;
 mod exchange;
+pub(crate) mod header_variable;
 mod headers;
 mod outbox;
 mod session;

@@ -128,6 +128,11 @@ impl Oracle {
         );
     }
 
+    pub(super) fn awaits_reload(&self) -> bool {
+        let mut open = self.requests.values().filter(|sent| sent.is_open());
+        open.any(|sent| sent.message["params"]["name"] == "reload_server")
+    }
+
     pub(super) fn assert_nothing_is_lost(&self) {
         for (id, sent) in &self.requests {
             let is_settled = if sent.is_listen() {

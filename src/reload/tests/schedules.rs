@@ -1,5 +1,5 @@
-//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs, spares and requests from
-//! servers.
+//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs, spares, pauses and
+//! requests from servers.
 //!
 //! `SIM_SCHEDULES` sets how many are run, and `SIM_SEED` the first seed. `SIM_TRACE` prints every
 //! event and action.
@@ -87,6 +87,10 @@ impl Schedule {
         if self.rng.u8(..8) == 0 {
             return self.disconnect();
         }
+        if self.world.is_paused {
+            self.come_to_rest();
+            self.world.set_paused(false);
+        }
         self.come_to_rest();
         self.check_due_reload_happened();
 
@@ -129,7 +133,8 @@ impl Schedule {
             world.next_mishap = MISHAPS.get(self.rng.usize(..3 * MISHAPS.len())).copied();
         }
         match choice {
-            0..20 => drop(world.call("work", time)),
+            0..3 => world.set_paused(!world.is_paused),
+            3..20 => drop(world.call("work", time)),
             20..22 => drop(world.call("hang", time)),
             22..25 if world.era == Era::Legacy => world.call_in_batch([time, 1]),
             22..25 => world.end_listens(),

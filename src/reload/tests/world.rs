@@ -40,6 +40,7 @@ pub(super) struct World {
     pub(super) log: Vec<String>,
     /// Whether each request on the control socket is forced, and its reply.
     pub(super) control_calls: Vec<(bool, Option<Result<String, String>>)>,
+    pub(super) is_paused: bool,
     pub(super) has_exited: bool,
     pub(super) has_build_lock: bool,
     /// How long another proxy keeps the build lock, each time that it is asked for.
@@ -125,6 +126,7 @@ impl World {
             log: Vec::new(),
             control_calls: Vec::new(),
             has_exited: false,
+            is_paused: false,
             has_build_lock: false,
             other_build_time: 0,
             roots_time: 5,
@@ -239,6 +241,14 @@ impl World {
         self.oracle.forcing += usize::from(force == Some(true));
         self.feed(force.map_or(Event::Settle(id), |force| Event::Restart { id, force }));
         self.control_calls.len() - 1
+    }
+
+    pub(super) fn set_paused(&mut self, paused: bool) {
+        self.report_changes();
+        let id = ControlId(self.control_calls.len() as u64);
+        self.control_calls.push((false, None));
+        self.is_paused = paused;
+        self.feed(Event::SetPaused { id, paused });
     }
 
     /// Saves `code` as the next version. The watcher tells of it after `delay`, or before any input.
@@ -585,6 +595,11 @@ impl World {
         if let Some(server) = process.server.as_ref().filter(|_| !process.has_exited) {
             self.oracle
                 .on_stop(self.now, child, self.now < server.job_until);
+        }
+        if self.is_paused && mode == StopMode::Graceful {
+            let is_asked = self.control_calls.iter().any(|(_, reply)| reply.is_none())
+                || self.oracle.awaits_reload();
+            assert!(is_asked, "a paused server was reloaded unasked");
         }
         // Some linger, and go on writing, until they are killed.
         let lingers = mode == StopMode::Graceful && child.0.is_multiple_of(3);

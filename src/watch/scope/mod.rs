@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::project::{self, in_real_folder, real};
-use super::{command, index, kinds};
+use super::{command, index, kinds, workspace};
 use crate::preload::{Cold, Runtime};
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +68,12 @@ pub(crate) struct Scope {
     pub(super) ignore: Vec<String>,
     pub(super) extensions: Vec<String>,
     pub(super) poll: Option<Duration>,
+}
+
+/// A package whose build output the server runs, and which nothing in its command builds.
+pub(crate) struct Built {
+    pub(crate) package: PathBuf,
+    pub(crate) output: PathBuf,
 }
 
 /// What the command uses before the project's code runs, whether or not it is watched.
@@ -190,6 +196,25 @@ impl Scope {
 
     pub(crate) fn has_local_code(&self) -> bool {
         !self.roots.is_empty() || !self.files.is_empty()
+    }
+
+    /// What `--build` would have to build, each package after those that it depends on.
+    pub(crate) fn built_elsewhere(&self) -> Vec<Built> {
+        let siblings = self
+            .roots
+            .iter()
+            .filter_map(|root| Some((&root.path, root.build.as_ref()?)));
+        let builds = siblings.chain([(&self.project_root, &self.build)]);
+        let mut built = Vec::from_iter(builds.filter_map(|(package, build)| match build {
+            Build::Elsewhere { output, .. } => Some(Built {
+                package: package.clone(),
+                output: output.clone(),
+            }),
+            Build::None | Build::OnStart => None,
+        }));
+        // A package depends, directly or not, on more than any of its dependencies does.
+        built.sort_by_cached_key(|it| workspace::dependencies(&it.package).len());
+        built
     }
 
     /// When the code last changed, in milliseconds since the epoch. Walks the whole scope.

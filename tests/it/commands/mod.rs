@@ -2,6 +2,7 @@
 
 mod hook;
 mod logs;
+mod pause;
 mod restart;
 mod status;
 mod trace;

@@ -262,6 +262,24 @@ fn a_header_reaches_the_server_and_nothing_else() {
 }
 
 #[test]
+fn a_header_takes_its_value_from_a_variable_or_is_left_out() {
+    let project = project(json!({"token": "Bearer s3cr3t-marker"}));
+    let flags = [
+        "--url",
+        ANY_PORT,
+        "--header",
+        "Authorization: Bearer {env:KEY}",
+    ];
+    assert_mentions(&refusal(project.proxy(&flags)), &["401"]);
+    until("the warning", || {
+        project.stderr().contains("KEY is not set")
+    });
+    let mut command = project.proxy(&flags);
+    command.env("KEY", "s3cr3t-marker");
+    assert_eq!(Client::connect(command, Era::Legacy).version(), "v0");
+}
+
+#[test]
 fn an_address_that_is_not_mcp_gets_its_cause_and_the_way_out() {
     let project = project(json!({"paths": {
         "/page": {"headers": {"content-type": "text/html"}, "body": "<html></html>"},

@@ -1,4 +1,4 @@
-//! `mcp-reload init`: what it writes, what it keeps, and what it refuses.
+//! Claude Code's `.mcp.json` and settings: what `init` writes, what it keeps, and what it refuses.
 
 use std::env::consts::EXE_SUFFIX;
 use std::fs;
@@ -6,10 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::{CONFIG, SETTINGS, assert_refused, command_of, one_server, parse, project_with, read};
 use crate::support::{BINARY, Client, Era, Output, Project, assert_mentions};
-
-const CONFIG: &str = ".mcp.json";
-const SETTINGS: &str = ".claude/settings.local.json";
 
 const SERVERS: &str = r#"{
   "mcpServers": {
@@ -27,33 +25,6 @@ const SERVERS: &str = r#"{
 }
 "#;
 
-/// A project with `config`, on a machine that has `mcp-reload` on its `PATH`.
-fn project_with(config: &str) -> Project {
-    let project = Project::new();
-    project.install("mcp-reload");
-    project.write(CONFIG, config);
-    project
-}
-
-fn one_server(entry: Value) -> String {
-    json!({"mcpServers": {"weather": entry}}).to_string()
-}
-
-fn read(project: &Project, file: &str) -> String {
-    fs::read_to_string(project.dir.join(file)).unwrap()
-}
-
-fn parse(project: &Project, file: &str) -> Value {
-    serde_json::from_str(read(project, file).trim_start_matches('\u{feff}')).unwrap()
-}
-
-fn command_of(project: &Project, server: &str) -> Vec<String> {
-    let entry = &parse(project, CONFIG)["mcpServers"][server];
-    let args = entry["args"].as_array().into_iter().flatten();
-    let words = [&entry["command"]].into_iter().chain(args);
-    words.map(|word| word.as_str().unwrap().into()).collect()
-}
-
 fn hook_group(command: &str) -> Value {
     json!({"hooks": [{"type": "command", "command": command, "args": ["hook"], "timeout": 10}]})
 }
@@ -63,16 +34,6 @@ fn init_with_path(project: &Project, program: impl AsRef<Path>, folder: &Path) -
     let mut init = project.program(program.as_ref());
     init.arg("init").env("PATH", folder);
     Output::of(init, "").success()
-}
-
-#[track_caller]
-fn assert_refused(project: &Project, args: &[&str], words: &[&str]) {
-    let files = || [CONFIG, SETTINGS].map(|file| fs::read(project.dir.join(file)).ok());
-    let before = files();
-    let output = project.run(args);
-    assert_eq!(output.code, Some(1), "{output:#?}");
-    assert_mentions(&output.stderr, words);
-    assert_eq!(files(), before);
 }
 
 #[test]
@@ -379,4 +340,94 @@ fn what_cannot_be_wrapped_is_explained() {
     assert_refused(&project, &["init"], &["no servers", "claude mcp add"]);
     fs::remove_file(project.dir.join(CONFIG)).unwrap();
     assert_refused(&project, &["init"], &["no .mcp.json", "claude mcp add"]);
+}
+
+#[test]
+fn what_the_first_release_wrote_is_undone_byte_for_byte() {
+    let original = "{\r\n\t\"mcpServers\": {\r\n\t\t\"a\": {\r\n\t\t\t\"command\": \"./server.js\"\r\n\t\t},\r\n\
+                    \t\t\"b\": {\"command\": \"node\", \"args\": [\"--watch\",\"server.js\"]}\r\n\t}\r\n}";
+    let wrapped = "{\r\n\t\"mcpServers\": {\r\n\t\t\"a\": {\r\n\t\t\t\"command\": \"mcp-reload\",\r\n\
+                   \t\t\t\"args\": [\"--\", \"./server.js\"]\r\n\t\t},\r\n\t\t\"b\": {\"command\": \"mcp-reload\", \
+                   \"args\": [\"--\",\"node\",\"--watch\",\"server.js\"]}\r\n\t}\r\n}";
+    let group = r#"[{"hooks": [{"type": "command","command": "mcp-reload","args": ["hook"],"timeout": 10}]}]"#;
+    let settings = format!(
+        r#"{{"model": "any", "hooks": {{"PostToolBatch": {group}, "UserPromptSubmit": {group}}}}}"#
+    );
+    for commands in [
+        &[&["init", "--undo"][..]][..],
+        &[&["init"], &["init", "--undo"]],
+    ] {
+        let project = project_with(wrapped);
+        project.write(SETTINGS, &settings);
+        for args in commands {
+            project.run(args).success();
+        }
+        assert_eq!(read(&project, CONFIG), original);
+        assert_eq!(read(&project, SETTINGS), r#"{"model": "any"}"#);
+    }
+}
+
+#[test]
+fn undo_gives_back_empty_lists_and_empty_files() {
+    let config = "{\"mcpServers\": {\"weather\": {\"command\": \"./server.js\", \"args\": [ ]}}}";
+    let schema =
+        "{\n  \"$schema\": \"https://json.schemastore.org/claude-code-settings.json\"\n}\n";
+    for settings in [
+        "",
+        "\n",
+        "{ }",
+        r#"{"hooks": {}}"#,
+        r#"{"hooks": {"PostToolBatch": [ ]}}"#,
+        schema,
+    ] {
+        let project = project_with(config);
+        project.write(SETTINGS, settings);
+        project.run(&["init"]).success();
+        assert_mentions(&read(&project, SETTINGS), &["UserPromptSubmit"]);
+        project.run(&["init", "--undo"]).success();
+        assert_eq!(
+            [read(&project, CONFIG), read(&project, SETTINGS)],
+            [config, settings]
+        );
+        assert_eq!(project.state_files().len(), 0);
+    }
+}
+
+#[test]
+fn a_plugins_config_is_explained_and_left_alone() {
+    let project = project_with(SERVERS);
+    let manifest = project.write(".claude-plugin/plugin.json", r#"{"name": "p"}"#);
+    for args in [&["init"][..], &["init", "weather"]] {
+        assert_refused(&project, args, &["plugin", "claude mcp add"]);
+    }
+    fs::remove_file(manifest).unwrap();
+    let entry = json!({"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js"]});
+    project.write(CONFIG, json!({"weather": entry}).to_string());
+    assert_refused(&project, &["init"], &["plugin"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn it_says_when_git_would_commit_the_local_settings() {
+    let project = project_with(SERVERS);
+    let is_mentioned = || project.run(&["init"]).success().contains(".gitignore");
+    assert!(!is_mentioned());
+    let mut git = project.program("git");
+    git.arg("init");
+    Output::of(git, "").success();
+    assert!(is_mentioned());
+    project.write(
+        project.home.join(".config/git/ignore"),
+        "**/.claude/settings.local.json",
+    );
+    assert!(!is_mentioned());
+}
+
+#[test]
+fn a_credential_among_the_arguments_is_not_shown() {
+    let args = ["server.js", "--api-key", "sk-live-12345"];
+    let project = project_with(&one_server(json!({"command": "node", "args": args})));
+    let shown = project.run(&["init"]).success();
+    assert_mentions(&shown, &["node server.js --api-key [hidden]"]);
+    assert!(!shown.contains("12345"), "{shown}");
 }

@@ -1,0 +1,69 @@
+//! Asks a running proxy over its control socket, and says what is wrong if no reply comes.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::hint::Hinted;
+use crate::state::control::{self, Reply, Request};
+use crate::state::{Folder, ProxyState};
+
+/// How often a proxy that is taking long is asked for a sign of life.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A live proxy replies to [`Request::Settle`] within 5 s.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// A build may take minutes, so the wait has no limit while the proxy shows that it is alive.
+pub(super) async fn ask(proxy: &ProxyState, request: &Request) -> Result<Reply, Hinted> {
+    let folder = folder_of(proxy)?;
+    let error = tokio::select! {
+        reply = control::call(&folder, request) => match reply {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        },
+        () = silence(&folder) => io::Error::other("it does not answer"),
+    };
+    // A proxy hangs up on a request that it does not know.
+    Err(
+        if error.kind() == ErrorKind::UnexpectedEof && answers(&folder).await {
+            Hinted::new(
+                "that proxy does not know this command; it is an older release",
+                "reconnect the server in its client, so that this release runs it",
+            )
+        } else {
+            Hinted::new(
+                format!("no reply from the proxy: {error}"),
+                "run `mcp-reload status` to see if it is still there, and check that its client is not suspended",
+            )
+        },
+    )
+}
+
+pub(super) fn folder_of(proxy: &ProxyState) -> Result<Folder, Hinted> {
+    proxy.folder().ok_or_else(|| {
+        Hinted::new(
+            "that proxy could not make its state folder",
+            "see its stderr, in the client's log for the server",
+        )
+    })
+}
+
+async fn silence(folder: &Folder) {
+    loop {
+        sleep(CHECK_INTERVAL).await;
+        if sign_of_life(folder).await.is_none() {
+            return;
+        }
+    }
+}
+
+async fn answers(folder: &Folder) -> bool {
+    matches!(sign_of_life(folder).await, Some(Ok(_)))
+}
+
+/// `None` if the proxy neither replies nor hangs up.
+async fn sign_of_life(folder: &Folder) -> Option<io::Result<Reply>> {
+    let call = control::call(folder, &Request::Settle);
+    timeout(CHECK_TIMEOUT, call).await.ok()
+}

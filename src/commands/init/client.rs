@@ -1,0 +1,137 @@
+//! What differs between the clients: where the config is, and how it is written.
+
+use std::env;
+use std::path::Path;
+
+use regex::{Captures, Regex};
+
+use super::tree::Syntax;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Client {
+    Claude,
+    Cursor,
+    Vscode,
+    Gemini,
+    Codex,
+}
+
+pub(super) struct Format {
+    pub(super) title: &'static str,
+    /// The value of `--client`.
+    pub(super) flag: &'static str,
+    /// The config's path in the project.
+    pub(super) file: &'static str,
+    pub(super) syntax: Syntax,
+    /// The table of servers.
+    pub(super) servers: &'static str,
+    /// The keys that can hold a server's URL; the first is written.
+    pub(super) url: &'static [&'static str],
+    pub(super) headers: &'static str,
+    /// An entry with a URL must also say `"type": "http"`.
+    pub(super) needs_type: bool,
+    /// What is left for the user to do.
+    pub(super) last_step: &'static str,
+    /// Matches a variable in a value, with its `name` and any `default`.
+    variable: Option<&'static str>,
+}
+
+const EDITOR_VARIABLE: &str = r"\$\{(?:env:)?(?<name>[^}]*)\}";
+
+impl Client {
+    pub(super) fn format(self) -> Format {
+        let claude = Format {
+            title: "Claude Code",
+            flag: "claude",
+            file: ".mcp.json",
+            // It ignores a file that has comments or trailing commas, so editing one would not help.
+            syntax: Syntax::Json,
+            servers: "mcpServers",
+            url: &["url"],
+            headers: "headers",
+            needs_type: true,
+            last_step: "Start Claude Code again for this to take effect.",
+            variable: Some(r"\$\{(?<name>[^}:]*)(?::-(?<default>[^}]*))?\}"),
+        };
+        match self {
+            Self::Claude => claude,
+            Self::Cursor => Format {
+                title: "Cursor",
+                flag: "cursor",
+                last_step: "Turn the server off and on in Cursor for this to take effect.",
+                file: ".cursor/mcp.json",
+                syntax: Syntax::Jsonc,
+                needs_type: false,
+                variable: Some(EDITOR_VARIABLE),
+                ..claude
+            },
+            Self::Vscode => Format {
+                title: "VS Code",
+                flag: "vscode",
+                last_step: "Restart the server in VS Code for this to take effect.",
+                file: ".vscode/mcp.json",
+                syntax: Syntax::Jsonc,
+                servers: "servers",
+                variable: Some(EDITOR_VARIABLE),
+                ..claude
+            },
+            Self::Gemini => Format {
+                title: "Gemini CLI",
+                flag: "gemini",
+                last_step: "Start Gemini CLI again for this to take effect.",
+                file: ".gemini/settings.json",
+                syntax: Syntax::Jsonc,
+                url: &["httpUrl", "url"],
+                needs_type: false,
+                variable: Some(r"\$\{?(?<name>\w+)(?::-(?<default>[^}]*))?\}?"),
+                ..claude
+            },
+            Self::Codex => Format {
+                title: "Codex",
+                flag: "codex",
+                last_step: "Start Codex again for this to take effect. It reads this file only in a project that you trust.",
+                file: ".codex/config.toml",
+                syntax: Syntax::Toml,
+                servers: "mcp_servers",
+                headers: "http_headers",
+                needs_type: false,
+                variable: None,
+                ..claude
+            },
+        }
+    }
+
+    /// The command that edits this client's config.
+    pub(super) fn init_command(self) -> String {
+        match self {
+            Self::Claude => "mcp-reload init".to_owned(),
+            other => format!("mcp-reload init --client {}", other.format().flag),
+        }
+    }
+
+    pub(super) fn how_to_add(self) -> String {
+        let add = match self {
+            Self::Claude => "add a server with `claude mcp add --scope project NAME -- COMMAND`",
+            Self::Gemini => "add a server with `gemini mcp add NAME COMMAND`",
+            _ => &format!("add a server to {}", self.format().file),
+        };
+        format!("{add}, then run `{}` again", self.init_command())
+    }
+
+    /// Expands variables, as the client does before it uses a value.
+    pub(super) fn expand(self, value: &str, project: &Path) -> String {
+        let Some(Ok(variable)) = self.format().variable.map(Regex::new) else {
+            return value.to_owned();
+        };
+        let lookup = |found: &Captures| {
+            let default = found.name("default").map_or("", |it| it.as_str());
+            match &found["name"] {
+                "workspaceFolder" | "workspaceRoot" => project.display().to_string(),
+                "userHome" => env::home_dir().unwrap_or_default().display().to_string(),
+                "pathSeparator" | "/" => std::path::MAIN_SEPARATOR.to_string(),
+                name => env::var(name).unwrap_or_else(|_| default.to_owned()),
+            }
+        };
+        variable.replace_all(value, lookup).into_owned()
+    }
+}

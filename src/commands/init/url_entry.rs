@@ -1,0 +1,128 @@
+//! Turns an entry with a URL into one that runs `mcp-reload --url`, and back.
+
+use anyhow::{Context, Result};
+
+use super::client::Client;
+use super::command_entry::Proxied;
+use super::document::{array, quote};
+use super::servers::Entry;
+use super::tree::Node;
+use crate::proxy::{Endpoint, header_variable};
+
+/// The keys by which a client signs in, or makes headers as it connects. The proxy does neither.
+const SIGN_IN_KEYS: [&str; 7] = [
+    "oauth",
+    "oauth_resource",
+    "scopes",
+    "auth",
+    "authProviderType",
+    "headersHelper",
+    "http_headers_helper",
+];
+/// Codex expands no variables in values. It has these keys instead.
+const TOKEN_VARIABLE: &str = "bearer_token_env_var";
+const HEADER_VARIABLES: &str = "env_http_headers";
+const PASSED_VARIABLES: &str = "env_vars";
+
+/// Why the proxy cannot stand in for this entry. `url` has its variables expanded.
+pub(super) fn obstacle(table: &Node, url: &str) -> Option<String> {
+    let kind = table.get("type").and_then(Node::string);
+    if Endpoint::parse(url, &[]).is_err() {
+        Some("it is not a stdio server, and its URL is not http:// on this machine".to_owned())
+    } else if kind.map_or(url.ends_with("/sse"), |kind| kind == "sse") {
+        Some("it speaks the old HTTP+SSE transport, not Streamable HTTP".to_owned())
+    } else {
+        let key = SIGN_IN_KEYS.iter().find(|key| table.get(key).is_some())?;
+        Some(format!("the proxy cannot do what its {key:?} does"))
+    }
+}
+
+pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
+    let (format, table) = (entry.client.format(), entry.table()?);
+    let mut urls = format
+        .url
+        .iter()
+        .filter_map(|key| Some((*key, table.get(key)?)));
+    let (url_key, url) = urls.next().context("it has no URL")?;
+    let mut args = vec![quote("--url"), entry.config.source(url).to_owned()];
+
+    let mut headers = pairs(entry, &table, format.headers)?;
+    let mut variables = Vec::new();
+    for (name, variable) in pairs(entry, &table, HEADER_VARIABLES)? {
+        headers.push((name, header_variable::placeholder(&variable)));
+        variables.push(quote(&variable));
+    }
+    if let Some(variable) = entry.config.string(&table, TOKEN_VARIABLE)? {
+        let value = format!("Bearer {}", header_variable::placeholder(variable));
+        headers.push(("Authorization".to_owned(), value));
+        variables.push(quote(variable));
+    }
+    for (name, value) in headers {
+        args.extend([quote("--header"), quote(&format!("{name}: {value}"))]);
+    }
+
+    entry.replace(url_key, "command", &quote(program))?;
+    let replaced = [format.headers, HEADER_VARIABLES, TOKEN_VARIABLE];
+    for key in format.url.iter().chain(&replaced) {
+        entry.remove(key)?;
+    }
+    entry.insert_after("command", "args", &array(&args))?;
+    if !variables.is_empty() {
+        entry.insert_after("args", PASSED_VARIABLES, &array(&variables))?;
+    }
+    set_type(entry, "stdio")
+}
+
+pub(super) fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<()> {
+    let format = entry.client.format();
+    let url = proxied
+        .values("--url")
+        .pop()
+        .context("--url has no value")?;
+    let url_key = format.url[0];
+    entry.replace("command", url_key, &quote(url))?;
+    entry.remove("args")?;
+    entry.remove(PASSED_VARIABLES)?;
+
+    let (mut headers, mut variables) = (Vec::new(), Vec::new());
+    for header in proxied.values("--header") {
+        let (name, value) = header.split_once(':').context("a header has no value")?;
+        let (name, value) = (name.trim(), value.trim());
+        match header_variable::split(value).filter(|_| entry.client == Client::Codex) {
+            Some(("", variable, "")) => variables.push(entry.config.member(name, &quote(variable))),
+            Some(("Bearer ", variable, "")) if name == "Authorization" => {
+                entry.insert_after(url_key, TOKEN_VARIABLE, &quote(variable))?;
+            }
+            _ => headers.push(entry.config.member(name, &quote(value))),
+        }
+    }
+    for (key, members) in [(HEADER_VARIABLES, variables), (format.headers, headers)] {
+        if !members.is_empty() {
+            entry.insert_after(url_key, key, &format!("{{ {} }}", members.join(", ")))?;
+        }
+    }
+    if format.needs_type && entry.get("type")?.is_none() {
+        entry.insert_after(url_key, "type", &quote("http"))?;
+    }
+    set_type(entry, "http")
+}
+
+/// The members of the table `key`, which must all be strings.
+fn pairs(entry: &Entry, table: &Node, key: &str) -> Result<Vec<(String, String)>> {
+    let Some(inner) = entry.config.table(table, key)? else {
+        return Ok(Vec::new());
+    };
+    let pairs = inner.members().iter().map(|member| {
+        let value = entry.config.string(inner, &member.key)?;
+        Ok((member.key.clone(), value.unwrap_or_default().to_owned()))
+    });
+    pairs.collect()
+}
+
+/// An entry that has no type gets none.
+fn set_type(entry: &mut Entry, kind: &str) -> Result<()> {
+    match entry.get("type")? {
+        Some(_) => entry.replace("type", "type", &quote(kind)),
+        None => Ok(()),
+    }
+}
