@@ -12,12 +12,11 @@ use crate::commands::init::Client;
 const EXAMPLES: &str = "\
 Examples:
   claude mcp add weather -- mcp-reload -- node server.js
-  claude mcp add weather -- mcp-reload -- uv run server.py
+  claude mcp add weather -- mcp-reload --warm -- uv run server.py
   claude mcp add weather -- mcp-reload --build 'npx tsc' -- node dist/index.js
   claude mcp add weather -- mcp-reload --url http://127.0.0.1:3000/mcp -- npm start
   claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
-  mcp-reload init                       Wrap the servers in .mcp.json and add the hook
-  mcp-reload status                     See what each proxy is doing";
+  mcp-reload init                       Set up the servers that are already in .mcp.json";
 
 /// Edit an MCP server and call the new code, without reconnecting the client.
 #[derive(Parser)]
@@ -44,28 +43,15 @@ pub(super) struct Serve {
     #[arg(last = true, value_name = "COMMAND")]
     pub(super) command: Vec<OsString>,
 
-    /// Run the server directly, with no proxy (also LOG_MCP_RELOAD=off)
-    #[arg(long)]
-    pub(super) child: bool,
-    /// The name in state and logs [default: the project folder's]
-    #[arg(long)]
-    pub(super) name: Option<String>,
-    /// Leave out reload_status, reload_server and reload_call
-    #[arg(long)]
-    pub(super) no_tools: bool,
-    /// Leave out the proxy's notes in tool results
-    #[arg(long)]
-    pub(super) no_notices: bool,
-    /// Record every message in FILE, as JSON Lines
-    #[arg(long, value_name = "FILE")]
-    pub(super) trace: Option<PathBuf>,
-
-    /// The server speaks Streamable HTTP at this loopback URL; {port} stands for a free port
-    #[arg(long, conflicts_with_all = ["child", "config", "http"], help_heading = "HTTP servers")]
-    pub(super) url: Option<String>,
-    /// Send this header with each request, as in 'Name: value' (repeatable)
-    #[arg(long, requires = "url", help_heading = "HTTP servers")]
-    pub(super) header: Vec<String>,
+    /// Shell command to run in the project root before each start
+    #[arg(long, value_name = "CMD", help_heading = "Reloading")]
+    pub(super) build: Option<String>,
+    /// Stop the old server before starting the new one
+    #[arg(long, help_heading = "Reloading")]
+    pub(super) stop_first: bool,
+    /// Keep a spare Python or Node process with the dependencies imported, for faster reloads
+    #[arg(long, help_heading = "Reloading")]
+    pub(super) warm: bool,
 
     /// Watch this file or folder, in place of the inferred project (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Watching")]
@@ -73,9 +59,6 @@ pub(super) struct Serve {
     /// Also watch this file or folder (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Watching")]
     pub(super) watch_also: Vec<PathBuf>,
-    /// Do not have the server report what it loads
-    #[arg(long, help_heading = "Watching")]
-    pub(super) no_preload: bool,
     /// Never reload for files that match this .gitignore-style glob (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Watching")]
     pub(super) ignore: Vec<String>,
@@ -87,20 +70,36 @@ pub(super) struct Serve {
         help_heading = "Watching"
     )]
     pub(super) ext: Vec<String>,
+    /// Do not have the server report what it loads
+    #[arg(long, help_heading = "Watching")]
+    pub(super) no_preload: bool,
     /// Rescan on a timer, for mounts that send no events [default: 500ms]
     #[arg(long, value_name = "INTERVAL", num_args = 0..=1, require_equals = true,
         default_missing_value = "500ms", value_parser = positive_duration, help_heading = "Watching")]
     pub(super) poll: Option<Duration>,
 
-    /// Shell command to run in the project root before each start
-    #[arg(long, value_name = "CMD", help_heading = "Reloading")]
-    pub(super) build: Option<String>,
-    /// Stop the old server before starting the new one
-    #[arg(long, help_heading = "Reloading")]
-    pub(super) stop_first: bool,
-    /// Keep a spare Python or Node process with the dependencies imported, for faster reloads
-    #[arg(long, help_heading = "Reloading")]
-    pub(super) warm: bool,
+    /// The server speaks Streamable HTTP at this loopback URL; {port} stands for a free port
+    #[arg(long, conflicts_with_all = ["child", "config", "http"], help_heading = "HTTP servers")]
+    pub(super) url: Option<String>,
+    /// Send this header with each request, as in 'Name: value' or 'Name: {env:VAR}' (repeatable)
+    #[arg(long, requires = "url", help_heading = "HTTP servers")]
+    pub(super) header: Vec<String>,
+
+    /// Run the server directly, with no proxy (also LOG_MCP_RELOAD=off)
+    #[arg(long, help_heading = "The proxy itself")]
+    pub(super) child: bool,
+    /// The name in state and logs [default: the project folder's]
+    #[arg(long, help_heading = "The proxy itself")]
+    pub(super) name: Option<String>,
+    /// Leave out reload_status, reload_server and reload_call
+    #[arg(long, help_heading = "The proxy itself")]
+    pub(super) no_tools: bool,
+    /// Leave out the proxy's notes in tool results
+    #[arg(long, help_heading = "The proxy itself")]
+    pub(super) no_notices: bool,
+    /// Record every message in FILE, as JSON Lines
+    #[arg(long, value_name = "FILE", help_heading = "The proxy itself")]
+    pub(super) trace: Option<PathBuf>,
 
     /// How long a new server has to answer its handshake [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, help_heading = "Limits")]
@@ -129,6 +128,21 @@ pub(super) struct Serve {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Put the proxy into the project's client config, and add the hook
+    Init {
+        /// The servers to wrap [default: those whose code is local]
+        #[arg(value_name = "SERVER")]
+        servers: Vec<String>,
+        /// Whose config in this project to edit
+        #[arg(long, value_enum, default_value = "claude")]
+        client: Client,
+        /// Take the proxy and the hook out again
+        #[arg(long)]
+        undo: bool,
+        /// Show the change without making it
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Show every live proxy and dev process
     Status {
         /// The name or pid of a proxy or a dev process
@@ -136,6 +150,14 @@ pub(super) enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Say whether a change to a file reloads the server
+    Why {
+        /// The file [default: list the files that do]
+        path: Option<PathBuf>,
+        /// A proxy's name or pid
+        #[arg(long)]
+        name: Option<String>,
     },
     /// Print the log of a proxy or a dev process
     Logs {
@@ -157,31 +179,8 @@ pub(super) enum Command {
     Pause(Proxies),
     /// Reload on edits again
     Resume(Proxies),
-    /// Say whether a change to a file reloads the server
-    Why {
-        /// The file [default: list the files that do]
-        path: Option<PathBuf>,
-        /// A proxy's name or pid
-        #[arg(long)]
-        name: Option<String>,
-    },
     /// The Claude Code hook: tells the agent of a broken edit
     Hook,
-    /// Put the proxy into the project's client config, and add the hook
-    Init {
-        /// The servers to wrap [default: those whose code is local]
-        #[arg(value_name = "SERVER")]
-        servers: Vec<String>,
-        /// Whose config in this project to edit
-        #[arg(long, value_enum, default_value = "claude")]
-        client: Client,
-        /// Take the proxy and the hook out again
-        #[arg(long)]
-        undo: bool,
-        /// Show the change without making it
-        #[arg(long)]
-        dry_run: bool,
-    },
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
 }

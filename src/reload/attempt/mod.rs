@@ -1,6 +1,9 @@
-//! One attempt to bring up a server.
+//! One attempt to bring up a server, and the table of steps from each phase to the next.
 //!
 //! Invariant: only [`Attempt::step`] changes the phase.
+
+mod handshake;
+mod setbacks;
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -9,24 +12,18 @@ use super::child::{Child, Server};
 use super::children::{Children, Role};
 use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
-use super::event::{Action, Connection, Settings, StopMode};
+use super::event::{Action, StopMode};
 use super::phase::{Phase, with_server};
-use super::spares::Warmth;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage};
+use crate::explain::{Failure, Fault, NotUp, Stage};
 use crate::preload::Cold;
 use crate::router::settling::{self, Settling};
-use crate::router::{Handshake, Stamp, lifecycle, stand_in};
+use crate::router::{Stamp, lifecycle};
 use crate::watch::ChildEvent;
-use crate::wire::Era;
 
 /// The longest that a swap waits for lists of tools, and for the new server to settle.
 pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
-/// How often a start is checked for waiting on a lock, while an older server holds anything.
-const INSPECT_INTERVAL: Duration = Duration::from_millis(250);
-/// How often any other slow start is checked for listening on a port.
-const SLOW_INSPECT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct Attempt {
     plan: Plan,
@@ -185,11 +182,7 @@ impl Stepper<'_> {
             {
                 return self.on_refusal_or_exit(server, fault, plan);
             }
-            Phase::Spawning(server) if server.child().is_spawned() => {
-                cx.timers.stop(Timer::Handshake);
-                cx.timers.start(Timer::Inspect, inspect_interval(&server));
-                Phase::Handshaking(server)
-            }
+            Phase::Spawning(server) if server.child().is_spawned() => self.begin_handshake(server),
             Phase::Handshaking(server) => return self.await_handshake(server, plan),
             Phase::Failing(server, fault) => return self.judge_failure(server, fault, plan),
             // A job began with no request. The session may move on before it ends.
@@ -264,160 +257,6 @@ impl Stepper<'_> {
         Phase::StoppingOld
     }
 
-    fn await_handshake(&mut self, mut server: Server, plan: &mut Plan) -> Next {
-        let cx = &mut *self.cx;
-        lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
-        match server.link().handshake().clone() {
-            Handshake::Answered => {
-                server.on_answered(cx.timers.now());
-                cx.act(Action::Milestone(
-                    server.child().generation(),
-                    ChildEvent::Answered,
-                ));
-                return Next::Phase(Phase::Ready(server));
-            }
-            Handshake::Refused(fault) => return self.on_refusal_or_exit(server, fault, plan),
-            Handshake::NotSent => cx.timers.stop(Timer::Handshake),
-            Handshake::Sent if let Some(limit) = self.exceeded_start_limit() => {
-                return self.fail(server, Fault::StartTimeout(limit), plan);
-            }
-            Handshake::Sent => {}
-        }
-        if let Some(inspection) = self.children.take_inspection() {
-            server.on_inspection(&inspection);
-            if self.is_kept_waiting_by_rivals(&server) {
-                return Next::Phase(self.start_again_alone(server));
-            }
-        }
-        if self.cx.timers.has_expired(Timer::Inspect)
-            && *server.link().handshake() == Handshake::Sent
-        {
-            self.cx
-                .timers
-                .start(Timer::Inspect, inspect_interval(&server));
-            self.children.inspect_unless_under_way(self.cx, &server);
-        }
-        Next::Phase(Phase::Handshaking(server))
-    }
-
-    /// A server may wait for its lock, or take another port, rather than exit for want of its own.
-    fn is_kept_waiting_by_rivals(&self, server: &Server) -> bool {
-        let took_another_port = self.rivals_have_the_port(server) && server.port().is_some();
-        took_another_port
-            || server
-                .rivals()
-                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
-    }
-
-    fn rivals_have_the_port(&self, server: &Server) -> bool {
-        self.cx.settings.connection == Connection::FixedPort
-            && server
-                .rivals()
-                .is_some_and(|it| !it.holdings().ports.is_empty())
-    }
-
-    /// A first start has no old server to go back to, so it gets longer, unless it is in the way.
-    fn exceeded_start_limit(&mut self) -> Option<Duration> {
-        let Context {
-            settings,
-            timers,
-            client,
-            ..
-        } = &mut *self.cx;
-        if settings.connection == Connection::Attached {
-            return None;
-        }
-        if !timers.is_started(Timer::Handshake) {
-            timers.start(Timer::Handshake, settings.start_timeout);
-            timers.start(Timer::FirstHandshake, settings.first_start_timeout);
-        }
-        if client.has_been_served() || self.is_in_the_way {
-            timers
-                .has_expired(Timer::Handshake)
-                .then_some(settings.start_timeout)
-        } else {
-            timers
-                .has_expired(Timer::FirstHandshake)
-                .then_some(settings.first_start_timeout)
-        }
-    }
-
-    /// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
-    fn on_refusal_or_exit(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if fault == Fault::SessionLost {
-            lifecycle::discard(
-                &mut self.cx.client,
-                server.renew_link(),
-                self.cx.timers.now(),
-            );
-            return Next::Phase(Phase::Spawning(server));
-        }
-        // Over HTTP, each request stands alone.
-        let may_be_the_probe = self.cx.settings.connection == Connection::Stdio
-            && server.link().saw_probe()
-            && self.cx.client.era() != Some(Era::Modern);
-        if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
-            return self.fail(server, fault, plan);
-        }
-        self.children.discard(self.cx, server);
-        stand_in::refuse_held_probes(&mut self.cx.client);
-        Next::Phase(Phase::StoppingOld)
-    }
-
-    fn fail(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
-            return self.give_up(server, fault, plan);
-        }
-        self.children.inspect(self.cx, Some(&server));
-        Next::Phase(Phase::Failing(server, fault))
-    }
-
-    fn judge_failure(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        let Some(inspection) = self.children.take_inspection() else {
-            return Next::Phase(Phase::Failing(server, fault));
-        };
-        server.on_inspection(&inspection);
-        let mut output = server.child().output();
-        if let Fault::RefusedHandshake(message) = &fault {
-            output = format!("{output}\n{message}");
-        }
-        let has_ended = !matches!(fault, Fault::StartTimeout(_));
-        // Express 5 takes a port in use for no error, and has nothing left to do.
-        let has_run_out = self.rivals_have_the_port(&server)
-            && matches!(fault, Fault::Exited(exit) if exit.success());
-        if has_run_out
-            || server.rivals().is_some_and(|it| {
-                it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output))
-            })
-        {
-            return Next::Phase(self.start_again_alone(server));
-        }
-        self.give_up(server, fault, plan)
-    }
-
-    fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if server.warmth().is_warm() {
-            return Next::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
-        }
-        let Settings {
-            connection,
-            command,
-            ..
-        } = &self.cx.settings;
-        let stage = match connection {
-            Connection::Attached => Stage::Connect(command.clone()),
-            _ => Stage::Start(command.clone()),
-        };
-        let mut failure = server.child().failure(stage, fault);
-        if *connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
-            failure.listens_on = server.port();
-        }
-        failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
-        self.cx.act(server.child().failed_milestone());
-        self.children.discard(self.cx, server);
-        Next::Failed(failure)
-    }
-
     fn compare(&mut self, mut server: Server) -> Phase {
         let Some(inspection) = self.children.take_inspection() else {
             return Phase::Comparing(server);
@@ -430,32 +269,6 @@ impl Stepper<'_> {
             return self.start_again_alone(server);
         }
         self.replay(server)
-    }
-
-    /// Why a released spare is to be given up before it has failed.
-    fn warm_setback(&self, server: &Server, plan: &Plan) -> Option<Cold> {
-        match server.warmth() {
-            Warmth::Cold(_) => None,
-            Warmth::Refused(why) => Some(why),
-            Warmth::Releasing if self.cx.timers.has_expired(Timer::Release) => {
-                Some(Cold::SpareHung)
-            }
-            _ => plan.cold,
-        }
-    }
-
-    fn start_again_cold(&mut self, server: Server, why: Cold, plan: &mut Plan) -> Phase {
-        plan.cold = Some(why);
-        self.children.discard(self.cx, server);
-        Phase::Built
-    }
-
-    fn start_again_alone(&mut self, server: Server) -> Phase {
-        self.children.spares_mut().on_trial();
-        let held = server.rivals().map(|it| it.holdings().clone());
-        self.cx.log(LogEntry::Conflict(held.unwrap_or_default()));
-        self.children.discard(self.cx, server);
-        Phase::WaitingForIdle
     }
 
     fn replay(&mut self, mut server: Server) -> Phase {
@@ -476,12 +289,5 @@ impl Stepper<'_> {
             Settling::Waiting => {}
         }
         Next::Phase(Phase::Replaying(server, since))
-    }
-}
-
-fn inspect_interval(server: &Server) -> Duration {
-    match server.rivals() {
-        Some(rivals) if !rivals.holdings().is_empty() => INSPECT_INTERVAL,
-        _ => SLOW_INSPECT_INTERVAL,
     }
 }

@@ -1,4 +1,6 @@
-//! Begins a reload when one is due, runs its attempt, and deals with the outcome or a crash.
+//! Begins an attempt when a reload is due, steps it, and abandons it if it is overtaken.
+
+mod outcome;
 
 use std::mem;
 use std::time::Duration;
@@ -10,24 +12,21 @@ use super::children::{Children, Role};
 use super::conflicts::Inspection;
 use super::context::Context;
 use super::crashes::Crashes;
-use super::event::{Action, Connection, StopMode, Termination};
+use super::event::{Connection, StopMode, Termination};
 use super::history::History;
 use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
 use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Stage, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges};
 use crate::process::sockets::Holder;
-use crate::router::lifecycle::{self, Announce};
+use crate::router::lifecycle::{self};
 use crate::router::{Generation, Stamp};
-use crate::watch::{ChangedFile, ChildEvent, SpareEvent};
+use crate::watch::{ChangedFile, SpareEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
-/// A request this young may have been written between a child's exit and the report of it.
-const JUST_SENT: Duration = Duration::from_millis(150);
-const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this many, an attempt runs to its end, or steady edits would let none finish.
 const MOST_ABANDONED: u8 = 2;
 
@@ -373,147 +372,6 @@ impl Reloader {
             self.children.discard(cx, server);
         }
         self.loops.on_start_stopped(cx.timers.now());
-    }
-
-    fn swap(
-        &mut self,
-        cx: &mut Context,
-        plan: Plan,
-        mut server: Server,
-        conditions: Conditions,
-    ) -> Progress {
-        tracing::debug!("attempt succeeded: {} serves", server.child().generation());
-        let now = cx.timers.now();
-        // Clients list after `list_changed`, and each list would reload for a looping file again.
-        let announce =
-            if self.serving().is_none() || self.stamps.has_untried_edit() || conditions.is_asked {
-                Announce::Always
-            } else {
-                Announce::IfToolsChanged
-            };
-        // Only a forced reload leaves work to fail here; any other leaves endless requests at most.
-        self.children
-            .stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
-        cx.act(Action::Milestone(
-            server.child().generation(),
-            ChildEvent::Serving,
-        ));
-        self.conclude(plan);
-        self.loops.on_server_up(now);
-
-        let files = match plan.cause {
-            Cause::Reload => self.stamps.attempted_files(),
-            Cause::First | Cause::Crash => Default::default(),
-        };
-        let swap = match self.crashes.take_pending() {
-            _ if !cx.client.has_been_served() => Swap::Started(files),
-            Some(fault) if plan.cause == Cause::Crash => Swap::RestartedAfter(fault),
-            _ => Swap::Reloaded(files),
-        };
-        let changes = lifecycle::open(
-            &mut cx.client,
-            server.link_mut(),
-            swap.clone(),
-            announce,
-            now,
-        );
-        cx.log(LogEntry::Swapped {
-            swap: swap.clone(),
-            took: now - plan.began,
-            pid: server.child().pid(),
-            start: server.start().0,
-            changes: changes.clone(),
-        });
-        if server.rivals().is_some() {
-            cx.timers.start(Timer::LateBind, LATE_BIND_TIMEOUT);
-        } else {
-            cx.timers.stop(Timer::LateBind);
-        }
-        self.children.serve(cx, server);
-
-        if plan.cause == Cause::Reload {
-            self.history.on_reload();
-        }
-        self.history.on_swap(plan.stamp, &changes);
-        if self.history.failure().is_none() {
-            self.stamps.on_attempted_files_served();
-        }
-        Progress::Swapped(plan.stamp, swap, changes)
-    }
-
-    fn fail(&mut self, cx: &mut Context, plan: Plan, failure: Failure) -> Progress {
-        tracing::debug!("attempt failed: {}", failure.fault.outline());
-        let now = cx.timers.now();
-        self.conclude(plan);
-        self.loops.on_start_stopped(now);
-        if plan.cause == Cause::Crash && cx.settings.connection != Connection::Attached {
-            self.crashes.on_failed_restart(now);
-            self.report_crash(cx, failure.clone());
-            return Progress::Failed(plan.stamp, failure);
-        }
-        // What is on disk has just failed to start, so there is nothing to restart.
-        if !matches!(failure.stage, Stage::Build(_)) {
-            self.crashes.take_pending();
-        }
-        cx.log(LogEntry::GaveUp {
-            files: self.stamps.attempted_files(),
-            took: now - plan.began,
-            keeps_serving: self.serving().is_some(),
-            failure: failure.clone(),
-        });
-        cx.client.on_failed_attempt();
-        self.history.on_failure(plan.stamp, failure.clone());
-        Progress::Failed(plan.stamp, failure)
-    }
-
-    /// The attempt has an outcome, good or bad, so its stamp is not tried again.
-    fn conclude(&mut self, plan: Plan) {
-        self.stamps.on_tried(plan.stamp);
-        self.abandoned_in_a_row = 0;
-    }
-
-    fn stop_crashed_server(&mut self, cx: &mut Context) {
-        let Some(server) = self.children.serving_mut() else {
-            return;
-        };
-        let Some(end) = server.child_mut().take_termination() else {
-            return;
-        };
-        let now = cx.timers.now();
-        let is_http = cx.settings.connection != Connection::Stdio;
-        lifecycle::take_back(
-            &mut cx.client,
-            server.link_mut(),
-            end.unsent,
-            (!is_http).then_some(JUST_SENT),
-            now,
-        );
-        if end.fault == Fault::SessionLost && self.attempt.is_none() {
-            return self.renew_session(cx);
-        }
-        let failure = server.child().failure(Stage::Serving, end.fault.clone());
-
-        self.children
-            .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
-        self.crashes.on_crash(now, end.fault);
-        self.report_crash(cx, failure);
-    }
-
-    /// Shakes hands again with a server that has forgotten the session, or has been away.
-    fn renew_session(&mut self, cx: &mut Context) {
-        let Some(mut server) = self.children.take_serving() else {
-            return;
-        };
-        lifecycle::close(&mut cx.client, server.renew_link(), &NotUp::SessionLost);
-        self.crashes.on_session_lost();
-        let plan = Plan::new(Cause::Crash, server.stamp(), cx.timers.now());
-        self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
-    }
-
-    fn report_crash(&mut self, cx: &mut Context, mut failure: Failure) {
-        failure.over_crash_limit = self.crashes.exceeded_limit();
-        cx.log(LogEntry::Crashed(failure.clone()));
-        self.history.on_crash(failure);
     }
 }
 

@@ -1,0 +1,144 @@
+//! What follows when a new server fails: a second start, alone or cold, or the end of the attempt.
+
+use std::mem;
+
+use super::{Next, Plan, Stepper};
+use crate::explain::{Fault, LogEntry, Stage};
+use crate::preload::Cold;
+use crate::reload::child::Server;
+use crate::reload::event::{Connection, Settings};
+use crate::reload::phase::Phase;
+use crate::reload::spares::Warmth;
+use crate::reload::timers::Timer;
+use crate::router::{lifecycle, stand_in};
+use crate::wire::Era;
+
+impl Stepper<'_> {
+    /// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
+    pub(super) fn on_refusal_or_exit(
+        &mut self,
+        mut server: Server,
+        fault: Fault,
+        plan: &mut Plan,
+    ) -> Next {
+        if fault == Fault::SessionLost {
+            lifecycle::discard(
+                &mut self.cx.client,
+                server.renew_link(),
+                self.cx.timers.now(),
+            );
+            return Next::Phase(Phase::Spawning(server));
+        }
+        // Over HTTP, each request stands alone.
+        let may_be_the_probe = self.cx.settings.connection == Connection::Stdio
+            && server.link().saw_probe()
+            && self.cx.client.era() != Some(Era::Modern);
+        if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
+            return self.fail(server, fault, plan);
+        }
+        self.children.discard(self.cx, server);
+        stand_in::refuse_held_probes(&mut self.cx.client);
+        Next::Phase(Phase::StoppingOld)
+    }
+
+    pub(super) fn fail(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
+        if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
+            return self.give_up(server, fault, plan);
+        }
+        self.children.inspect(self.cx, Some(&server));
+        Next::Phase(Phase::Failing(server, fault))
+    }
+
+    pub(super) fn judge_failure(
+        &mut self,
+        mut server: Server,
+        fault: Fault,
+        plan: &mut Plan,
+    ) -> Next {
+        let Some(inspection) = self.children.take_inspection() else {
+            return Next::Phase(Phase::Failing(server, fault));
+        };
+        server.on_inspection(&inspection);
+        let mut output = server.child().output();
+        if let Fault::RefusedHandshake(message) = &fault {
+            output = format!("{output}\n{message}");
+        }
+        let has_ended = !matches!(fault, Fault::StartTimeout(_));
+        // Express 5 takes a port in use for no error, and has nothing left to do.
+        let has_run_out = self.rivals_have_the_port(&server)
+            && matches!(fault, Fault::Exited(exit) if exit.success());
+        if has_run_out
+            || server.rivals().is_some_and(|it| {
+                it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output))
+            })
+        {
+            return Next::Phase(self.start_again_alone(server));
+        }
+        self.give_up(server, fault, plan)
+    }
+
+    /// A server may wait for its lock, or take another port, rather than exit for want of its own.
+    pub(super) fn is_kept_waiting_by_rivals(&self, server: &Server) -> bool {
+        let took_another_port = self.rivals_have_the_port(server) && server.port().is_some();
+        took_another_port
+            || server
+                .rivals()
+                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
+    }
+
+    /// Why a released spare is to be given up before it has failed.
+    pub(super) fn warm_setback(&self, server: &Server, plan: &Plan) -> Option<Cold> {
+        match server.warmth() {
+            Warmth::Cold(_) => None,
+            Warmth::Refused(why) => Some(why),
+            Warmth::Releasing if self.cx.timers.has_expired(Timer::Release) => {
+                Some(Cold::SpareHung)
+            }
+            _ => plan.cold,
+        }
+    }
+
+    pub(super) fn start_again_cold(&mut self, server: Server, why: Cold, plan: &mut Plan) -> Phase {
+        plan.cold = Some(why);
+        self.children.discard(self.cx, server);
+        Phase::Built
+    }
+
+    pub(super) fn start_again_alone(&mut self, server: Server) -> Phase {
+        self.children.spares_mut().on_trial();
+        let held = server.rivals().map(|it| it.holdings().clone());
+        self.cx.log(LogEntry::Conflict(held.unwrap_or_default()));
+        self.children.discard(self.cx, server);
+        Phase::WaitingForIdle
+    }
+
+    fn rivals_have_the_port(&self, server: &Server) -> bool {
+        self.cx.settings.connection == Connection::FixedPort
+            && server
+                .rivals()
+                .is_some_and(|it| !it.holdings().ports.is_empty())
+    }
+
+    fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
+        if server.warmth().is_warm() {
+            return Next::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
+        }
+        let Settings {
+            connection,
+            command,
+            ..
+        } = &self.cx.settings;
+        let stage = match connection {
+            Connection::Attached => Stage::Connect(command.clone()),
+            _ => Stage::Start(command.clone()),
+        };
+        let mut failure = server.child().failure(stage, fault);
+        if *connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
+            failure.listens_on = server.port();
+        }
+        failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
+        self.cx.act(server.child().failed_milestone());
+        self.children.discard(self.cx, server);
+        Next::Failed(failure)
+    }
+}

@@ -1,0 +1,188 @@
+//! The first half of handling an event: it routes a line, or records a fact.
+
+use std::time::{Duration, Instant};
+
+use super::ReloadProxy;
+use crate::explain::{LogEntry, PauseReply, ReloadReply};
+use crate::reload::child::Server;
+use crate::reload::event::{Action, Connection, ControlId, Event};
+use crate::reload::timers::Timer;
+use crate::reload::upkeep;
+use crate::reload::waiters::ReplyTo;
+use crate::router::from_child::FromChild;
+use crate::router::from_client::{Demand, FromClient};
+use crate::router::{Generation, Stamp, lifecycle};
+use crate::secret::Redacted;
+use crate::watch::WatchEvent;
+use crate::wire::Frame;
+
+/// How long accepted requests get to be answered after the end of input.
+const END_OF_INPUT_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl ReloadProxy {
+    pub(super) fn record_fact(&mut self, now: Instant, event: Event) {
+        let (cx, reloader) = (&mut self.cx, &mut self.reloader);
+        match event {
+            Event::Tick => {}
+            Event::FromClient { frame, backlog } => self.on_client_line(frame, backlog),
+            Event::EndOfInput => cx
+                .timers
+                .start_if_stopped(Timer::Exit, END_OF_INPUT_TIMEOUT),
+            Event::Interrupted => cx.timers.set(Timer::Exit, Some(now)),
+            Event::FromChild(child, frame) => self.on_child_line(child, frame),
+            Event::Spawned { child, pid } => {
+                if let Some(child) = reloader.child_mut(child) {
+                    child.on_spawned(pid);
+                }
+            }
+            Event::Printed(child, printed) => self.on_printed(child, &printed),
+            Event::Inspected(inspection) => reloader.on_inspected(inspection),
+            Event::BuildLocked => reloader.on_build_locked(),
+            Event::Withdrawn(id) => self.waiters.withdraw(id),
+            Event::Exited(child, termination) => reloader.on_exit(child, termination),
+            Event::Gone(child) => reloader.on_gone(child),
+            Event::Watched(event) => self.on_watch_event(event),
+            Event::JobsListed(names) => self.work.on_job_files(names),
+            Event::Restart { id, force } => self.on_reload_asked(ReplyTo::Control(id), force),
+            Event::SetPaused { id, paused } => self.on_pause_asked(id, paused),
+            Event::Settle(id) => {
+                reloader.want_latest();
+                self.waiters.await_settled(id, now);
+            }
+        }
+    }
+
+    fn on_watch_event(&mut self, event: WatchEvent) {
+        let cx = &mut self.cx;
+        match event {
+            WatchEvent::Changed { code_stamp, files } => {
+                self.reloader.on_code_changed(cx, Stamp(code_stamp), files)
+            }
+            WatchEvent::Reverted => self.reloader.on_reverted(),
+            WatchEvent::NotReloaded { files, reason } => cx.client.on_not_reloaded(files, reason),
+            WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
+            WatchEvent::Spare { generation, event } => {
+                self.reloader.on_spare_event(Generation(generation), event)
+            }
+            WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
+            WatchEvent::Coverage(coverage) => {
+                let is_news = self.watched.coverage.is_none()
+                    && cx.settings.connection != Connection::Attached;
+                cx.client
+                    .set_watches_nothing(is_news && coverage.watches_nothing());
+                self.watched.coverage = Some(coverage);
+            }
+        }
+    }
+
+    fn on_client_line(&mut self, frame: Frame, backlog: usize) {
+        let now = self.cx.timers.now();
+        let line = FromClient {
+            client: &mut self.cx.client,
+            code_stamp: self.reloader.stamps().code_stamp(),
+            link: self.reloader.servers_mut().next().map(Server::link_mut),
+            now,
+            backlog,
+        };
+        for demand in line.receive(frame) {
+            match demand {
+                Demand::Request => self.reloader.on_request(&self.cx),
+                Demand::ToolCall => {
+                    self.reloader.on_request(&self.cx);
+                    self.reloader.on_tool_call();
+                }
+                Demand::Reload { call, force } => self.on_reload_asked(ReplyTo::Tool(call), force),
+                Demand::Status { call, with_tools } => {
+                    if with_tools && let Some(server) = self.reloader.serving_mut() {
+                        lifecycle::list_tools(&mut self.cx.client, server.link_mut());
+                    }
+                    self.waiters.await_status(call, with_tools, now);
+                }
+                Demand::Cancel(id) => self.waiters.cancel(&id),
+            }
+        }
+    }
+
+    fn on_child_line(&mut self, child: Generation, frame: Frame) {
+        let is_sender = |server: &Server| server.child().generation() == child;
+        let is_serving = self.serving() == Some(child);
+        let sender = self.reloader.servers().find(|it| is_sender(it));
+        let age = sender.map(|server| self.view().code_age(server));
+        let (Some(age), Some(server)) = (age, self.reloader.servers_mut().find(|it| is_sender(it)))
+        else {
+            return;
+        };
+        let line = FromChild {
+            client: &mut self.cx.client,
+            link: server.link_mut(),
+            now: self.cx.timers.now(),
+            age,
+        };
+        if let Some(stray) = line.receive(frame) {
+            let stray = self.cx.settings.router.redactor.redact(stray);
+            // Some servers say on stdout why they cannot start.
+            if !is_serving {
+                server.child_mut().on_printed(&stray);
+            }
+            upkeep::look_for_ending(&self.cx, server, &stray);
+            self.cx.act(Action::Stray(stray));
+        }
+    }
+
+    fn on_printed(&mut self, child: Generation, printed: &Redacted) {
+        if self.serving() == Some(child) {
+            upkeep::look_for_lost_port(&mut self.cx, printed);
+        }
+        if let Some(server) = self
+            .reloader
+            .servers_mut()
+            .find(|it| it.child().generation() == child)
+        {
+            upkeep::look_for_ending(&self.cx, server, printed);
+        }
+        if let Some(child) = self.reloader.child_mut(child) {
+            child.on_printed(printed);
+        }
+    }
+
+    fn on_reload_asked(&mut self, reply_to: ReplyTo, force: bool) {
+        if !self.cx.client.has_connected() {
+            return reply_to.send(&mut self.cx, Err(ReloadReply::NoClient.to_string()));
+        }
+        if self.cx.settings.connection == Connection::Attached {
+            return reply_to.send(&mut self.cx, Err(ReloadReply::NotOurs.to_string()));
+        }
+        self.reloader.on_reload_asked();
+        let code_stamp = self.reloader.stamps().code_stamp();
+        self.waiters.await_reload(reply_to, code_stamp, force);
+    }
+
+    fn on_pause_asked(&mut self, id: ControlId, paused: bool) {
+        let refusal = match (self.cx.settings.connection, self.cx.settings.own_watcher) {
+            (Connection::Attached, _) => Some(PauseReply::NotOurs),
+            (_, Some(watcher)) => Some(PauseReply::OwnWatcher(watcher.word)),
+            _ => None,
+        };
+        if let Some(refusal) = refusal.filter(|_| paused) {
+            return ReplyTo::Control(id).send(&mut self.cx, Err(refusal.to_string()));
+        }
+        let was_paused = self.reloader.is_paused();
+        self.reloader.set_paused(paused);
+        if was_paused != paused {
+            self.cx.log(LogEntry::SetPaused(paused));
+        }
+        let reply = match (was_paused, paused) {
+            (_, true) => PauseReply::Paused,
+            (false, false) => PauseReply::WasNotPaused,
+            (true, false) => PauseReply::Resumed {
+                reload_follows: self.reloader.wants_untried_code(),
+            },
+        };
+        // The reply goes after the new state has been recorded.
+        self.waiters.reply_at(
+            self.cx.timers.now(),
+            ReplyTo::Control(id),
+            reply.to_string(),
+        );
+    }
+}

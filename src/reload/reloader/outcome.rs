@@ -1,0 +1,161 @@
+//! The end of an attempt, by a swap or a failure, and the end of a server by a crash.
+
+use std::time::Duration;
+
+use super::{Conditions, Progress, Reloader};
+use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage, Swap};
+use crate::reload::attempt::{Attempt, Cause, Plan};
+use crate::reload::child::Server;
+use crate::reload::context::Context;
+use crate::reload::event::{Action, Connection, StopMode};
+use crate::reload::phase::Phase;
+use crate::reload::timers::Timer;
+use crate::router::lifecycle::{self, Announce};
+use crate::watch::ChildEvent;
+
+/// A request this young may have been written between a child's exit and the report of it.
+const JUST_SENT: Duration = Duration::from_millis(150);
+const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Reloader {
+    pub(super) fn swap(
+        &mut self,
+        cx: &mut Context,
+        plan: Plan,
+        mut server: Server,
+        conditions: Conditions,
+    ) -> Progress {
+        tracing::debug!("attempt succeeded: {} serves", server.child().generation());
+        let now = cx.timers.now();
+        // Clients list after `list_changed`, and each list would reload for a looping file again.
+        let announce =
+            if self.serving().is_none() || self.stamps.has_untried_edit() || conditions.is_asked {
+                Announce::Always
+            } else {
+                Announce::IfToolsChanged
+            };
+        // Only a forced reload leaves work to fail here; any other leaves endless requests at most.
+        self.children
+            .stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
+        cx.act(Action::Milestone(
+            server.child().generation(),
+            ChildEvent::Serving,
+        ));
+        self.conclude(plan);
+        self.loops.on_server_up(now);
+
+        let files = match plan.cause {
+            Cause::Reload => self.stamps.attempted_files(),
+            Cause::First | Cause::Crash => Default::default(),
+        };
+        let swap = match self.crashes.take_pending() {
+            _ if !cx.client.has_been_served() => Swap::Started(files),
+            Some(fault) if plan.cause == Cause::Crash => Swap::RestartedAfter(fault),
+            _ => Swap::Reloaded(files),
+        };
+        let changes = lifecycle::open(
+            &mut cx.client,
+            server.link_mut(),
+            swap.clone(),
+            announce,
+            now,
+        );
+        cx.log(LogEntry::Swapped {
+            swap: swap.clone(),
+            took: now - plan.began,
+            pid: server.child().pid(),
+            start: server.start().0,
+            changes: changes.clone(),
+        });
+        if server.rivals().is_some() {
+            cx.timers.start(Timer::LateBind, LATE_BIND_TIMEOUT);
+        } else {
+            cx.timers.stop(Timer::LateBind);
+        }
+        self.children.serve(cx, server);
+
+        if plan.cause == Cause::Reload {
+            self.history.on_reload();
+        }
+        self.history.on_swap(plan.stamp, &changes);
+        if self.history.failure().is_none() {
+            self.stamps.on_attempted_files_served();
+        }
+        Progress::Swapped(plan.stamp, swap, changes)
+    }
+
+    pub(super) fn fail(&mut self, cx: &mut Context, plan: Plan, failure: Failure) -> Progress {
+        tracing::debug!("attempt failed: {}", failure.fault.outline());
+        let now = cx.timers.now();
+        self.conclude(plan);
+        self.loops.on_start_stopped(now);
+        if plan.cause == Cause::Crash && cx.settings.connection != Connection::Attached {
+            self.crashes.on_failed_restart(now);
+            self.report_crash(cx, failure.clone());
+            return Progress::Failed(plan.stamp, failure);
+        }
+        // What is on disk has just failed to start, so there is nothing to restart.
+        if !matches!(failure.stage, Stage::Build(_)) {
+            self.crashes.take_pending();
+        }
+        cx.log(LogEntry::GaveUp {
+            files: self.stamps.attempted_files(),
+            took: now - plan.began,
+            keeps_serving: self.serving().is_some(),
+            failure: failure.clone(),
+        });
+        cx.client.on_failed_attempt();
+        self.history.on_failure(plan.stamp, failure.clone());
+        Progress::Failed(plan.stamp, failure)
+    }
+
+    pub(super) fn stop_crashed_server(&mut self, cx: &mut Context) {
+        let Some(server) = self.children.serving_mut() else {
+            return;
+        };
+        let Some(end) = server.child_mut().take_termination() else {
+            return;
+        };
+        let now = cx.timers.now();
+        let is_http = cx.settings.connection != Connection::Stdio;
+        lifecycle::take_back(
+            &mut cx.client,
+            server.link_mut(),
+            end.unsent,
+            (!is_http).then_some(JUST_SENT),
+            now,
+        );
+        if end.fault == Fault::SessionLost && self.attempt.is_none() {
+            return self.renew_session(cx);
+        }
+        let failure = server.child().failure(Stage::Serving, end.fault.clone());
+
+        self.children
+            .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
+        self.crashes.on_crash(now, end.fault);
+        self.report_crash(cx, failure);
+    }
+
+    /// The attempt has an outcome, good or bad, so its stamp is not tried again.
+    fn conclude(&mut self, plan: Plan) {
+        self.stamps.on_tried(plan.stamp);
+        self.abandoned_in_a_row = 0;
+    }
+
+    /// Shakes hands again with a server that has forgotten the session, or has been away.
+    fn renew_session(&mut self, cx: &mut Context) {
+        let Some(mut server) = self.children.take_serving() else {
+            return;
+        };
+        lifecycle::close(&mut cx.client, server.renew_link(), &NotUp::SessionLost);
+        self.crashes.on_session_lost();
+        let plan = Plan::new(Cause::Crash, server.stamp(), cx.timers.now());
+        self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
+    }
+
+    fn report_crash(&mut self, cx: &mut Context, mut failure: Failure) {
+        failure.over_crash_limit = self.crashes.exceeded_limit();
+        cx.log(LogEntry::Crashed(failure.clone()));
+        self.history.on_crash(failure);
+    }
+}
