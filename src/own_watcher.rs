@@ -35,9 +35,11 @@ const WATCHER_OPTIONS: Words = Words(
 const WATCHER_SWITCHES: Words =
     Words("--watch-preserve-output --watch-exclude --clear-screen --no-clear-screen");
 /// A file that follows one of these is not yet the script.
-const LOADER_OPTIONS: Words = Words("-r --require --import --loader --env-file --tsconfig");
+const LOADER_OPTIONS: Words = Words(
+    "-r --require --import --loader --preload --env-file --tsconfig -c --config --import-map",
+);
 
-static WATCHERS: [OwnWatcher; 7] = [
+static WATCHERS: [OwnWatcher; 8] = [
     OwnWatcher {
         word: "nodemon",
         programs: Words(""),
@@ -57,6 +59,11 @@ static WATCHERS: [OwnWatcher; 7] = [
         word: "--watch-path",
         programs: Words("node"),
         endings: NODE_ENDINGS,
+    },
+    OwnWatcher {
+        word: "--watch-hmr",
+        programs: Words("deno"),
+        endings: &[],
     },
     OwnWatcher {
         word: "--hot",
@@ -140,7 +147,15 @@ impl OwnWatcher {
                 || WATCHER_OPTIONS.has(name(index))
                 || WATCHER_OPTIONS.has(&words[index - 1])
         };
-        let removable = own.into_iter().filter(is_for_watcher);
+        // A script may have no extension, and then it is the first operand after the flag.
+        let is_before_script = |index: &usize| {
+            *index <= watch
+                || self.word == "--reload"
+                || words[*index].starts_with('-')
+                || is_for_watcher(index)
+        };
+        let own = own.into_iter().take_while(is_before_script);
+        let removable = own.filter(is_for_watcher);
         removable.filter(|_| is_whole_without).collect()
     }
 
@@ -200,6 +215,11 @@ mod tests {
                 "npx tsx s.ts",
             ),
             ("bun run --hot s.ts", "bun run s.ts"),
+            ("node --watch server --watch", "node server --watch"),
+            (
+                "deno run -c deno.json --watch-hmr s.ts",
+                "deno run -c deno.json s.ts",
+            ),
             ("deno run -A --watch=src s.ts", "deno run -A s.ts"),
             (
                 "uv run fastmcp run s.py --reload --reload-dir src",

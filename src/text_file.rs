@@ -36,6 +36,14 @@ pub(crate) fn json(path: &Path) -> serde_json::Value {
     jsonc_parser::parse_to_serde_value(&lossy(path), &Default::default()).unwrap_or_default()
 }
 
+/// A TOML manifest; null if there is none to read.
+pub(crate) fn toml(path: &Path) -> serde_json::Value {
+    match lossy(path) {
+        text if text.is_empty() => serde_json::Value::Null,
+        text => toml::from_str(&text).unwrap_or_default(),
+    }
+}
+
 fn bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // Opening a named pipe would block.
     if !fs::metadata(path)?.is_file() {

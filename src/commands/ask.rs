@@ -34,7 +34,7 @@ pub(super) async fn ask(proxy: &ProxyState, request: &Request) -> Result<Reply, 
         } else {
             Hinted::new(
                 format!("no reply from the proxy: {error}"),
-                "run `mcp-reload status` to see if it is still there, and check that its client is not suspended",
+                "check that its client is not suspended; `mcp-reload status` shows if it is there, and if it acts late",
             )
         },
     )

@@ -37,7 +37,8 @@ async fn ask_all(proxies: Vec<ProxyState>, request: Request) -> io::Result<bool>
         replies.spawn(async move { (ask(&proxy, &request).await, proxy) });
     }
     let mut all_did_it = true;
-    for (reply, proxy) in replies.join_all().await {
+    while let Some(joined) = replies.join_next().await {
+        let (reply, proxy) = joined?;
         all_did_it &= reply.as_ref().is_ok_and(|reply| reply.ok);
         let message = match reply {
             Ok(reply) => reply.message,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::kinds;
 use super::project::{self, real};
 use crate::command_line::workspace as node_workspace;
-use crate::text_file::{self, json};
+use crate::text_file::{self, json, toml};
 
 const MAX_PACKAGES: usize = 200;
 
@@ -193,12 +193,4 @@ fn dotnet(package: &Path) -> Vec<PathBuf> {
 fn paths_in(table: &Value, base: &Path) -> impl Iterator<Item = PathBuf> {
     let dependencies = table.as_object().into_iter().flat_map(|it| it.values());
     dependencies.filter_map(move |it| Some(base.join(it["path"].as_str()?)))
-}
-
-/// A TOML manifest; null if there is none to read.
-fn toml(path: &Path) -> Value {
-    match text_file::lossy(path) {
-        text if text.is_empty() => Value::Null,
-        text => toml::from_str(&text).unwrap_or_default(),
-    }
 }

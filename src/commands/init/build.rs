@@ -1,89 +1,86 @@
 //! Finds the command by which a project builds the output that its server runs.
+//!
+//! A command that succeeds and leaves the output as it was would pass old code off as new. So the
+//! kind of output picks the tool, and in doubt there is no command.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::command_line::workspace::package_manager;
 use crate::command_line::{program_name, shell};
 use crate::text_file;
+use crate::upward::find_upward;
 use crate::watch::Built;
+
+const USUAL_SCRIPTS: [&str; 2] = ["build", "compile"];
 
 /// One shell line, to be run in `root`, that builds all of `packages` in their order.
 pub(super) fn command(root: &Path, packages: &[Built]) -> Option<String> {
     let steps = packages.iter().map(|built| {
-        if built.package == root {
-            own_build(built)
+        if built.package != root {
+            sibling_build(root, &built.package)
+        } else if built.is_javascript {
+            javascript_build(built)
         } else {
-            sibling_build(root, built)
+            native_build(built)
         }
     });
     Some(steps.collect::<Option<Vec<_>>>()?.join(" && "))
 }
 
-fn own_build(built: &Built) -> Option<String> {
-    let Built { package, output } = built;
-    let has = |file: &str| package.join(file).is_file();
-    let extension = output.extension().unwrap_or_default();
-    let is_javascript =
-        output.is_dir() || !output.exists() || extension.to_string_lossy().ends_with("js");
-    let is_in = |folder: &str| output.ancestors().any(|it| it.ends_with(folder));
+fn javascript_build(
+    Built {
+        package, output, ..
+    }: &Built,
+) -> Option<String> {
+    // As in `mcp/dist`, in a package whose own `build` may be for a web site.
+    let part = output.parent().filter(|folder| folder != package);
+    let part_build = part.and_then(|folder| {
+        let name = folder.file_name()?.to_str()?;
+        let scripts = [format!("build:{name}"), format!("{name}:build")];
+        run_script(package, &scripts).or_else(|| tsc(package, folder))
+    });
+    part_build
+        .or_else(|| run_script(package, &USUAL_SCRIPTS))
+        .or_else(|| make(package))
+        .or_else(|| tsc(package, package))
+}
 
-    if has("Cargo.toml") && is_in("target") {
-        return cargo_build(output);
-    }
-    let manager = package_manager(package);
-    if let Some(script) = build_script(package).filter(|_| is_javascript || !has("go.mod")) {
-        return Some(format!("{manager} run {script}"));
-    }
-    let makefile = text_file::lossy(&package.join("Makefile"));
-    let line = if makefile.lines().any(|line| line.starts_with("build:")) {
-        "make build"
+fn native_build(built: &Built) -> Option<String> {
+    let Built {
+        package, output, ..
+    } = built;
+    let has = |file: &str| package.join(file).is_file();
+    let is_in = |folder: &str| output.ancestors().any(|it| it.ends_with(folder));
+    let configuration = if is_in("Release") { "Release" } else { "Debug" };
+    if has("Cargo.toml") {
+        is_in("target").then(|| cargo_build(built))?
     } else if has("go.mod") {
-        return go_build(built);
-    } else if has("tsconfig.json") && is_javascript {
-        if manager == "yarn" {
-            "yarn tsc"
-        } else {
-            "npx tsc"
-        }
+        make(package).or_else(|| go_build(built))
     } else if has("pom.xml") {
-        if has("mvnw") && cfg!(unix) {
-            "./mvnw -q package -DskipTests"
-        } else {
-            "mvn -q package -DskipTests"
-        }
+        let maven = wrapper(package, "mvnw").unwrap_or("mvn".to_owned());
+        Some(format!("{maven} -q package -DskipTests"))
     } else if has("build.gradle") || has("build.gradle.kts") {
-        let gradle = if has("gradlew") && cfg!(unix) {
-            "./gradlew"
-        } else {
-            "gradle"
-        };
+        let gradle = wrapper(package, "gradlew").unwrap_or("gradle".to_owned());
         let task = if is_in("install") {
             "installDist"
         } else {
             "assemble"
         };
-        return Some(format!("{gradle} -q {task}"));
-    } else if is_in("bin/Release") {
-        "dotnet build -c Release"
-    } else if is_in("bin/Debug") {
-        "dotnet build"
+        Some(format!("{gradle} -q {task}"))
+    } else if is_in(&format!("bin/{configuration}")) {
+        let verb = if is_in("publish") { "publish" } else { "build" };
+        Some(format!("dotnet {verb} -c {configuration}"))
     } else {
-        return None;
-    };
-    Some(line.to_owned())
+        make(package).or_else(|| run_script(package, &USUAL_SCRIPTS))
+    }
 }
 
 /// Another package of the workspace, whose output the server imports.
-fn sibling_build(root: &Path, built: &Built) -> Option<String> {
-    let script = build_script(&built.package)?;
-    let shared = root
-        .ancestors()
-        .position(|it| built.package.starts_with(it))?;
-    let down = built
-        .package
-        .strip_prefix(root.ancestors().nth(shared)?)
-        .ok()?;
-    let folder = word(&Path::new(&"../".repeat(shared)).join(down))?;
+fn sibling_build(root: &Path, package: &Path) -> Option<String> {
+    let Some(script) = build_script(package, &USUAL_SCRIPTS) else {
+        return tsc(root, package);
+    };
+    let folder = word(&relative(root, package)?)?;
     Some(match package_manager(root) {
         "npm" => format!("npm --prefix {folder} run {script}"),
         "pnpm" => format!("pnpm -C {folder} run {script}"),
@@ -92,41 +89,103 @@ fn sibling_build(root: &Path, built: &Built) -> Option<String> {
     })
 }
 
-/// The script that builds a package. One that goes on watching would never end.
-fn build_script(package: &Path) -> Option<&'static str> {
+fn run_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
+    let script = build_script(package, names)?;
+    Some(format!("{} run {script}", package_manager(package)))
+}
+
+/// The first of `names` that the package has. A script that goes on watching would never end.
+fn build_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
     let scripts = &text_file::json(&package.join("package.json"))["scripts"];
     let watches = |words: &[String]| {
         let is_npm = words.first().is_some_and(|it| program_name(it) == "npm");
-        let is_watch = |word: &String| word == "--watch" || (word == "-w" && !is_npm);
+        let is_watch = |word: &String| word.ends_with("watch") || (word == "-w" && !is_npm);
         words.iter().any(is_watch)
     };
-    ["build", "compile"].into_iter().find(|name| {
+    let name = names.iter().map(AsRef::as_ref).find(|name| {
         let commands = scripts[name].as_str().map(shell::split);
         commands.is_some_and(|commands| !commands.iter().any(|it| watches(&it.words)))
-    })
+    });
+    word(name?.as_ref())
+}
+
+/// Compiles the TypeScript project in `folder`, if there is one that writes any output.
+fn tsc(root: &Path, folder: &Path) -> Option<String> {
+    let config = text_file::json(&folder.join("tsconfig.json"));
+    if config.is_null() || config["compilerOptions"]["noEmit"] == true {
+        return None;
+    }
+    let runner = if package_manager(root) == "yarn" {
+        "yarn"
+    } else {
+        "npx"
+    };
+    if folder == root {
+        return Some(format!("{runner} tsc"));
+    }
+    Some(format!(
+        "{runner} tsc -p {}",
+        word(&relative(root, folder)?)?
+    ))
+}
+
+fn make(package: &Path) -> Option<String> {
+    let makefile = text_file::lossy(&package.join("Makefile"));
+    let has_target = makefile.lines().any(|line| line.starts_with("build:"));
+    has_target.then(|| "make build".to_owned())
+}
+
+/// The project's own launcher of its build tool. `cmd.exe` could not run it by a path with slashes.
+fn wrapper(package: &Path, name: &str) -> Option<String> {
+    let path = find_upward(package, name).filter(|_| cfg!(unix))?;
+    word(&Path::new(".").join(relative(package, &path)?))
 }
 
 /// The output is `target/[TRIPLE/]PROFILE/[examples/]NAME`.
-fn cargo_build(output: &Path) -> Option<String> {
-    let mut line = "cargo build".to_owned();
-    let mut folder = output.parent()?;
-    if folder.ends_with("examples") {
-        line += &format!(" --example {}", word(output.file_stem()?.as_ref())?);
-        folder = folder.parent()?;
+fn cargo_build(
+    Built {
+        package, output, ..
+    }: &Built,
+) -> Option<String> {
+    let manifest = text_file::toml(&package.join("Cargo.toml"));
+    let name = output.file_stem()?.to_str()?;
+    let is_example = output.parent()?.ends_with("examples");
+    let kind = if is_example { "example" } else { "bin" };
+    let mut words = vec!["cargo", "build"];
+    // A plain build of a workspace may leave the member out.
+    let is_workspace = manifest["workspace"].is_object();
+    if is_workspace {
+        words.push("--workspace");
     }
-    match word(folder.file_name()?.as_ref())?.as_str() {
+    if is_workspace || is_example {
+        words.extend([if is_example { "--example" } else { "--bin" }, name]);
+    }
+    let mut targets = manifest[kind].as_array().into_iter().flatten();
+    let target = targets.find(|target| target["name"] == name);
+    let features = target.and_then(|target| target["required-features"].as_array());
+    for feature in features.into_iter().flatten() {
+        words.extend(["--features", feature.as_str()?]);
+    }
+
+    let mut folders = output.iter().rev().skip(1 + usize::from(is_example));
+    match folders.next()?.to_str()? {
         "debug" => {}
-        "release" => line += " --release",
-        profile => line += &format!(" --profile {profile}"),
+        "release" => words.push("--release"),
+        profile => words.extend(["--profile", profile]),
     }
-    let above = folder.parent()?;
-    if !above.ends_with("target") {
-        line += &format!(" --target {}", word(above.file_name()?.as_ref())?);
+    match folders.next()?.to_str()? {
+        "target" => {}
+        triple => words.extend(["--target", triple]),
     }
-    Some(line)
+    let words = words.iter().map(|it| word(it.as_ref()));
+    Some(words.collect::<Option<Vec<_>>>()?.join(" "))
 }
 
-fn go_build(Built { package, output }: &Built) -> Option<String> {
+fn go_build(
+    Built {
+        package, output, ..
+    }: &Built,
+) -> Option<String> {
     let named = Path::new("./cmd").join(output.file_stem()?);
     let commands = package
         .join("cmd")
@@ -141,15 +200,22 @@ fn go_build(Built { package, output }: &Built) -> Option<String> {
         [only] => only,
         _ => return None,
     };
-    let output = word(output.strip_prefix(package).ok()?)?;
+    let output = word(&relative(package, output)?)?;
     Some(format!("go build -o {output} {}", word(main)?))
+}
+
+fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
+    from.ancestors().enumerate().find_map(|(height, base)| {
+        let down = to.strip_prefix(base).ok()?;
+        Some(Path::new(&"../".repeat(height)).join(down))
+    })
 }
 
 /// `path` as one word that `sh` and `cmd.exe` read alike, since a config is shared.
 fn word(path: &Path) -> Option<String> {
     let parts = path.iter().map(|part| part.to_str());
     let text = parts.collect::<Option<Vec<_>>>()?.join("/");
-    let is_plain = |c: char| c.is_alphanumeric() || "._-+@/ ".contains(c);
+    let is_plain = |c: char| c.is_alphanumeric() || "._-+@/: ".contains(c);
     match text {
         _ if !text.chars().all(is_plain) => None,
         _ if text.contains(' ') => Some(format!("\"{text}\"")),

@@ -120,18 +120,34 @@ impl Client {
 
     /// Expands variables, as the client does before it uses a value.
     pub(super) fn expand(self, value: &str, project: &Path) -> String {
-        let Some(Ok(variable)) = self.format().variable.map(Regex::new) else {
+        let Some(variable) = self.variable() else {
             return value.to_owned();
         };
-        let lookup = |found: &Captures| {
-            let default = found.name("default").map_or("", |it| it.as_str());
-            match &found["name"] {
-                "workspaceFolder" | "workspaceRoot" => project.display().to_string(),
-                "userHome" => env::home_dir().unwrap_or_default().display().to_string(),
-                "pathSeparator" | "/" => std::path::MAIN_SEPARATOR.to_string(),
-                name => env::var(name).unwrap_or_else(|_| default.to_owned()),
-            }
-        };
+        let lookup = |found: &Captures| lookup(found, project).unwrap_or_default();
         variable.replace_all(value, lookup).into_owned()
+    }
+
+    /// The first variable in `value` that only the client can know, quoted.
+    pub(super) fn unset_variable(self, value: &str, project: &Path) -> Option<String> {
+        let variable = self.variable()?;
+        let mut found = variable.captures_iter(value);
+        let unset = found.find(|found| lookup(found, project).is_none())?;
+        Some(format!("{:?}", &unset["name"]))
+    }
+
+    fn variable(self) -> Option<Regex> {
+        Regex::new(self.format().variable?).ok()
+    }
+}
+
+fn lookup(variable: &Captures, project: &Path) -> Option<String> {
+    let default = || Some(variable.name("default")?.as_str().to_owned());
+    match &variable["name"] {
+        "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => {
+            Some(project.display().to_string())
+        }
+        "userHome" => Some(env::home_dir()?.display().to_string()),
+        "pathSeparator" | "/" => Some(std::path::MAIN_SEPARATOR.to_string()),
+        name => env::var(name).ok().or_else(default),
     }
 }

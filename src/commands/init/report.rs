@@ -96,11 +96,11 @@ impl Report {
         }
         if self.servers.is_empty() && self.hooks.is_empty() {
             let state = if options.undo {
-                "not set up"
+                "there is nothing here that --undo takes out"
             } else {
-                "already set up"
+                "mcp-reload is already set up here"
             };
-            return writeln!(out, "Nothing to change: mcp-reload is {state} here.");
+            return writeln!(out, "Nothing to change: {state}.");
         }
         if let Some(caveat) = self.caveat {
             writeln!(out, "Note: {caveat}")?;

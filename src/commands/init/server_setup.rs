@@ -11,6 +11,7 @@ use super::servers::{Entry, Launch, Server};
 use super::undo_record::{Subject, UndoRecord};
 use super::{Run, build, url_entry};
 use crate::own_watcher::OwnWatcher;
+use crate::process::program_exists;
 use crate::watch::{Scope, WatchOptions};
 
 /// With one of these, the user has already said how the server is built and watched.
@@ -24,11 +25,17 @@ pub(super) fn obstacle(
     is_named: bool,
 ) -> Result<Option<String>> {
     Ok(match &server.launch {
+        Launch::Stdio(words) if is_a_whole_line(&words[0]) => {
+            Some(r#"its "command" holds arguments too; move them to "args""#.to_owned())
+        }
         Launch::Stdio(words) if is_named || run.program.is_run_by(words) => None,
         Launch::Stdio(words) => {
             let has_code = scope(run, server, words).is_ok_and(|scope| scope.has_local_code());
             (!has_code).then(|| "its command names no local code".to_owned())
         }
+        Launch::Url(url) if let Some(variable) = run.client.unset_variable(url, &run.root) => Some(
+            format!("its URL cannot be checked, as {variable} is not set here"),
+        ),
         Launch::Url(url) => {
             let table = run.entry(&mut config.document, &server.name).table()?;
             let how = || {
@@ -43,6 +50,12 @@ pub(super) fn obstacle(
             Some(r#"it has no URL, and no "command" with the type "stdio""#.to_owned())
         }
     })
+}
+
+/// Cursor splits such a command into words, and the proxy does not.
+fn is_a_whole_line(command: &str) -> bool {
+    let first = command.split_once(' ').map(|(first, _)| first);
+    first.is_some_and(|first| program_exists(first.as_ref())) && !program_exists(command.as_ref())
 }
 
 pub(super) fn put_in(run: &mut Run, config: &mut ConfigFile, server: &Server) -> Result<()> {
@@ -128,6 +141,10 @@ fn adapt(
         entry.remove_arg(start + index - 1)?;
     }
     let scope = scope(run, server, &command)?;
+    let mut paths = command
+        .iter()
+        .filter(|word| word.contains('/') && !word.contains("://"));
+    let unset = paths.find_map(|word| run.client.unset_variable(word, &run.root));
     let command = Vec::from_iter(command.iter().map(OsString::from));
     if let Some(watcher) = OwnWatcher::of(&command, scope.project_root()) {
         run.report.note(format!(
@@ -146,6 +163,11 @@ fn adapt(
     }
 
     let built = scope.built_elsewhere();
+    if let Some(variable) = unset.filter(|_| built.is_empty() && may_build) {
+        run.report.note(format!(
+            "{variable} is not set here, so it is not known whether {name:?} runs a build's output and needs \"--build\"."
+        ));
+    }
     if built.is_empty() || !may_build {
         return Ok(Vec::new());
     }

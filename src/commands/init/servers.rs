@@ -43,7 +43,7 @@ pub(super) fn read(config: &Document, client: Client) -> Result<Vec<Server>, Hin
     let mut servers = Vec::<Server>::new();
     for name in entries.members().iter().map(|entry| &entry.key) {
         if servers.iter().all(|server| server.name != *name)
-            && let Some(entry) = config.table(entries, name)?
+            && let Some(entry) = entries.get(name)
         {
             let cwd = entry.get("cwd").and_then(Node::string);
             servers.push(Server {

@@ -92,7 +92,9 @@ impl Subject<'_> {
     }
 
     fn file(self) -> Option<PathBuf> {
-        let subject = serde_json::json!([self.0.to_string_lossy(), self.1]);
+        // Two clients may share one config through a link.
+        let config = dunce::canonicalize(self.0).unwrap_or(self.0.to_owned());
+        let subject = serde_json::json!([config.to_string_lossy(), self.1]);
         undo_record_file(xxh3_64(subject.to_string().as_bytes()))
     }
 }

@@ -27,9 +27,10 @@ const PASSED_VARIABLES: &str = "env_vars";
 /// Why the proxy cannot stand in for this entry. `url` has its variables expanded.
 pub(super) fn obstacle(table: &Node, url: &str) -> Option<String> {
     let kind = table.get("type").and_then(Node::string);
+    let path = url.split('?').next()?.trim_end_matches('/');
     if Endpoint::parse(url, &[]).is_err() {
         Some("it is not a stdio server, and its URL is not http:// on this machine".to_owned())
-    } else if kind.map_or(url.ends_with("/sse"), |kind| kind == "sse") {
+    } else if kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
         Some("it speaks the old HTTP+SSE transport, not Streamable HTTP".to_owned())
     } else {
         let key = SIGN_IN_KEYS.iter().find(|key| table.get(key).is_some())?;

@@ -74,6 +74,7 @@ pub(crate) struct Scope {
 pub(crate) struct Built {
     pub(crate) package: PathBuf,
     pub(crate) output: PathBuf,
+    pub(crate) is_javascript: bool,
 }
 
 /// What the command uses before the project's code runs, whether or not it is watched.
@@ -200,6 +201,8 @@ impl Scope {
 
     /// What `--build` would have to build, each package after those that it depends on.
     pub(crate) fn built_elsewhere(&self) -> Vec<Built> {
+        let extension = self.script.as_deref().map(kinds::extension);
+        let runs_javascript = matches!(extension, Some("js" | "mjs" | "cjs"));
         let siblings = self
             .roots
             .iter()
@@ -209,6 +212,7 @@ impl Scope {
             Build::Elsewhere { output, .. } => Some(Built {
                 package: package.clone(),
                 output: output.clone(),
+                is_javascript: runs_javascript || *package != self.project_root,
             }),
             Build::None | Build::OnStart => None,
         }));

@@ -27,7 +27,48 @@ fn build_of(project: &Project) -> Option<String> {
 #[test]
 fn the_build_is_the_projects_own() {
     let node = "node dist/index.js";
-    let cases: [(_, &[_], _); 14] = [
+    let cases: [(_, &[_], _); 21] = [
+        (
+            "node mcp/dist/s.js",
+            &[("package.json", BUILDS), ("mcp/tsconfig.json", "{}")],
+            "npx tsc -p mcp",
+        ),
+        (
+            "node mcp/dist/s.js",
+            &[(
+                "package.json",
+                r#"{"scripts": {"build": "next build", "build:mcp": "tsc"}}"#,
+            )],
+            "npm run build:mcp",
+        ),
+        (
+            "bin/api",
+            &[("go.mod", ""), ("main.go", ""), ("package.json", BUILDS)],
+            "go build -o bin/api .",
+        ),
+        (
+            "target/debug/s",
+            &[("Cargo.toml", "[package]\n[workspace]")],
+            "cargo build --workspace --bin s",
+        ),
+        (
+            "target/debug/s",
+            &[(
+                "Cargo.toml",
+                "[[bin]]\nname = 's'\nrequired-features = ['mcp']",
+            )],
+            "cargo build --features mcp",
+        ),
+        (
+            "java -jar build/libs/s.jar",
+            &[("build.gradle", ""), ("package.json", BUILDS)],
+            "gradle -q assemble",
+        ),
+        (
+            "dotnet bin/Debug/net8.0/publish/s.dll",
+            &[("s.csproj", "")],
+            "dotnet publish -c Debug",
+        ),
         (node, &[("package.json", BUILDS)], "npm run build"),
         (
             node,
@@ -142,7 +183,13 @@ fn a_command_that_runs_sources_or_builds_them_itself_gets_none() {
 
 #[test]
 fn with_no_build_command_to_be_found_it_says_what_to_add() {
-    let project = project_running("node dist/s.js", &[("package.json", "{}")]);
+    let project = project_running(
+        "node dist/s.js",
+        &[
+            ("package.json", r#"{"scripts": {"build": "npm run watch"}}"#),
+            ("tsconfig.json", r#"{"compilerOptions": {"noEmit": true}}"#),
+        ],
+    );
     assert_mentions(
         &project.run(&["init"]).success(),
         &["no build command", "--build"],
@@ -195,4 +242,13 @@ fn a_wrapped_entry_gets_the_build_that_it_lacks_unless_its_flags_say_otherwise()
         project.run(&["init"]).success();
         assert_eq!(command_of(&project, "weather").join(" "), command);
     }
+}
+
+#[test]
+fn a_path_with_a_variable_that_is_not_set_here_gets_a_note() {
+    let project = project_running("node ${SOURCES}/dist/s.js", &[("package.json", BUILDS)]);
+    assert_mentions(
+        &project.run(&["init", "weather"]).success(),
+        &["SOURCES", "--build"],
+    );
 }

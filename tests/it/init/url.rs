@@ -79,6 +79,10 @@ fn what_the_proxy_cannot_stand_in_for_is_refused() {
             "this machine",
         ),
         (json!({"type": "sse", "url": url}), "HTTP+SSE"),
+        (json!({"url": "http://localhost/sse/?a=1"}), "HTTP+SSE"),
+        (json!({"url": "http://localhost:${PORT}/mcp"}), "not set"),
+        (json!({"command": "node server.js"}), "holds arguments"),
+        (json!("a comment"), "no URL"),
         (json!({"type": "http", "url": url, "oauth": {}}), "oauth"),
         (
             json!({"type": "http", "url": url, "headers": {"A": 1}}),
