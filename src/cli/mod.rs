@@ -58,6 +58,8 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // The generator panics if its writer fails, as a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Args::command(), "mcp-reload", &mut script);
-    io::stdout().write_all(&script)?;
+    // For bash it spells the hyphen in two ways, and nothing after a subcommand would complete.
+    let script = String::from_utf8(script)?.replace("mcp__subcmd__reload", "mcp__reload");
+    io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

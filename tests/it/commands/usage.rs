@@ -80,6 +80,19 @@ fn completions_cover_flags_and_subcommands() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn bash_completes_after_a_subcommand() {
+    use crate::support::{BINARY, Output};
+
+    let script = r#"eval "$("$0" completions bash)"; COMP_WORDS=(mcp-reload init --client co); COMP_CWORD=3
+        set -- $(complete -p mcp-reload | grep -o '_mcp[_a-z]*'); "$1" mcp-reload co --client; echo "${COMPREPLY[*]}""#;
+    let project = Project::empty();
+    let mut bash = project.program("bash");
+    bash.args(["-c", script, BINARY]);
+    assert_eq!(Output::of(bash, "").success(), "codex\n");
+}
+
 #[test]
 fn output_into_a_closed_pipe_is_no_panic() {
     let project = Project::new();
