@@ -44,7 +44,6 @@ impl fmt::Display for SpareState {
 impl fmt::Display for Cold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Windows => "there is no spare on Windows",
             Self::NoPreload => "the server runs without the preload",
             Self::OtherRuntime => "the command does not run the project's code on Python or Node",
             Self::CommandPrepares => {

@@ -3,7 +3,6 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cold {
     // These hold for as long as the command is the same.
-    Windows,
     NoPreload,
     OtherRuntime,
     CommandPrepares,

@@ -1,6 +1,6 @@
 """The Python side of `--warm`: says which dependencies a server imports, and makes a spare import them and wait.
 
-`warm.rs` describes the plan, the gate and the records. `sitecustomize.py` loads this only if there is a plan.
+`warm.rs` describes the plan and the records. `sitecustomize.py` loads this only if there is a plan.
 """
 
 import _thread
@@ -71,8 +71,7 @@ class Warm:
             self.give_up("holding")
 
     def wait_as_spare(self, script: str) -> None:
-        gate = os.open(self.gate, os.O_RDONLY)
-        os.remove(self.gate)
+        gate = open_gate(self.gate)
         began, header, entries = os.stat(self.plan).st_mtime_ns, header_of(script), self.own_entries()
         self.preload(script)
         files = [file for file in loaded_files() if file != script]
@@ -212,6 +211,16 @@ def as_import_machinery(function: "Any") -> "Any":
     return function
 
 
+def open_gate(file: str) -> int:
+    pipe = file
+    if os.name == "nt":
+        with open(file, "rb") as name:
+            pipe = os.fsdecode(name.read())
+    gate = os.open(pipe, os.O_RDONLY)
+    os.remove(file)
+    return gate
+
+
 def loaded_files() -> "list[str]":
     # A lazy module would load itself if it were asked for an attribute in the usual way.
     modules = [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
@@ -248,9 +257,11 @@ def restore(wanted: "State") -> None:
 
 def has_changed(file: str, since: int) -> bool:
     try:
-        return os.stat(file).st_ctime_ns > since
+        found = os.stat(file)
     except OSError:
         return True
+    # On Windows, `st_ctime` is when the file was made.
+    return found.st_ctime_ns > since or (os.name == "nt" and found.st_mtime_ns > since)
 
 
 def header_of(script: str) -> "list[bytes]":

@@ -4,6 +4,7 @@
 //! the project's code runs. A launcher such as `npm` runs none of that code, so it passes it on.
 
 mod cold;
+mod gate;
 mod report;
 mod silent;
 mod warm;

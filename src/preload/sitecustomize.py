@@ -289,7 +289,8 @@ def main() -> None:
         del sys.modules["mcp_reload_warm"]
         reporter.warm = Warm(reporter.report, reporter.send, lambda path: path_of(os.path.join(path, "")) is not None)
         reporter.handlers["socket.bind"] = reporter.warm.on_bind
-        reporter.handlers["fcntl.flock"] = reporter.handlers["fcntl.lockf"] = reporter.warm.on_lock
+        for event in ("fcntl.flock", "fcntl.lockf", "msvcrt.locking"):
+            reporter.handlers[event] = reporter.warm.on_lock
     sys.path[:] = [folder for folder in sys.path if folder != FOLDER]
     sys.path_importer_cache.pop(FOLDER, None)
     if reporter.report and hasattr(sys, "addaudithook"):

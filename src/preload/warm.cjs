@@ -1,5 +1,5 @@
 // The Node side of `--warm`: says which dependencies a server imports, and makes a spare import them and wait.
-// `warm.rs` describes the plan, the gate and the records. `preload.cjs` loads this only if there is a plan.
+// `warm.rs` describes the plan and the records. `preload.cjs` loads this only if there is a plan.
 //
 // Node evaluates a whole graph of ES modules with no hook in between, so there is no telling whether a change to the
 // environment came before an import. A start is therefore cold if it changes a variable that an import has read.
@@ -23,8 +23,9 @@ const hooks = require("./imports.cjs");
  * @property {() => void} recordMain
  */
 
+const IS_WINDOWS = process.platform === "win32";
 /** Node and the C library read these without going through `process.env`. */
-const READ_NATIVELY = /^(TZ|HOME|TMPDIR|LANG|LC_.*|UV_.*|NODE_(?!ENV$).*)$/;
+const READ_NATIVELY = /^(TZ|HOME|USERPROFILE|TMPDIR|LANG|LC_.*|UV_.*|NODE_(?!ENV$).*)$/;
 /** The working folder, as one more variable. No real one can have this name. */
 const FOLDER = "=";
 
@@ -34,7 +35,7 @@ const isPreloading = new Int32Array(new SharedArrayBuffer(4));
 const environment = process.env;
 /** The state as it was last seen. @type {NodeJS.ProcessEnv} */
 let known;
-/** The variables that the spare's imports have read. @type {Set<string | symbol>} */
+/** The variables that the spare's imports have read. @type {Set<string>} */
 const read = new Set([FOLDER]);
 let hasReadAll = false;
 /** What the spare has imported. One that is loaded by `require` leaves when the server asks for it. @type {Set<string>} */
@@ -55,10 +56,16 @@ function takeChanges() {
   return Object.keys({ ...before, ...known }).filter((name) => before[name] !== known[name]);
 }
 
+/** Windows ignores case in a variable's name. @param {string | symbol} name */
+function canonical(name) {
+  return IS_WINDOWS ? String(name).toUpperCase() : String(name);
+}
+
 /** Gives up if a change to one of `names` may have mattered to an import. @param {string[]} names */
 function requireUnread(names) {
   if (names.includes(FOLDER)) giveUp("folder");
-  if (names.some((name) => hasReadAll || read.has(name) || READ_NATIVELY.test(name))) giveUp("environment");
+  const wasRead = (/** @type {string} */ name) => hasReadAll || read.has(name) || READ_NATIVELY.test(name);
+  if (names.map(canonical).some(wasRead)) giveUp("environment");
 }
 
 function checkState() {
@@ -121,7 +128,7 @@ function startupImports() {
 function observedEnvironment() {
   /** @param {"get" | "has" | "getOwnPropertyDescriptor"} trap */
   const noting = (trap) => (/** @type {NodeJS.ProcessEnv} */ target, /** @type {string | symbol} */ name) => {
-    if (isPreloading[0]) read.add(name);
+    if (isPreloading[0]) read.add(canonical(name));
     return Reflect[trap](target, name);
   };
   return new Proxy(environment, {
@@ -167,7 +174,7 @@ async function importAll(plan) {
 
 /** Whether the main script names the package of `file` before any file of the project. @param {string} file */
 function isImportedFirst(file) {
-  const name = /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(file)?.[1];
+  const name = /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(file.replaceAll(paths.sep, "/"))?.[1];
   const [head = ""] = readFileSync(preload.main, "utf8").split(/["']\.\.?\/|process\.env/, 1);
   return head.includes(`"${name}`) || head.includes(`'${name}`);
 }
@@ -177,8 +184,9 @@ async function waitAsSpare(imports) {
   let gate = -1;
   let plan = "";
   preload.unseen(() => {
-    gate = openSync(`${preload.report}.gate`, "r");
-    unlinkSync(`${preload.report}.gate`);
+    const file = `${preload.report}.gate`;
+    gate = openSync(IS_WINDOWS ? readFileSync(file, "utf8") : file, "r");
+    unlinkSync(file);
     plan = readFileSync(`${preload.report}.plan`, "utf8");
   });
   isPreloading[0] = 1;

@@ -2,8 +2,7 @@
 //!
 //! Two files lie beside a child's report. `REPORT.plan` lists what a spare is to import, as
 //! `ROLE\tNAME\0`; it is empty for a cold start, and is removed when the start is over.
-//! `REPORT.gate` is a FIFO that only a spare has: a byte releases it, and the end of input ends it.
-//! The spare removes its name, so that no process after it waits there.
+//! Only a spare has `REPORT.gate`, which `gate.rs` describes.
 //!
 //! | Record | Meaning |
 //! |---|---|
@@ -17,11 +16,12 @@
 //! | `cold WHY` | A warm start would not give what a cold start gives |
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::cold::Cold;
+use super::gate::Gate;
 use crate::private;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -211,7 +211,7 @@ impl Imports {
 /// that still waits.
 pub(crate) struct Plan {
     report: PathBuf,
-    gate: Option<File>,
+    gate: Option<Gate>,
 }
 
 impl Plan {
@@ -222,13 +222,12 @@ impl Plan {
 
     pub(crate) fn for_spare(report: &Path, imports: &str) -> io::Result<Self> {
         let mut plan = Self::write(report, imports)?;
-        plan.gate = Some(open_fifo(&report.with_extension("gate"))?);
+        plan.gate = Some(Gate::create(&report.with_extension("gate"))?);
         Ok(plan)
     }
 
     pub(crate) fn release(&mut self) -> io::Result<()> {
-        let gate = self.gate.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        gate.write_all(b"\n")
+        self.gate.as_mut().ok_or(io::ErrorKind::NotFound)?.release()
     }
 
     fn write(report: &Path, imports: &str) -> io::Result<Self> {
@@ -249,24 +248,6 @@ impl Drop for Plan {
             let _ = fs::remove_file(self.report.with_extension(extension));
         }
     }
-}
-
-/// Opened for reading too, so that neither the open nor a write waits for the spare.
-#[cfg(unix)]
-fn open_fifo(path: &Path) -> io::Result<File> {
-    use std::os::unix::ffi::OsStrExt;
-
-    let name = std::ffi::CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: `name` is a C string that outlives the call.
-    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    File::options().read(true).write(true).open(path)
-}
-
-#[cfg(not(unix))]
-fn open_fifo(_: &Path) -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(test)]

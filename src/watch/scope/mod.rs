@@ -184,9 +184,7 @@ impl Scope {
 
     /// Why no start of this command can be warm.
     pub(crate) fn warm_obstacle(&self) -> Option<Cold> {
-        if cfg!(windows) {
-            Some(Cold::Windows)
-        } else if self.launch.prepares {
+        if self.launch.prepares {
             Some(Cold::CommandPrepares)
         } else if self.runtimes.iter().all(|it| *it == Runtime::Bun) {
             Some(Cold::OtherRuntime)

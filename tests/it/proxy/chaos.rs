@@ -54,7 +54,6 @@ fn no_call_is_lost_or_doubled_over_http() {
 }
 
 #[test]
-#[cfg(unix)]
 fn no_call_is_lost_or_doubled_with_warm_starts() {
     run(Era::Legacy, Transport::Pipes, &["--warm"], json!({}));
     let flags = ["--warm", "--url", "http://127.0.0.1:{port}/mcp"];
@@ -164,7 +163,7 @@ impl Run<'_> {
                 self.answered.push((id, None));
                 continue;
             }
-            if cfg!(target_os = "linux") && answer.version().parse::<u64>().unwrap() < saved {
+            if answer.version().parse::<u64>().unwrap() < saved {
                 let is_told = answer.notice().contains("reload_server");
                 assert!(is_told, "silently older than {saved}: {}", answer.line);
                 self.noticed_stale += 1;
