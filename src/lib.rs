@@ -27,4 +27,7 @@ mod watch;
 mod wire;
 mod words;
 
-pub use cli::run;
+/// Runs `mcp-reload` with this process's arguments, and returns its exit status.
+pub fn run() -> std::process::ExitCode {
+    runtime::on_full_stack(cli::run)
+}
