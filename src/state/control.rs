@@ -108,11 +108,11 @@ async fn read_line<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -
 
 #[cfg(unix)]
 mod transport {
-    use std::fs::File;
     use std::io;
-    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::symlink;
     use std::path::PathBuf;
 
+    use tempfile::{Builder, NamedTempFile};
     use tokio::net::{UnixListener, UnixStream};
 
     use super::Folder;
@@ -121,7 +121,7 @@ mod transport {
 
     impl Listener {
         pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
-            let (path, _folder) = address(folder)?;
+            let (path, _link) = address(folder);
             let _ = std::fs::remove_file(&path);
             UnixListener::bind(path).map(Self)
         }
@@ -132,22 +132,26 @@ mod transport {
     }
 
     pub(super) async fn connect(folder: &Folder) -> io::Result<UnixStream> {
-        let (path, _folder) = address(folder)?;
+        let (path, _link) = address(folder);
         UnixStream::connect(path).await
     }
 
-    /// A socket's path is limited to about 100 bytes. On Linux, a longer one is reached through
-    /// its open folder.
-    fn address(folder: &Folder) -> io::Result<(PathBuf, Option<File>)> {
+    /// A socket's path is limited to about 100 bytes, so a longer one is reached through a link to
+    /// its folder. The link lasts until it is dropped.
+    fn address(folder: &Folder) -> (PathBuf, Option<NamedTempFile<()>>) {
+        let fits = |path: &PathBuf| path.as_os_str().len() < 100;
         let path = folder.0.join("control");
-        if path.as_os_str().len() < 100 || !cfg!(target_os = "linux") {
-            return Ok((path, None));
+        if fits(&path) {
+            return (path, None);
         }
-        let open = File::open(&folder.0)?;
-        Ok((
-            format!("/proc/self/fd/{}/control", open.as_raw_fd()).into(),
-            Some(open),
-        ))
+        let link_in = |place: PathBuf| {
+            let link = Builder::new().make_in(place, |link| symlink(&folder.0, link));
+            let link = link.ok()?;
+            Some((link.path().join("control"), Some(link))).filter(|(path, _)| fits(path))
+        };
+        let places = [std::env::temp_dir(), "/tmp".into()];
+        // With no link, using the long path gives the error that names the cause.
+        places.into_iter().find_map(link_in).unwrap_or((path, None))
     }
 }
 
