@@ -3,6 +3,7 @@
 //! Nothing here runs anything.
 
 mod args;
+pub(crate) mod batch;
 pub(crate) mod launchers;
 pub(crate) mod shell;
 pub(crate) mod workspace;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::command_line::batch::is_batch_file;
 use crate::command_line::launchers::{self, Kind};
 use crate::text_file;
 
@@ -9,6 +10,9 @@ use crate::text_file;
 pub(crate) fn may_run_project_code(program: &Path) -> bool {
     if let Some(launcher) = launchers::find(program) {
         return !matches!(launcher.kind, Kind::Compiler | Kind::Copy);
+    }
+    if is_batch_file(program) {
+        return true;
     }
     let folders = std::env::var_os("PATH").unwrap_or_default();
     let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(program));

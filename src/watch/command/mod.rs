@@ -14,7 +14,7 @@ use super::kinds;
 use super::project::{self, in_real_folder, real};
 use crate::command_line::launchers::{self, Kind};
 use crate::command_line::shell::assignment;
-use crate::command_line::{Args, MOST_COMMANDS};
+use crate::command_line::{Args, MOST_COMMANDS, batch};
 use crate::preload::Runtime;
 use crate::text_file;
 use crate::words::Words;
@@ -224,9 +224,7 @@ impl Reader {
                 self.launch.runner = Runner::of_shebang(line);
                 self.script(path);
             }
-            None if matches!(kinds::extension(&path), "cmd" | "bat") => {
-                shell::shell_script(self, path)
-            }
+            None if batch::is_batch_file(&path) => shell::shell_script(self, path),
             None if kinds::is_code(kinds::extension(&path)) => self.script(path),
             None => self.launch.entry = Some(Entry::Binary(path)),
         }
@@ -278,10 +276,11 @@ impl Reader {
     /// Where `program` is, or for a path that does not exist yet, where it will be.
     fn locate(&self, program: &OsStr) -> Option<PathBuf> {
         let existing = |path: PathBuf| {
-            let suffixed = || path.with_added_extension(std::env::consts::EXE_EXTENSION);
-            [path.clone(), suffixed()]
-                .into_iter()
-                .find(|path| path.is_file())
+            // Windows tries its extensions first, since npm puts a shell script beside each `.cmd`.
+            let extensions = ["exe"].into_iter().chain(batch::EXTENSIONS.iter());
+            let extensions = extensions.filter(|_| cfg!(windows));
+            let suffixed = extensions.map(|it| path.with_added_extension(it));
+            suffixed.chain([path.clone()]).find(|path| path.is_file())
         };
         if Path::new(program).components().count() > 1 {
             let path = self.path(program);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Entry, Reader, Runner};
 use crate::command_line::shell::{CMD_SWITCHES, Command, LINE_FLAGS, assignment, split};
-use crate::command_line::{Args, launchers};
+use crate::command_line::{Args, batch, launchers};
 use crate::text_file;
 use crate::watch::project;
 use crate::words::Words;
@@ -32,15 +32,21 @@ pub(super) fn shell(reader: &mut Reader, mut args: Args<'_>) {
 
 pub(super) fn shell_script(reader: &mut Reader, script: PathBuf) {
     let text = text_file::start(&script, MAX_WRAPPER_BYTES);
+    let is_short = (text.len() as u64) < MAX_WRAPPER_BYTES;
+    let real = project::real(&script);
+    let folder = real.parent().unwrap_or(Path::new("/")).to_string_lossy();
+    let text = if batch::is_batch_file(&script) {
+        batch::to_shell(&text, &folder)
+    } else {
+        let in_place = |text: String, idiom| text.replace(idiom, &folder);
+        OWN_FOLDER.into_iter().fold(text, in_place)
+    };
     let last_line = text.lines().rev().find(|line| !line.trim().is_empty());
     let hands_over = last_line
-        .and_then(|line| line.split_whitespace().next())
+        .and_then(|line| shlex::Shlex::new(line).next())
         .is_some_and(|first| first == "exec" || launchers::find(first).is_some());
-    if hands_over && (text.len() as u64) < MAX_WRAPPER_BYTES {
-        let real = project::real(&script);
-        let folder = real.parent().unwrap_or(Path::new("/")).to_string_lossy();
-        let in_place = |text: String, idiom| text.replace(idiom, &folder);
-        shell_line(reader, &OWN_FOLDER.into_iter().fold(text, in_place));
+    if hands_over && is_short {
+        shell_line(reader, &text);
     }
     if reader
         .launch

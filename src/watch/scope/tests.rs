@@ -232,6 +232,34 @@ fn shells_and_wrappers() {
 
 #[test]
 #[rustfmt::skip]
+fn batch_files() {
+    let scratch = node_project();
+    scratch.write("app/run.cmd", "@echo off\r\nrem It's short.\r\n\"node.exe\" \"%~dp0dist\\index.js\" %*\r\nexit /b %errorlevel%\r\n");
+    scratch.write("app/START.BAT", "@SET MODE=dev\r\n@CD /D \"%~dp0\"\r\n@CALL npm run dev\r\n");
+    scratch.write("app/whole.cmd", "for %%f in (*.js) do type %%f\r\n");
+    assert_scopes(&scratch, &plain(), &[
+        ("else", "../app/run.cmd", "app/ app/dist/index.js app/run.cmd =app/dist"),
+        ("else", "cmd /c ../app/START.BAT", "app/ app/START.BAT app/src/index.ts"),
+        ("else", "../app/whole.cmd", "app/ app/whole.cmd"),
+        #[cfg(windows)]
+        ("else", "env PATH=../app whole", "app/ app/whole.cmd"),
+    ]);
+}
+
+#[test]
+#[cfg(windows)]
+#[rustfmt::skip]
+fn a_backslash_in_a_script_or_a_build_is_part_of_a_path() {
+    let scratch = Scratch::with("dist/s.js gen/s.js");
+    scratch.write("package.json", r#"{"scripts": {"start": "set A=b&& node .\\dist\\s.js"}}"#);
+    assert_scopes(&scratch, &plain(), &[(".", "npm start", "./ dist/s.js =dist")]);
+    assert_scopes(&scratch, &building(r"esbuild src\s.ts --outfile=gen\s.js"), &[
+        (".", "node gen/s.js", "./ builds -gen/s.js"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn a_builds_output_is_left_out() {
     let scratch = node_project();
     scratch.write("app/bundle.js", "");
