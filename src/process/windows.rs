@@ -1,7 +1,7 @@
 //! Process trees on Windows: a job object that the system ends when its last handle closes.
 //!
 //! That also covers this process being killed, so there is no guard. Windows has no SIGTERM: a
-//! child's only notice is the end of its stdin, after which it has until the first deadline.
+//! child's only notice is the end of its stdin, after which it has until it is killed.
 
 use std::ffi::OsStr;
 use std::io;
@@ -15,6 +15,7 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ct
 use tokio::time::{sleep, timeout};
 
 use super::{Exit, KILL_TIMEOUT, KillScope, table};
+use crate::command_line::batch::is_batch_file;
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]
@@ -85,13 +86,18 @@ impl ProcessTree {
     }
 
     /// Whether nothing is left of the tree.
-    pub(crate) fn is_gone(&mut self) -> bool {
+    pub(crate) async fn is_gone(&mut self) -> bool {
         !matches!(self.job.try_wait(), Ok(None))
     }
 
-    /// Returns once the whole tree is gone, ending it at the earlier time. Cancel-safe.
+    /// Returns once the whole tree is gone, killing it after `kill_after`. With a `term_after` of zero
+    /// a signal would be its only notice, so there is nothing to wait for. Cancel-safe.
     pub(crate) async fn stop(&mut self, term_after: Duration, kill_after: Duration) {
-        let grace = term_after.min(kill_after);
+        let grace = if term_after.is_zero() {
+            term_after
+        } else {
+            kill_after
+        };
         if timeout(grace, self.gone()).await.is_ok() {
             return;
         }
@@ -103,7 +109,7 @@ impl ProcessTree {
 
     async fn gone(&mut self) {
         self.exited().await;
-        while !self.is_gone() {
+        while !self.is_gone().await {
             sleep(Duration::from_millis(5)).await;
         }
     }
@@ -111,11 +117,7 @@ impl ProcessTree {
 
 /// `command` again, if its program is a script such as `npx.cmd`: std finds only `.exe` files.
 fn through_shim(command: &std::process::Command) -> Option<Command> {
-    let path = resolve(command).filter(|path| {
-        path.extension().is_some_and(|extension| {
-            extension.eq_ignore_ascii_case("cmd") || extension.eq_ignore_ascii_case("bat")
-        })
-    })?;
+    let path = resolve(command).filter(|path| is_batch_file(path))?;
     let mut shim = Command::new(path);
     shim.args(command.get_args());
     for (name, value) in command.get_envs() {

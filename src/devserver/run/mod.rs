@@ -224,7 +224,7 @@ impl Run {
     async fn natural_end(&self, tree: &mut ProcessTree) -> Exit {
         let exit = tree.exited().await;
         let exited = Instant::now();
-        while exit.success() && !tree.is_gone() {
+        while exit.success() && !tree.is_gone().await {
             if !self.state().detached {
                 self.update(|state| state.detached = true);
             }

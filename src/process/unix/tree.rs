@@ -3,13 +3,14 @@
 //! Invariant: the leader is reaped only once the whole tree is gone. Until then its zombie keeps
 //! the group's id from being reused, so a signal can never reach a stranger.
 
-use std::io;
 use std::time::Duration;
+use std::{io, thread};
 
 use rustix::io::Errno;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::guard::{self, GuardEntry};
@@ -42,6 +43,8 @@ pub(crate) struct ProcessTree {
     exit: Option<Exit>,
     stop_signal: StopSignal,
     terminated: bool,
+    /// Whether the process table shows no member, if a thread is finding that out.
+    look: Option<oneshot::Receiver<bool>>,
 }
 
 impl ProcessTree {
@@ -68,6 +71,7 @@ impl ProcessTree {
             exit: None,
             stop_signal: StopSignal::Term,
             terminated: false,
+            look: None,
         })
     }
 
@@ -99,7 +103,7 @@ impl ProcessTree {
             }
             self.exit = self.peek_exit();
             if self.exit.is_some() {
-                self.is_gone();
+                self.is_gone().await;
             } else {
                 self.child_signals.recv().await;
                 guard::replace_if_killed();
@@ -112,8 +116,9 @@ impl ProcessTree {
     }
 
     /// Whether nothing is left of the tree. Only true after [`Self::exited`] has returned.
-    pub(crate) fn is_gone(&mut self) -> bool {
-        if self.guard_entry.is_some() && self.exit.is_some() && self.set.is_gone() {
+    /// Cancel-safe.
+    pub(crate) async fn is_gone(&mut self) -> bool {
+        if self.guard_entry.is_some() && self.exit.is_some() && self.has_no_members().await {
             // For a member that the process table hides; the leader still holds the id.
             self.set.kill();
             self.guard_entry = None;
@@ -153,10 +158,24 @@ impl ProcessTree {
     async fn gone(&mut self) {
         self.exited().await;
         let began = Instant::now();
-        while !self.is_gone() {
+        while !self.is_gone().await {
             let pause = began.elapsed() / 16;
             sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(10))).await;
         }
+    }
+
+    /// Reading the whole process table takes too long for the loop, so a thread does it.
+    async fn has_no_members(&mut self) -> bool {
+        let set = self.set;
+        let look = self.look.get_or_insert_with(|| {
+            let (done, look) = oneshot::channel();
+            let _ = thread::Builder::new().spawn(move || done.send(set.is_gone()));
+            look
+        });
+        let seen = look.await;
+        self.look = None;
+        // No thread could be had.
+        seen.unwrap_or_else(|_| set.is_gone())
     }
 
     /// Reads the leader's status without reaping it.
@@ -208,7 +227,7 @@ mod tests {
         let (mut tree, _) = start("echo $$; exit 3", KillScope::Group).await;
         assert_eq!(tree.exited().await.to_string(), "exit status 3");
         assert_eq!(tree.exited().await.code(), Some(3));
-        assert!(tree.is_gone());
+        assert!(tree.is_gone().await);
     }
 
     #[tokio::test]
@@ -219,6 +238,23 @@ mod tests {
         assert_eq!(tree.members().pids(), [grandchild]);
         tree.stop(Duration::ZERO, Duration::from_millis(20)).await;
         assert_eq!(start_time(grandchild), None);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn the_process_table_is_not_read_on_the_loop() {
+        let bytes_read = || {
+            let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+            let count = counts.split_whitespace().nth(1).unwrap();
+            count.parse::<usize>().unwrap()
+        };
+        let script = "for _ in $(seq 50); do sleep 600 & done; echo $!";
+        let (mut tree, member) = start(script, KillScope::Group).await;
+        let entry = std::fs::read(format!("/proc/{member}/stat")).unwrap();
+        let before = bytes_read();
+        tree.exited().await;
+        assert!(!tree.is_gone().await);
+        assert!(bytes_read() - before < 25 * entry.len());
     }
 
     #[tokio::test]

@@ -44,6 +44,21 @@ fn nothing_waits_for_the_old_child_to_exit() {
     until_gone(&[old]);
 }
 
+#[test]
+fn an_old_child_has_all_of_the_stop_timeout_to_finish() {
+    let project = Project::new();
+    project.save_with("v0", json!({"exitGate": "saved", "ignoreSigterm": true}));
+    let mut client = project.connect(Era::Legacy, &["--stop-timeout", "1m"]);
+    let old = client.whoami().pid();
+    project.save("v1");
+    project.until_event("v0", "eof");
+    // A call that outlasts the second after which the old child is hurried.
+    client.call("wait", json!({"ms": 1500})).result();
+    assert!(is_alive(old));
+    project.open("saved");
+    until_gone(&[old]);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_daemon_that_detached_on_purpose_is_left_alone() {
