@@ -18,6 +18,9 @@ Examples:
   claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
   mcp-reload init                       Set up the servers that are already in .mcp.json";
 
+/// Windows has no SIGTERM, so a server that ignores the end of its input takes all of this time.
+const STOP_TIMEOUT: &str = if cfg!(windows) { "1s" } else { "5s" };
+
 /// Edit an MCP server and call the new code, without reconnecting the client.
 #[derive(Parser)]
 #[command(
@@ -105,7 +108,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "TIME", value_parser = positive_duration, help_heading = "Limits")]
     pub(super) start_timeout: Option<Duration>,
     /// How long an old server has to exit before it is killed
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration, help_heading = "Limits")]
+    #[arg(long, value_name = "TIME", default_value = STOP_TIMEOUT, value_parser = duration, help_heading = "Limits")]
     pub(super) stop_timeout: Duration,
     /// How long a build may take
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = positive_duration, help_heading = "Limits")]
