@@ -1,7 +1,6 @@
 //! The commands that start a server and a build.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -76,23 +75,23 @@ impl Commands {
 
     /// Also makes way for the build's output, where the system would not let it be replaced.
     pub(super) fn prepare_build(&self, build: Generation) -> Launch {
-        if cfg!(windows)
-            && let Some(program) = self.running_build_output()
-            && let Err(error) = program_file::move_aside(&program, build)
-        {
-            let program = program.display();
-            tracing::warn!("cannot move {program} aside for the build: {error}");
+        if cfg!(windows) {
+            for program in self.running_build_outputs() {
+                if let Err(error) = program_file::move_aside(&program, build) {
+                    let program = program.display();
+                    tracing::warn!("cannot move {program} aside for the build: {error}");
+                }
+            }
         }
         let mut command = process::shell(self.build.expose());
         command.current_dir(&self.project_root).stdin(Stdio::null());
         Launch::Build(command)
     }
 
-    /// The program, if it is an `.exe` in the project that cannot be written to.
-    fn running_build_output(&self) -> Option<PathBuf> {
-        let program =
-            dunce::canonicalize(Path::new(self.program.as_ref()?).with_extension("exe")).ok()?;
-        let is_locked = || File::options().append(true).open(&program).is_err();
-        (program.starts_with(&self.project_root) && is_locked()).then_some(program)
+    /// The running programs in the project that the command names, as in `dotnet server.dll` too.
+    fn running_build_outputs(&self) -> impl Iterator<Item = PathBuf> {
+        let words = self.program.iter().chain(self.arguments.expose());
+        let running = words.filter_map(|word| program_file::running(&self.cwd.join(word)));
+        running.filter(|program| program.starts_with(&self.project_root))
     }
 }

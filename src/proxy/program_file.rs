@@ -1,12 +1,25 @@
 //! Lets a build replace a program that is still running, which Windows otherwise refuses.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::router::Generation;
 
 const ASIDE: &str = ".mcp-reload-old-";
+
+/// The real path of the program or library that `path` names, if it is in use.
+pub(super) fn running(path: &Path) -> Option<PathBuf> {
+    let is_code = |it: &OsStr| it.eq_ignore_ascii_case("exe") || it.eq_ignore_ascii_case("dll");
+    let program = match path.extension() {
+        Some(extension) if is_code(extension) => path.to_owned(),
+        _ => path.with_added_extension("exe"),
+    };
+    let program = dunce::canonicalize(program).ok()?;
+    let is_locked = File::options().write(true).open(&program).is_err();
+    (is_locked && program.is_file()).then_some(program)
+}
 
 /// Renames the running `program`, which is allowed, and leaves a copy in its place: one that the
 /// build can overwrite, and that a restart after a crash can run.

@@ -158,6 +158,24 @@ fn without_a_build_the_output_triggers_and_a_newer_source_is_pointed_out() {
     assert_eq!(client.whoami().notice(), "");
 }
 
+/// Other systems let a running program be replaced.
+#[cfg(windows)]
+#[test]
+fn a_build_can_replace_the_running_program() {
+    for server in [&["out/rain.v1"][..], &["cmd", "/c", r"out\rain.v1.exe"]] {
+        let project = Project::new();
+        fs::create_dir(project.dir.join("out")).unwrap();
+        let build = r"copy /y ..\bin\node.exe out\rain.v1.exe";
+        let args = [&["--build", build, "--"], server, &["server.js"]].concat();
+        let mut client = Client::connect(project.command(&args), Era::Legacy);
+        assert_eq!(client.version(), "v0");
+        for version in ["v1", "v2"] {
+            project.save(version);
+            assert_eq!(client.version(), version);
+        }
+    }
+}
+
 /// Answers every request with one result, which serves as a handshake and as a tool's answer.
 const RUST_SERVER: &str = r##"
 fn main() {
