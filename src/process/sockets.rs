@@ -192,4 +192,15 @@ mod tests {
                 .any(|it| it.address == address && it.holders == [pid])
         );
     }
+
+    #[test]
+    fn an_ipv4_address_on_an_ipv6_socket_is_given_as_ipv4() {
+        let Ok(socket) = std::net::TcpListener::bind("[::ffff:127.0.0.1]:0") else {
+            // There is no IPv6, or as on Windows, its sockets take no IPv4 by default.
+            return;
+        };
+        let plain = SocketAddr::from(([127, 0, 0, 1], socket.local_addr().unwrap().port()));
+        let own = held_by(&[std::process::id()]);
+        assert!(own.iter().any(|it| it.address == plain));
+    }
 }

@@ -62,6 +62,7 @@ impl Coverage {
                 .gap()
                 .map(|gap| format!("polling, because {gap}")),
         );
+        notes.extend(unlisted_note(index));
         let gap = usage.and_then(Usage::gap);
         notes.extend(gap.map(|gap| format!("the report of loaded files is incomplete: {gap}")));
         Self {
@@ -159,6 +160,16 @@ fn roots(scope: &Scope) -> Vec<String> {
         .iter()
         .map(|path| path.display().to_string())
         .collect()
+}
+
+fn unlisted_note(index: &FileIndex) -> Option<String> {
+    let first = index.unlisted().first()?.display();
+    Some(match index.unlisted().len() {
+        1 => format!("{first} cannot be listed, so it is not watched"),
+        count => {
+            format!("{count} folders cannot be listed, so they are not watched, such as {first}")
+        }
+    })
 }
 
 fn notes(scope: &Scope) -> Vec<String> {

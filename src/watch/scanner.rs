@@ -29,6 +29,9 @@ const OVERRUN_TIMEOUT: Duration = Duration::from_millis(250);
 /// Ends a slice early on a mount where each step is a trip over the network.
 const SLICE_TIMEOUT: Duration = Duration::from_millis(1);
 
+/// Ample for an event to arrive, where events are not synchronous.
+const EVENT_DELAY: Duration = Duration::from_millis(500);
+
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const RESCAN_INTERVAL: Duration = Duration::from_secs(2);
 /// How many times as long as a rescan takes to rest after it, with events and without.
@@ -92,8 +95,12 @@ impl Scanner {
 
     pub(super) fn freshness(&self) -> Freshness {
         let is_covered = self.trusts_events() || self.walk_fits_a_request();
-        if is_covered && !self.has_overrun && self.index.is_done(Pass::Prompted) {
+        if self.has_overrun || !self.index.is_done(Pass::Prompted) {
+            Freshness::Within(self.interval)
+        } else if is_covered {
             Freshness::Exact
+        } else if self.has_every_event() && self.index.scope().poll.is_none() {
+            Freshness::Within(EVENT_DELAY)
         } else {
             Freshness::Within(self.interval)
         }
@@ -174,6 +181,12 @@ impl Scanner {
         self.index.events().are_complete() && self.index.scope().poll.is_none()
     }
 
+    /// Whether every write sends an event, if perhaps late.
+    fn has_every_event(&self) -> bool {
+        let events = self.index.events();
+        events.exist() && events.gap().is_none()
+    }
+
     fn update_thoroughness(&mut self) {
         let is_thorough = !self.trusts_events();
         self.index.changes_mut().set_thorough(is_thorough);
@@ -213,7 +226,7 @@ impl Scanner {
                 self.index.look_at_file(path);
             }
         }
-        self.index.look_at_followed(|| Instant::now() < deadline)
+        self.index.look_at_followed(|| Instant::now() < deadline) && self.check_hard_links()
     }
 
     fn take_events(&mut self) {
@@ -289,12 +302,11 @@ impl Scanner {
 
     /// Sets the time of the next rescan by what the last one cost.
     fn rest(&mut self) {
-        let events = self.index.events();
         let (mut interval, factor) = if self.index.scope().is_empty() {
             (Duration::from_hours(24), 0)
         } else if self.trusts_events() {
             (RESCAN_INTERVAL, RESCAN_REST_FACTOR)
-        } else if events.exist() && events.gap().is_none() {
+        } else if self.has_every_event() {
             (POLL_INTERVAL, RESCAN_REST_FACTOR)
         } else {
             (POLL_INTERVAL, POLL_REST_FACTOR)

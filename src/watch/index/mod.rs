@@ -9,7 +9,7 @@ mod links;
 pub(super) mod survey;
 pub(super) mod walk;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, FileType, Metadata};
 use std::path::{Path, PathBuf};
@@ -30,6 +30,8 @@ pub(super) struct FileIndex {
     rules: Rules,
     events: Events,
     folders: HashMap<PathBuf, Folder>,
+    /// The folders that would be watched, but cannot be listed.
+    unlisted: BTreeSet<PathBuf>,
     followed: Followed,
     links: FolderLinks,
     walks: Walks,
@@ -51,6 +53,7 @@ impl FileIndex {
             rules: Rules::new(scope),
             events,
             folders: HashMap::new(),
+            unlisted: BTreeSet::new(),
             followed: Followed::default(),
             links: FolderLinks::default(),
             walks: Walks::default(),
@@ -87,6 +90,10 @@ impl FileIndex {
 
     pub(super) fn events_mut(&mut self) -> &mut Events {
         &mut self.events
+    }
+
+    pub(super) fn unlisted(&self) -> &BTreeSet<PathBuf> {
+        &self.unlisted
     }
 
     pub(super) fn is_done(&self, pass: Pass) -> bool {
@@ -367,6 +374,7 @@ impl FileIndex {
             self.events.unwatch(&path);
             self.rules.forget_gitignore(&path);
             self.links.forget(&path);
+            self.unlisted.remove(&path);
             let folder = self.folders.remove(&path).unwrap_or_default();
             for name in folder.names() {
                 self.events.unfollow(&path.join(name));

@@ -158,11 +158,12 @@ fn open(index: &mut FileIndex, mut visit: Visit) -> Option<Listing> {
     let Ok(on_disk) = fs::read_dir(path) else {
         if !path.is_dir() {
             index.drop_folder(path);
-        } else if visit.new_files != NewFiles::All {
+        } else if index.unlisted.insert(path.to_owned()) {
             tracing::warn!("cannot list {}, so it is not watched", path.display());
         }
         return None;
     };
+    index.unlisted.remove(path);
     let is_known = index.folders.contains_key(path);
     if index.rules.read_gitignore(path) && is_known {
         visit.new_files = news_after_rule_change(index, path);

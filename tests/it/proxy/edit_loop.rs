@@ -70,6 +70,7 @@ fn touching_renaming_and_removing_each_advance_the_stamp() {
     let _client = project.connect(Era::Legacy, &[]);
     let touched = File::options().write(true).open(&file).unwrap();
     touched.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    drop(touched);
     let first = project.until_reloads(1)["childStamp"].as_u64();
     fs::rename(&file, &renamed).unwrap();
     let second = project.until_reloads(2)["childStamp"].as_u64();

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod exact;
+mod portable;
 #[cfg(target_os = "linux")]
 mod random;
 mod reported;
@@ -167,6 +168,11 @@ fn changed(events: Vec<WatchEvent>) -> Vec<String> {
     files.map(|file| file.name.replace('\\', "/")).collect()
 }
 
+/// Many more folders than a request has time to check.
+fn many_folders() -> String {
+    (0..600).map(|n| format!("a/{n}/x.py ")).collect()
+}
+
 /// Waits until a file written from now on has a later timestamp than those written so far.
 fn next_tick() {
     let now = snapshot::now();
@@ -247,8 +253,7 @@ async fn without_synchronous_events_the_barrier_checks_every_file() {
 
 #[tokio::test]
 async fn past_the_budget_the_script_and_recent_files_are_checked_and_the_delay_is_told() {
-    let folders: String = (0..600).map(|n| format!("a/{n}/x.py ")).collect();
-    let mut watched = Watched::python(&folders, Events::none());
+    let mut watched = Watched::python(&many_folders(), Events::none());
     watched.rescan();
     watched.scratch.write("a/599/x.py", "v1");
     let events = watched.rescan();
@@ -313,6 +318,30 @@ async fn a_changed_python_file_loses_only_its_own_bytecode() {
         cached.map(|file| watched.scratch.path(&file).exists()),
         [false, false, true]
     );
+}
+
+#[tokio::test]
+async fn bytecode_that_is_kept_elsewhere_is_removed_too() {
+    let scratch = Scratch::with("server.py a.py");
+    let below_prefix = scratch.root.components().filter_map(|part| match part {
+        std::path::Component::Normal(name) => name.to_str(),
+        _ => None,
+    });
+    let cached = format!(
+        "../cache/{}/a.cpython-39.pyc",
+        Vec::from_iter(below_prefix).join("/")
+    );
+    scratch.write(&cached, "");
+    let command = "env PYTHONPYCACHEPREFIX=../cache python server.py";
+    let mut watched = Watched::new(
+        scratch,
+        command,
+        &WatchOptions::default(),
+        Events::portable(),
+    );
+    assert_eq!(watched.save("a.py", "new"), "reload a.py");
+    watched.spawn();
+    assert!(!watched.scratch.path(&cached).exists());
 }
 
 #[tokio::test]
