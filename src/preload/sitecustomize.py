@@ -61,7 +61,8 @@ class Reporter:
             "os.posix_spawn": self.on_spawn,
             "os.spawn": lambda _mode, program, *_: self.on_spawn(program),
             "subprocess.Popen": self.on_popen,
-            "_winapi.CreateProcess": self.on_popen,
+            # Before Python 3.12, only the first argument of this event is sound.
+            "_winapi.CreateProcess": lambda program, *_: program and self.on_spawn(program),
         }
         for event in ("os.remove", "os.mkdir", "os.rmdir", "os.truncate", "os.utime", "sqlite3.connect"):
             self.handlers[event] = self.on_write
