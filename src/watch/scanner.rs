@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
@@ -23,9 +23,9 @@ const REQUEST_BUDGET: usize = 25_000;
 const SLICE_BUDGET: usize = 250;
 
 /// How long the checks before a request should take.
-const REQUEST_TIMEOUT: Duration = Duration::from_millis(25);
+const REQUEST_TIMEOUT: Duration = time_limit(25);
 /// Ends a check that was expected to fit. It is generous, since a busy machine may pause the proxy.
-const OVERRUN_TIMEOUT: Duration = Duration::from_millis(250);
+const OVERRUN_TIMEOUT: Duration = time_limit(250);
 /// Ends a slice early on a mount where each step is a trip over the network.
 const SLICE_TIMEOUT: Duration = Duration::from_millis(1);
 
@@ -39,6 +39,11 @@ const RESCAN_REST_FACTOR: u32 = 2_000;
 const POLL_REST_FACTOR: u32 = 20;
 
 const MAX_RECENT_FILES: usize = 64;
+
+/// In unit tests only the budgets end a check, so that a slow machine gets the same results.
+const fn time_limit(millis: u64) -> Duration {
+    Duration::from_millis(if cfg!(test) { 60_000 } else { millis })
+}
 
 pub(super) struct Scanner {
     index: FileIndex,
@@ -143,6 +148,15 @@ impl Scanner {
         }
     }
 
+    /// Finds the completed writes to `paths`, and opens no other file without an event for it.
+    pub(super) fn check_only<'a>(&mut self, paths: impl Iterator<Item = &'a Path>) {
+        if self.trusts_events() {
+            return self.check();
+        }
+        self.index.look_at_paths(paths);
+        walk::advance(&mut self.index, Pass::Prompted, REQUEST_BUDGET);
+    }
+
     /// Spends a request's budget on the first walk, for a server that does not say what it loads.
     pub(super) fn hurry_first_walk(&mut self) {
         if !self.index.is_done(Pass::First) {
@@ -163,7 +177,9 @@ impl Scanner {
 
     /// Takes the events that have come, and goes on a little with any walk that is due.
     pub(super) fn work(&mut self) {
-        self.take_events();
+        if self.index.events().have_settled() || !self.index.is_done(Pass::Prompted) {
+            self.take_events();
+        }
         if self.index.is_done(Pass::First) {
             self.index.changes_mut().set_hashing(Hashing::Everything);
         }

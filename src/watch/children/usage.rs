@@ -81,6 +81,10 @@ impl Usage {
         next.is_some_and(|(path, _)| path.starts_with(folder))
     }
 
+    pub(in crate::watch) fn written_paths(&self) -> impl Iterator<Item = &Path> {
+        self.written.keys().map(PathBuf::as_path)
+    }
+
     pub(super) fn written(&self, path: &Path) -> Option<Written> {
         self.written.get(path).copied()
     }

@@ -46,6 +46,10 @@ impl Hints {
 trait Source: Send {
     /// Whether a write's event can be read as soon as the write has returned.
     fn is_synchronous(&self) -> bool;
+    /// Whether the saves that the waiting events tell of seem to be over.
+    fn has_settled(&self) -> bool {
+        true
+    }
     fn watch(&mut self, folder: &Path) -> Result<(), String>;
     /// The same where the folders below `folder` are of no interest.
     fn watch_alone(&mut self, folder: &Path) -> Result<(), String> {
@@ -140,6 +144,11 @@ impl Events {
                 .source
                 .as_ref()
                 .is_some_and(|source| source.is_synchronous())
+    }
+
+    /// Whether the hints can be looked into without getting in the way of a save.
+    pub(super) fn have_settled(&self) -> bool {
+        self.source.as_ref().is_none_or(|it| it.has_settled())
     }
 
     /// Asks for hints about the entries of `folder`.

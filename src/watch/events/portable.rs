@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::{Hint, Hints, Source};
 use crate::watch::{kinds, project};
@@ -14,9 +16,16 @@ use crate::watch::{kinds, project};
 /// Past this many paths, one rescan is cheaper than remembering them all.
 const MAX_HINTS: usize = 4096;
 
+/// A save takes several steps, and Windows refuses to replace a file while anyone has it open. So
+/// events are offered only after this much quiet.
+const QUIET_DELAY: Duration = Duration::from_millis(25);
+/// The longest that a stream of events is held back.
+const LONGEST_DELAY: Duration = Duration::from_millis(250);
+
 pub(super) struct Portable {
     watcher: RecommendedWatcher,
     queue: Arc<Mutex<EventQueue>>,
+    settling: Pin<Box<Sleep>>,
     /// Whole trees, since these systems allow few watches and make recursive ones cheap.
     trees: BTreeSet<PathBuf>,
     /// The folders of followed files that are in none of those trees.
@@ -28,6 +37,8 @@ pub(super) struct Portable {
 #[derive(Default)]
 struct EventQueue {
     hints: Hints,
+    /// When the first and the last of them came.
+    span: Option<(Instant, Instant)>,
     waker: Option<Waker>,
     /// The folders of installed packages that are watched on purpose. An install floods the rest.
     wanted_packages: BTreeSet<PathBuf>,
@@ -48,9 +59,21 @@ impl EventQueue {
             }
             _ => self.hints.overflowed = true,
         }
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
+        if self.hints.overflowed || !self.hints.paths.is_empty() {
+            let now = Instant::now();
+            self.span.get_or_insert((now, now)).1 = now;
+            self.waker.take().into_iter().for_each(Waker::wake);
         }
+    }
+
+    fn settles_at(&self) -> Option<Instant> {
+        let (first, last) = self.span?;
+        Some((last + QUIET_DELAY).min(first + LONGEST_DELAY))
+    }
+
+    fn take(&mut self) -> Hints {
+        self.span = None;
+        std::mem::take(&mut self.hints)
     }
 }
 
@@ -80,6 +103,7 @@ impl Portable {
         Ok(Self {
             watcher: watcher.map_err(|error| unavailable(&error))?,
             queue,
+            settling: Box::pin(sleep(Duration::ZERO)),
             trees: BTreeSet::new(),
             folders: BTreeSet::new(),
             links: BTreeMap::new(),
@@ -114,6 +138,11 @@ impl Portable {
 impl Source for Portable {
     fn is_synchronous(&self) -> bool {
         false
+    }
+
+    fn has_settled(&self) -> bool {
+        let time = lock(&self.queue).settles_at();
+        time.is_none_or(|time| time <= Instant::now())
     }
 
     fn watch(&mut self, folder: &Path) -> Result<(), String> {
@@ -152,7 +181,7 @@ impl Source for Portable {
     }
 
     fn drain(&mut self) -> Hints {
-        let mut hints = std::mem::take(&mut lock(&self.queue).hints);
+        let mut hints = lock(&self.queue).take();
         let mut aliases = Vec::new();
         for (link, real) in &self.links {
             let below = hints
@@ -169,11 +198,12 @@ impl Source for Portable {
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
         let mut queue = lock(&self.queue);
-        if queue.hints.overflowed || !queue.hints.paths.is_empty() {
-            return Poll::Ready(());
-        }
-        queue.waker = Some(context.waker().clone());
-        Poll::Pending
+        let Some(time) = queue.settles_at() else {
+            queue.waker = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        self.settling.as_mut().reset(time);
+        self.settling.as_mut().poll(context)
     }
 }
 
@@ -183,4 +213,23 @@ fn lock(queue: &Mutex<EventQueue>) -> MutexGuard<'_, EventQueue> {
 
 fn unavailable(error: &notify::Error) -> String {
     format!("file events are not available ({error})")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+    use crate::watch::scratch::Scratch;
+
+    #[tokio::test]
+    async fn a_save_is_left_alone_until_it_is_over() {
+        let (scratch, mut events) = (Scratch::with(""), Portable::new().unwrap());
+        events.watch(&scratch.root).unwrap();
+        let began = Instant::now();
+        scratch.write("draft.tmp", "");
+        poll_fn(|context| events.poll_ready(context)).await;
+        assert!(began.elapsed() >= QUIET_DELAY);
+        assert!(!events.drain().paths.is_empty());
+    }
 }

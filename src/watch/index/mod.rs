@@ -14,7 +14,7 @@ use std::ffi::OsStr;
 use std::fs::{self, FileType, Metadata};
 use std::path::{Path, PathBuf};
 
-use super::events::{Events, Hint};
+use super::events::{Events, Hint, Hints};
 use super::kinds::{self, FOREIGN_MARKERS};
 use super::rules::{FileRole, Rules};
 use super::scope::Scope;
@@ -171,6 +171,17 @@ impl FileIndex {
     /// Looks at the paths that events have named. Returns whether there were any.
     pub(super) fn take_hints(&mut self) -> bool {
         let hints = self.events.drain();
+        self.look_into(hints)
+    }
+
+    /// Looks at `paths` as if events had named them.
+    pub(super) fn look_at_paths<'a>(&mut self, paths: impl Iterator<Item = &'a Path>) {
+        let paths = paths.map(|path| (path.to_owned(), Hint::Maybe)).collect();
+        let overflowed = false;
+        self.look_into(Hints { paths, overflowed });
+    }
+
+    fn look_into(&mut self, hints: Hints) -> bool {
         if !hints.overflowed && hints.paths.is_empty() {
             return false;
         }

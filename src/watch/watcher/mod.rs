@@ -170,9 +170,7 @@ impl Watcher {
                 self.spares.on_stopped(generation);
             }
             ChildEvent::Gone => {
-                // Its last writes have to be seen while they are still known to be its own.
-                self.scanner.check();
-                self.review();
+                self.find_last_writes(generation);
                 self.children.on_gone(generation);
                 let index = self.scanner.index_mut();
                 index.unfollow_unused(|path| self.children.is_used(path));
@@ -185,6 +183,21 @@ impl Watcher {
     pub(crate) fn why(&mut self, path: Option<&Path>) -> Why {
         self.review();
         why::answer(path, &self.children, self.scanner.index())
+    }
+
+    /// A child's last writes have to be seen while they are still known to be its own. This comes just
+    /// after an answer, when the next save may be under way, so other files are left alone.
+    fn find_last_writes(&mut self, generation: u64) {
+        if self.children.awaits_fix() {
+            // Any file could be taken for the fix.
+            self.scanner.check();
+        } else {
+            self.review();
+            let usage = self.children.usage(generation).into_iter();
+            self.scanner
+                .check_only(usage.flat_map(Usage::written_paths));
+        }
+        self.review();
     }
 
     fn remove_stale_bytecode(&mut self, generation: u64) {

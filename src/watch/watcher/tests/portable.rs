@@ -26,6 +26,15 @@ async fn past_the_budget_the_delay_is_that_of_an_event_and_not_of_a_rescan() {
     assert_eq!(watched.coverage().freshness.to_string(), "within 500ms");
 }
 
+#[tokio::test]
+async fn the_end_of_an_old_server_opens_no_file_that_may_be_being_saved() {
+    let mut watched = Watched::python("lib/a.py", Events::portable());
+    let looks = |watched: &Watched| watched.watcher.scanner.index().changes().cost();
+    let before = looks(&watched);
+    watched.reload();
+    assert_eq!(looks(&watched), before);
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn an_extended_attribute_is_no_change() {
