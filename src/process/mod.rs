@@ -35,6 +35,9 @@ pub(crate) use platform::{
 /// takes this long, and waiting on would help neither.
 const KILL_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// How much later than on Unix a child's output may be read. On Windows it comes through a thread.
+pub(crate) const PIPE_DELAY: Duration = Duration::from_millis(if cfg!(windows) { 250 } else { 0 });
+
 /// Which processes belong to a [`ProcessTree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KillScope {

@@ -17,7 +17,7 @@ use super::stdio::StdioTransport;
 use super::supervisor::{Process, Report, Reports, Stdout, StopPlan};
 use super::transport::{Received, Transport};
 use crate::explain::Fault;
-use crate::process::Members;
+use crate::process::{Members, PIPE_DELAY};
 use crate::reload::{Event, StopMode, Termination};
 use crate::router::Generation;
 use crate::secret::Redactor;
@@ -26,7 +26,7 @@ use crate::wire::Frame;
 /// How long a server that has served gets to exit by itself, once its stdin is closed.
 const TERM_DELAY: Duration = Duration::from_secs(1);
 /// How long an exited child's stdout must be silent to count as drained, if a grandchild holds it.
-const DRAIN_DELAY: Duration = Duration::from_millis(5);
+const DRAIN_DELAY: Duration = Duration::from_millis(5).saturating_add(PIPE_DELAY);
 /// More reads than a full pipe takes. A grandchild that keeps printing is not followed.
 const MOST_DRAIN_READS: usize = 64;
 

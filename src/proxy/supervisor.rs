@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::explain::Fault;
-use crate::process::{KillScope, Members, ProcessTree};
+use crate::process::{KillScope, Members, PIPE_DELAY, ProcessTree};
 use crate::router::Generation;
 use crate::secret::{Redacted, Redactor};
 use crate::state::log;
@@ -202,7 +202,7 @@ impl Supervisor {
     }
 
     async fn await_last_output(&mut self) {
-        let _ = timeout(OUTPUT_TIMEOUT, async {
+        let _ = timeout(OUTPUT_TIMEOUT + PIPE_DELAY, async {
             while self.printers.join_next().await.is_some() {}
         })
         .await;

@@ -20,7 +20,7 @@ use super::job::Job;
 use super::log::{Log, Source};
 use super::ready::{Checks, Snapshot};
 use crate::hint::Hinted;
-use crate::process::{Exit, Members, ProcessTree, StopSignal, sockets};
+use crate::process::{Exit, Members, PIPE_DELAY, ProcessTree, StopSignal, sockets};
 use launch::launch;
 pub(super) use state::{Ending, State};
 
@@ -251,5 +251,5 @@ fn ending_of(exit: Exit, state: &State) -> Ending {
 
 async fn drain(readers: &mut JoinSet<()>) {
     let ended = async { while readers.join_next().await.is_some() {} };
-    let _ = timeout(LAST_OUTPUT_TIMEOUT, ended).await;
+    let _ = timeout(LAST_OUTPUT_TIMEOUT + PIPE_DELAY, ended).await;
 }
