@@ -9,8 +9,8 @@ use std::env;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::process::{self, descendants, until_gone};
-use crate::support::{Client, Era, Project, Transport, is_soak};
+use crate::support::process::{self, descendants, is_alive};
+use crate::support::{Client, Era, Project, Transport, is_soak, until};
 
 const CALLS_PER_EDIT: usize = 200;
 
@@ -93,7 +93,13 @@ fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     run.client.close_input();
     assert_eq!(run.client.wait_for_exit().code(), Some(0));
     everyone.extend(project.ledger().iter().map(|entry| entry.pid));
-    until_gone(&Vec::from_iter(everyone));
+    for pid in everyone {
+        // Windows soon gives a pid to another program. There, each project has its own fixture.
+        let is_reused = || cfg!(windows) && process::runs_from_outside(pid, &project.scratch);
+        until(&format!("process {pid} to end"), || {
+            !is_alive(pid) || is_reused()
+        });
+    }
     run.check_against_the_ledger();
     assert_eq!(project.stderr().contains(", warm"), is_warm);
 

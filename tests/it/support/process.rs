@@ -1,8 +1,9 @@
 //! Facts about the processes that a test started, and signals to them by id.
 
+use std::path::Path;
 use std::process::{Child, ExitStatus};
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::{until, wait};
 
@@ -43,6 +44,15 @@ pub(crate) fn until_gone(pids: &[u32]) {
     for &pid in pids {
         until(&format!("process {pid} to end"), || !is_alive(pid));
     }
+}
+
+/// Whether `pid` is known to run a program that is not in `folder`.
+pub(crate) fn runs_from_outside(pid: u32, folder: &Path) -> bool {
+    let (pid, mut system) = (Pid::from_u32(pid), System::new().unwrap());
+    let details = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
+    let program = system.process(pid).and_then(sysinfo::Process::exe);
+    program.is_some_and(|program| !program.starts_with(folder))
 }
 
 /// Everything below `root`, zombies included.

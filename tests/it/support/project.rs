@@ -162,7 +162,7 @@ impl Project {
     }
 
     pub(crate) fn state_root(&self) -> PathBuf {
-        self.home.join(".local/state/mcp-reload")
+        self.home.join(".local").join("state").join("mcp-reload")
     }
 
     /// Every file below [`Self::state_root`].
