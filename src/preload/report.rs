@@ -6,7 +6,7 @@
 //! has the records of `--warm`.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -65,7 +65,6 @@ impl Version {
 /// One child's report. The file is removed when this is dropped.
 pub(crate) struct Report {
     path: PathBuf,
-    file: File,
     bytes_read: u64,
     /// The start of a record whose end has not been read.
     unfinished: Vec<u8>,
@@ -85,7 +84,6 @@ impl Report {
             .truncate(true)
             .open(&path)?;
         Ok(Self {
-            file: File::open(&path)?,
             path,
             bytes_read: 0,
             unfinished: Vec::new(),
@@ -141,8 +139,7 @@ impl Report {
             return &self.records;
         }
         let mut bytes = std::mem::take(&mut self.unfinished);
-        let mut added = (&self.file).take(size.saturating_sub(self.bytes_read));
-        match added.read_to_end(&mut bytes) {
+        match self.read_up_to(size, &mut bytes) {
             Ok(count) => self.bytes_read += count as u64,
             Err(_) => self.flaw = Some("it cannot be read"),
         }
@@ -154,6 +151,16 @@ impl Report {
             }
         }
         &self.records
+    }
+
+    /// The file is not kept open, since on Windows that can put off its removal.
+    fn read_up_to(&self, size: u64, bytes: &mut Vec<u8>) -> io::Result<usize> {
+        if size <= self.bytes_read {
+            return Ok(0);
+        }
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(self.bytes_read))?;
+        file.take(size - self.bytes_read).read_to_end(bytes)
     }
 
     /// `None` if `line` is malformed.

@@ -60,6 +60,10 @@ pub(super) struct Snapshot {
     hash: Option<NonZeroU64>,
     /// A hash of its inode, birth time and mode.
     identity: u16,
+    /// A hash of its file id, which takes an open file and so comes with `hash`. A birth time will not
+    /// do: NTFS hands that on to a file that takes the name.
+    #[cfg(windows)]
+    file_id: u16,
     /// It was taken so soon after a write that another write could leave the same timestamps.
     is_racy: bool,
 }
@@ -73,6 +77,8 @@ impl Snapshot {
             size: u32::try_from(metadata.len()).unwrap_or(u32::MAX),
             hash: None,
             identity: hash(identity(metadata)) as u16,
+            #[cfg(windows)]
+            file_id: 0,
             is_racy: now().abs_diff(changed) < LONGEST_TICK.unsigned_abs(),
         }
     }
@@ -91,6 +97,10 @@ impl Snapshot {
                 break;
             }
             let hash = hash_file(path);
+            #[cfg(windows)]
+            {
+                snapshot.file_id = self::hash(same_file::Handle::from_path(path).ok()) as u16;
+            }
             let after = fs::metadata(path).map_or(snapshot, |after| Self::of(&after));
             if after.has_same_metadata(&snapshot) {
                 return Self { hash, ..snapshot };
@@ -139,7 +149,11 @@ impl Snapshot {
 
     /// Whether nothing but the modification time differs, as after `touch`.
     pub(super) fn is_redated(&self, old: &Self) -> bool {
-        self.modified != old.modified && (self.hash, self.identity) == (old.hash, old.identity)
+        #[cfg(windows)]
+        let is_same_file = self.file_id == old.file_id;
+        #[cfg(not(windows))]
+        let is_same_file = self.identity == old.identity;
+        self.modified != old.modified && self.hash == old.hash && is_same_file
     }
 
     /// Whether a program chose the modification time, which a plain write does not.
