@@ -9,11 +9,14 @@ use std::path::PathBuf;
 use crate::process::Holdings;
 
 /// How systems and runtimes spell `EADDRINUSE`, and the errors for a lock that is taken.
-const ADDRESS_ERRORS: [&str; 4] = [
+const ADDRESS_ERRORS: [&str; 6] = [
     "addrinuse",
     "address already in use",
     "address in use",
     "only one usage of each socket address",
+    // Windows words it in the user's language.
+    "errno 10048",
+    "error 10048",
 ];
 const LOCK_ERRORS: [&str; 5] = [
     "resource temporarily unavailable",
@@ -165,6 +168,8 @@ mod tests {
             "Error: listen EADDRINUSE: address already in use :::8080\n\nNode.js v20",
             "  File \"s.py\", line 3\n    bind(a)\n    ^^^^^^^\nOSError: [Errno 98] Address already in use",
             "Error: Os { code: 98, kind: AddrInUse }",
+            "ERROR: [Errno 10048] error while attempting to bind\nINFO: Application shutdown complete.",
+            "OSError: [WinError 10048] Normalerweise darf jede Socketadresse",
             "cannot serve on :8080",
         ] {
             assert!(is_conflict(&[8080], output), "{output}");
