@@ -26,7 +26,7 @@ use crate::wire::Frame;
 /// How long a server that has served gets to exit by itself, once its stdin is closed.
 const TERM_DELAY: Duration = Duration::from_secs(1);
 /// How long an exited child's stdout must be silent to count as drained, if a grandchild holds it.
-const DRAIN_DELAY: Duration = Duration::from_millis(5).saturating_add(PIPE_DELAY);
+const DRAIN_DELAY: Duration = Duration::from_millis(5);
 /// More reads than a full pipe takes. A grandchild that keeps printing is not followed.
 const MOST_DRAIN_READS: usize = 64;
 
@@ -59,6 +59,7 @@ enum WayIn {
 struct Draining {
     fault: Fault,
     reads: usize,
+    delay: Duration,
     silence: Pin<Box<Sleep>>,
 }
 
@@ -288,10 +289,15 @@ impl Children {
 
 impl Child {
     fn on_exit(&mut self, fault: Fault) {
+        let delay = match self.transport {
+            Some(Transport::Stdio(_)) => DRAIN_DELAY + PIPE_DELAY,
+            _ => DRAIN_DELAY,
+        };
         self.draining = Some(Draining {
             fault,
             reads: 0,
-            silence: Box::pin(sleep(DRAIN_DELAY)),
+            delay,
+            silence: Box::pin(sleep(delay)),
         });
     }
 
@@ -312,7 +318,7 @@ impl Child {
             Some(Poll::Ready(Received::Frames(frames))) => {
                 if let Some(draining) = &mut self.draining {
                     draining.reads += 1;
-                    draining.silence.set(sleep(DRAIN_DELAY));
+                    draining.silence.set(sleep(draining.delay));
                 }
                 return Poll::Ready(FromChildren::Frames(generation, frames));
             }
