@@ -170,8 +170,9 @@ impl MainLoop {
     }
 
     fn on_client_frames(&mut self, frames: Vec<Frame>) {
-        // Any save that came before these lines is seen before they are routed.
-        if !frames.is_empty() {
+        // Any save that came before these lines is seen before they are routed. Nobody waits on a
+        // notification, so a check for one could get in the way of a save on Windows.
+        if !frames.iter().all(Frame::is_plain_notification) {
             self.check_stamp();
         }
         for frame in frames {

@@ -18,6 +18,15 @@ pub(crate) enum Frame {
     Overlong(PartialEnvelope),
 }
 
+impl Frame {
+    /// Whether it is one of MCP's notifications, as far as that is cheap to tell.
+    pub(crate) fn is_plain_notification(&self) -> bool {
+        matches!(self, Self::Line(line) if line.len() < 1024
+            && memchr::memmem::find(line, b"notifications/").is_some()
+            && matches!(Message::parse(line.clone()), Ok(Message::Notification(_))))
+    }
+}
+
 /// Read into [`Self::buffer`], then call [`Self::next_frame`] until it returns `None`.
 pub(crate) struct Framer {
     buffer: Vec<u8>,

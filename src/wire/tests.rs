@@ -265,3 +265,14 @@ proptest! {
         prop_assert_eq!(json::get::<Value>(&text, &path), Some(value));
     }
 }
+
+#[test]
+fn a_request_is_no_notification_whatever_it_is_called() {
+    let is_notification = |line: &str| Frame::Line(line.into()).is_plain_notification();
+    assert!(is_notification(
+        r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#
+    ));
+    assert!(!is_notification(
+        r#"{"jsonrpc":"2.0","method":"notifications/a","id":1}"#
+    ));
+}
