@@ -126,6 +126,11 @@ fn the_session_outlives_a_server_that_something_else_restarts() {
         assert_mentions(&client.status(), &["unknown"]);
 
         drop(server);
+        // Under Wine, a killed process's sockets outlast it for a moment.
+        #[cfg(windows)]
+        crate::support::until("the port to close", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_err()
+        });
         let held = client.start_call("echo", json!({}));
         project.save_with("v1", json!({"http": {}, "tools": ["forecast"]}));
         let server = run_server(&project, port);
