@@ -61,8 +61,7 @@ class Reporter:
             "os.posix_spawn": self.on_spawn,
             "os.spawn": lambda _mode, program, *_: self.on_spawn(program),
             "subprocess.Popen": self.on_popen,
-            # Before Python 3.12, only the first argument of this event is sound.
-            "_winapi.CreateProcess": lambda program, *_: program and self.on_spawn(program),
+            "_winapi.CreateProcess": self.on_create_process,
         }
         for event in ("os.remove", "os.mkdir", "os.rmdir", "os.truncate", "os.utime", "sqlite3.connect"):
             self.handlers[event] = self.on_write
@@ -228,6 +227,11 @@ class Reporter:
             self.on_system(args[2])
         else:
             self.on_spawn(program or args[0])
+
+    def on_create_process(self, program: "str | None", *_: object) -> None:
+        """The command line in this event is garbage in some releases, such as 3.11."""
+        if program:
+            self.on_spawn(program)
 
     def on_exec(self, program: str, args: "list[str]", environment: object) -> None:
         """A script that replaces itself with another Python was a launcher, so the preload is handed on."""
