@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Client, Era, Project, assert_mentions};
+use crate::support::{Client, Era, Project, assert_mentions, once_allowed};
 
 /// The very next call must run `version`.
 #[track_caller]
@@ -24,7 +24,8 @@ fn importing(module: &str) -> Project {
 #[test]
 fn a_call_right_after_a_save_runs_it_a_thousand_times_in_a_thousand() {
     let project = importing("lib/version.js");
-    save_and_call(&project, project.proxy(&[]), 1000);
+    let _client = save_and_call(&project, project.proxy(&[]), 1000);
+    project.until_state(|state| state["watching"]["freshness"] == "exact");
 }
 
 #[test]
@@ -33,7 +34,8 @@ fn so_it_does_with_other_systems_events_late_events_and_none() {
         let project = importing("lib/version.js");
         let mut command = project.proxy(&[]);
         command.env("MCP_RELOAD_FILE_EVENTS", events);
-        save_and_call(&project, command, 50);
+        let _client = save_and_call(&project, command, 50);
+        project.until_state(|state| state["watching"]["freshness"] == "exact");
     }
 }
 
@@ -43,23 +45,23 @@ fn so_it_does_when_polling() {
     save_and_call(&project, project.proxy(&["--poll=1h"]), 50);
 }
 
-fn save_and_call(project: &Project, proxy: Command, rounds: usize) {
+fn save_and_call(project: &Project, proxy: Command, rounds: usize) -> Client {
     let mut client = Client::connect(proxy, Era::Legacy);
     for round in 0..rounds {
         // All of one size, and saved in each way that tools save.
         let version = format!("v{round:04}");
-        let module = project.dir.join("lib/version.js");
+        let module = "lib/version.js";
         match round % 4 {
-            0 => fs::rename(project.write("lib/.draft", &version), module).unwrap(),
+            0 => project.replace(module, &version),
             1 => {
-                fs::remove_dir_all(project.dir.join("lib")).unwrap();
+                once_allowed(|| fs::remove_dir_all(project.dir.join("lib")));
                 project.write(module, &version);
             }
             _ => drop(project.write(module, &version)),
         }
         assert_eq!(client.version(), version);
     }
-    project.until_state(|state| state["watching"]["freshness"] == "exact");
+    client
 }
 
 #[test]
@@ -67,13 +69,7 @@ fn the_same_bytes_keep_the_server_and_so_does_an_undone_broken_edit() {
     let project = Project::new();
     let mut client = project.connect(Era::Legacy, &[]);
     let pid = client.whoami().pid();
-    let save = |script: &[u8]| {
-        fs::rename(
-            project.write(".draft", script),
-            project.dir.join("server.js"),
-        )
-        .unwrap();
-    };
+    let save = |script: &[u8]| project.replace("server.js", script);
     let good = fs::read(project.dir.join("server.js")).unwrap();
     save(&good);
     assert_eq!(client.whoami().pid(), pid);
@@ -184,8 +180,7 @@ fn three_saves_by_rename_are_three_reloads() {
     let project = Project::new();
     let mut client = project.connect(Era::Legacy, &[]);
     for version in ["v1", "v2", "v3"] {
-        let draft = project.write(".server.js.tmp", json!({"version": version}).to_string());
-        fs::rename(draft, project.dir.join("server.js")).unwrap();
+        project.replace("server.js", json!({"version": version}).to_string());
         assert_runs(&mut client, version);
     }
     assert_eq!(project.starts(), ["v0", "v1", "v2", "v3"]);

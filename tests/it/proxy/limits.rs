@@ -228,7 +228,13 @@ fn when_the_client_stops_reading_the_child_is_slowed_and_nothing_is_lost() {
     client.stop_reading();
     let text = "{\"jsonrpc\":\"2.0\",\"id\":$ID,\"result\":{\"text\":\"$PAD\"}}\n";
     let print = json!({"text": text, "pad": MIB / 4, "silent": true});
-    let calls = [(); 16].map(|()| client.start_call("print", print.clone()));
+    let calls = Vec::from_iter((100..116).map(|id| client.expect(id)));
+    // One write, so that the proxy has routed every call by the time the child reads the first.
+    client.write(String::from_iter(calls.iter().map(|id| {
+        let params = json!({"name": "print", "arguments": print});
+        let call = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params});
+        format!("{call}\n")
+    })));
     project.until_read("v0", |line| line["params"]["name"] == "print");
     project.save("v1");
     // In that time the child would have finished, had the proxy taken all its output.

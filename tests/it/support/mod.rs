@@ -23,7 +23,7 @@ pub(crate) use answer::Answer;
 pub(crate) use client::{Client, Era, Transport};
 pub(crate) use project::{BINARY, Output, Project};
 pub(crate) use steps::{ACKNOWLEDGED, Job, SUBSCRIPTION_ID, TOOLS_CHANGED, every_list};
-pub(crate) use wait::{until, until_some};
+pub(crate) use wait::{once_allowed, until, until_some};
 
 /// Whether `MCP_RELOAD_SOAK` asks for the long runs.
 pub(crate) fn is_soak() -> bool {

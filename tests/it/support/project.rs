@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::process::Running;
-use super::{Client, Era, fixture, until_some};
+use super::{Client, Era, fixture, once_allowed, until_some};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-reload");
 
@@ -86,6 +86,12 @@ impl Project {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Saves a file as many editors do, by renaming a draft over it.
+    pub(crate) fn replace(&self, path: &str, content: impl AsRef<[u8]>) {
+        let draft = self.write(Path::new(path).with_file_name(".draft"), content);
+        once_allowed(|| fs::rename(&draft, self.dir.join(path)));
     }
 
     pub(crate) fn save(&self, version: &str) {
