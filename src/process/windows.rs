@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -39,15 +39,17 @@ pub(crate) struct ProcessTree {
 
 impl ProcessTree {
     /// Starts `command`, whose stdio, environment and working directory the caller has set.
-    /// A `.cmd` shim gets pipes for all three streams. Nothing leaves a job, whatever the scope.
+    /// One that needs its full path gets pipes for all three streams. Nothing leaves a job,
+    /// whatever the scope.
     pub(crate) fn spawn(command: Command, _scope: KillScope) -> io::Result<Self> {
-        let Some(mut shim) = through_shim(command.as_std()) else {
+        let Some(mut located) = with_full_path(command.as_std()) else {
             return Self::in_job(command);
         };
-        shim.stdin(Stdio::piped())
+        located
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Self::in_job(shim)
+        Self::in_job(located)
     }
 
     fn in_job(command: Command) -> io::Result<Self> {
@@ -115,24 +117,28 @@ impl ProcessTree {
     }
 }
 
-/// `command` again, if its program is a script such as `npx.cmd`: std finds only `.exe` files.
-fn through_shim(command: &std::process::Command) -> Option<Command> {
-    let path = resolve(command).filter(|path| is_batch_file(path))?;
-    let mut shim = Command::new(path);
-    shim.args(command.get_args());
+/// `command` again with its program's full path, where std would not find it: std finds no script
+/// such as `npx.cmd`, and nothing in the working directory.
+fn with_full_path(command: &std::process::Command) -> Option<Command> {
+    let path = match on_path(command) {
+        Some(path) => is_batch_file(&path).then_some(path)?,
+        None => in_working_directory(command)?,
+    };
+    let mut located = Command::new(path);
+    located.args(command.get_args());
     for (name, value) in command.get_envs() {
         match value {
-            Some(value) => shim.env(name, value),
-            None => shim.env_remove(name),
+            Some(value) => located.env(name, value),
+            None => located.env_remove(name),
         };
     }
     if let Some(folder) = command.get_current_dir() {
-        shim.current_dir(folder);
+        located.current_dir(folder);
     }
-    Some(shim)
+    Some(located)
 }
 
-fn resolve(command: &std::process::Command) -> Option<PathBuf> {
+fn on_path(command: &std::process::Command) -> Option<PathBuf> {
     let search = command
         .get_envs()
         .find(|(name, _)| name.eq_ignore_ascii_case("PATH"))
@@ -140,9 +146,22 @@ fn resolve(command: &std::process::Command) -> Option<PathBuf> {
             || std::env::var_os("PATH"),
             |(_, value)| value.map(OsStr::to_owned),
         );
+    which::which_in(command.get_program(), search, working_directory(command)?).ok()
+}
+
+/// Windows and its MCP clients find a bare name here too. It comes after `PATH`, so that a
+/// project's file cannot stand in for an installed program.
+fn in_working_directory(command: &std::process::Command) -> Option<PathBuf> {
+    let relative = Path::new(".").join(command.get_program());
+    let path = which::which_in(relative, None::<&OsStr>, working_directory(command)?).ok()?;
+    let is_exe = path.extension()?.eq_ignore_ascii_case("exe");
+    (is_exe || is_batch_file(&path)).then_some(path)
+}
+
+fn working_directory(command: &std::process::Command) -> Option<PathBuf> {
     let mut folder = std::env::current_dir().ok()?;
     folder.extend(command.get_current_dir());
-    which::which_in(command.get_program(), search, folder).ok()
+    Some(folder)
 }
 
 /// A command that runs `command_line` in the system's shell.
@@ -158,7 +177,7 @@ pub(crate) fn run_directly(command: std::process::Command) -> io::Result<ExitCod
     crate::runtime::block_on(async {
         // The console tells the child too, and it decides when to end.
         let _signals = StopSignals::listen()?;
-        let command = through_shim(&command).unwrap_or_else(|| command.into());
+        let command = with_full_path(&command).unwrap_or_else(|| command.into());
         let exit = ProcessTree::in_job(command)?.exited().await;
         let code = exit.code().and_then(|code| u8::try_from(code).ok());
         Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
@@ -167,7 +186,8 @@ pub(crate) fn run_directly(command: std::process::Command) -> io::Result<ExitCod
 
 /// Whether a spawn with this process's `PATH` and working directory would find `program`.
 pub(crate) fn program_exists(program: &OsStr) -> bool {
-    resolve(&std::process::Command::new(program)).is_some()
+    let command = std::process::Command::new(program);
+    on_path(&command).is_some() || in_working_directory(&command).is_some()
 }
 
 /// Job objects need no guard.

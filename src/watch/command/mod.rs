@@ -288,6 +288,7 @@ impl Reader {
         }
         let folders = self.variable("PATH")?;
         let found = std::env::split_paths(&folders)
+            .chain(cfg!(windows).then(|| self.cwd.clone()))
             .find_map(|dir| existing(self.cwd.join(dir).join(program)));
         found.map(|path| in_real_folder(&path))
     }

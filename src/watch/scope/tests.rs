@@ -243,6 +243,8 @@ fn batch_files() {
         ("else", "../app/whole.cmd", "app/ app/whole.cmd"),
         #[cfg(windows)]
         ("else", "env PATH=../app whole", "app/ app/whole.cmd"),
+        #[cfg(windows)]
+        ("app", "cmd /c run", "app/ app/dist/index.js app/run.cmd =app/dist"),
     ]);
 }
 

@@ -200,3 +200,20 @@ fn a_failure_that_is_printed_on_stdout_is_told_too() {
     let mut client = project.connect(Era::Legacy, &[]);
     assert_mentions(client.whoami().restarted(), &["FATAL: no API key"]);
 }
+
+/// Other systems look for a bare name on `PATH` alone.
+#[cfg(windows)]
+#[test]
+fn a_bare_name_is_also_found_in_the_working_directory() {
+    for server in [&["run.cmd"][..], &["run"], &["rain", "server.js"]] {
+        let project = Project::new();
+        project.write("run.cmd", "@node server.js\r\n");
+        let program = project.dir.join("rain.exe");
+        std::fs::copy(project.dir.join("../bin/node.exe"), program).unwrap();
+        let args = [&["--"], server].concat();
+        let mut client = Client::connect(project.command(&args), Era::Legacy);
+        assert_eq!(client.version(), "v0");
+        project.save("v1");
+        assert_eq!(client.version(), "v1");
+    }
+}
