@@ -1,7 +1,8 @@
 //! Turns the command line into the proxy's options.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, iter};
 
@@ -21,7 +22,12 @@ use crate::{process, router};
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
-    args.header = header_variable::expand_all(&args.header);
+    args.header = header_variable::expand_headers(&args.header);
+    args.url = args
+        .url
+        .as_deref()
+        .map(header_variable::expand_url)
+        .transpose()?;
     let endpoint = args
         .url
         .as_deref()
@@ -62,7 +68,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
             max_message: args.max_message,
             is_built_in,
             is_http: endpoint.is_some(),
-            redactor: redactor(&args),
+            redactor: redactor(&args).with_env_folders(env_folders(&args, &scope)),
         },
         connection,
         command,
@@ -135,6 +141,18 @@ fn redactor(args: &Serve) -> Redactor {
         .filter_map(|header| header.rsplit([':', ' ']).next());
     let headers = values.map(|value| ("token".into(), value.into()));
     Redactor::new(words.chain(lines), env::vars_os().chain(headers))
+}
+
+/// The project, the working folder, and the folder of each path in the command, `--env-file` included.
+fn env_folders(args: &Serve, scope: &Scope) -> BTreeSet<PathBuf> {
+    let words = args.command.iter().skip(1).filter_map(|word| word.to_str());
+    let paths = words.filter_map(|word| word.rsplit('=').next());
+    let paths = paths.chain(["."]).flat_map(dunce::canonicalize);
+    let folders = paths.filter_map(|path| match path.is_dir() {
+        true => Some(path),
+        false => path.parent().map(Path::to_owned),
+    });
+    folders.chain([scope.project_root().to_owned()]).collect()
 }
 
 pub(super) fn watch_options(args: &Serve) -> WatchOptions {

@@ -142,6 +142,7 @@ impl Children {
         let Some(child) = self.children.get_mut(&child) else {
             return;
         };
+        self.redactor.read_env_files();
         child.process.iter().for_each(Process::relay_output);
         child.transport = child.way_in.take().map(|way_in| match way_in {
             WayIn::Stdio(stdin, stdout) => {

@@ -23,6 +23,8 @@ const SIGN_IN_KEYS: [&str; 7] = [
 const TOKEN_VARIABLE: &str = "bearer_token_env_var";
 const HEADER_VARIABLES: &str = "env_http_headers";
 const PASSED_VARIABLES: &str = "env_vars";
+/// The start of the names of the variables in which an entry hands the proxy a header or its URL.
+const OWN_VARIABLE: &str = "MCP_RELOAD_";
 
 /// Why the proxy cannot stand in for this entry. `url` has its variables expanded.
 pub(super) fn obstacle(table: &Node, url: &str) -> Option<String> {
@@ -45,9 +47,28 @@ pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
         .iter()
         .filter_map(|key| Some((*key, table.get(key)?)));
     let (url_key, url) = urls.next().context("it has no URL")?;
-    let mut args = vec![quote("--url"), entry.config.source(url).to_owned()];
+    // The client expands variables in arguments too, and any user can read a command line.
+    let mut env = Vec::new();
+    let mut through_env = |name: &str, value: &str| {
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let variable = format!("{OWN_VARIABLE}{}", name.to_ascii_uppercase());
+        env.push(entry.config.member(&variable, &quote(value)));
+        header_variable::placeholder(&variable)
+    };
+    let has_variable = |text: &str| entry.client != Client::Codex && text.contains('$');
+    let url = match url.string() {
+        // A variable that is only the port is no secret.
+        Some(url) if url.starts_with('$') || url.splitn(4, '/').skip(3).any(has_variable) => {
+            quote(&through_env("url", url))
+        }
+        _ => entry.config.source(url).to_owned(),
+    };
+    let mut args = vec![quote("--url"), url];
 
     let mut headers = pairs(entry, &table, format.headers)?;
+    for (name, value) in headers.iter_mut().filter(|(_, value)| has_variable(value)) {
+        *value = through_env(&format!("header_{name}"), value);
+    }
     let mut variables = Vec::new();
     for (name, variable) in pairs(entry, &table, HEADER_VARIABLES)? {
         headers.push((name, header_variable::placeholder(&variable)));
@@ -71,6 +92,11 @@ pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
     if !variables.is_empty() {
         entry.insert_after("args", PASSED_VARIABLES, &array(&variables))?;
     }
+    match entry.get("env")? {
+        _ if env.is_empty() => {}
+        Some(table) => entry.config.insert(&table, 0, &env),
+        None => entry.insert_after("args", "env", &format!("{{ {} }}", env.join(", ")))?,
+    }
     set_type(entry, "stdio")
 }
 
@@ -81,7 +107,20 @@ pub(super) fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<()> {
         .pop()
         .context("--url has no value")?;
     let url_key = format.url[0];
-    entry.replace("command", url_key, &quote(url))?;
+    let mut env = pairs(entry, &entry.table()?, "env")?;
+    env.retain(|(name, _)| name.starts_with(OWN_VARIABLE));
+    let from_env = |text: &str| {
+        let is_meant = |name: &str| header_variable::placeholder(name) == text;
+        let found = env.iter().find(|(name, _)| is_meant(name));
+        quote(found.map_or(text, |(_, value)| value))
+    };
+    entry.replace("command", url_key, &from_env(url))?;
+    if entry
+        .get("env")?
+        .is_some_and(|all| all.members().len() == env.len())
+    {
+        entry.remove("env")?;
+    }
     entry.remove("args")?;
     entry.remove(PASSED_VARIABLES)?;
 
@@ -94,7 +133,7 @@ pub(super) fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<()> {
             Some(("Bearer ", variable, "")) if name == "Authorization" => {
                 entry.insert_after(url_key, TOKEN_VARIABLE, &quote(variable))?;
             }
-            _ => headers.push(entry.config.member(name, &quote(value))),
+            _ => headers.push(entry.config.member(name, &from_env(value))),
         }
     }
     for (key, members) in [(HEADER_VARIABLES, variables), (format.headers, headers)] {

@@ -34,11 +34,12 @@ fn a_named_entry_keeps_its_headers_and_none_is_shown_or_stored() {
         "--header",
         "Authorization: Bearer hunter-two",
         "--header",
-        "X-Team: ${TEAM}",
+        "X-Team: {env:MCP_RELOAD_HEADER_X_TEAM}",
     ];
+    let env = json!({"MCP_RELOAD_HEADER_X_TEAM": "${TEAM}"});
     assert_eq!(
         parse(&project, CONFIG)["mcpServers"]["weather"],
-        json!({"type": "stdio", "timeout": 5, "command": "mcp-reload", "args": args})
+        json!({"type": "stdio", "timeout": 5, "command": "mcp-reload", "args": args, "env": env})
     );
     assert_mentions(
         &shown,
@@ -104,4 +105,23 @@ fn undo_leaves_an_http_server_that_only_the_proxy_can_start() {
         &["Skipped weather"],
     );
     assert_eq!(read(&project, CONFIG), config);
+}
+
+#[test]
+fn no_variable_that_may_hold_a_token_is_expanded_onto_the_command_line() {
+    let url = "http://localhost:3000/mcp?key=${KEY:-none}";
+    let headers = json!({"Authorization": "Bearer ${TOKEN}"});
+    let project = project_with(&one_server(
+        json!({"type": "http", "url": url, "headers": headers}),
+    ));
+    let original = parse(&project, CONFIG);
+    project.run(&["init", "weather"]).success();
+    let entry = &parse(&project, CONFIG)["mcpServers"]["weather"];
+    assert!(!entry["args"].to_string().contains('$'), "{entry}");
+    assert_eq!(entry["env"]["MCP_RELOAD_URL"], url);
+
+    assert_mentions(&project.run(&["init"]).success(), &["Nothing to change"]);
+    forget_records(&project);
+    project.run(&["init", "--undo"]).success();
+    assert_eq!(parse(&project, CONFIG), original);
 }

@@ -65,7 +65,7 @@ fn not_after_a_broken_edit() {
 fn not_after_a_broken_first_start() {
     let project = Project::new();
     project.save_with("v0", json!({"fail": ECHO}));
-    assert_no_marker(&project, &mut connect(&project, &[]), "`node server.js`");
+    assert_no_marker(&project, &mut connect(&project, &[]), "`node server.js …`");
 }
 
 #[cfg(unix)]
@@ -87,4 +87,22 @@ fn not_in_the_record_of_a_direct_run() {
     for path in project.state_files() {
         assert!(!fs::read_to_string(path).unwrap().contains("MARKER"));
     }
+}
+
+#[test]
+fn not_from_an_env_file_however_it_is_written_and_whenever_it_is_added() {
+    let project = Project::new();
+    project.write(
+        ".env",
+        "\u{feff}export GITHUB_PAT='MARKER first' # mine\r\n",
+    );
+    let mut client = connect(&project, &[]);
+    project.write(
+        ".env.local",
+        "AUTH_MODE=disabled\nPEM=\"-----BEGIN-----\nMARKER0a1b2c3d4e5f6==\n-----END-----\"\n",
+    );
+    project.write("config/.env", "DB_PASSWORD = MARKERlate # staging\n");
+    let printed = "disabled: MARKER first, MARKER0a1b2c3d4e5f6, MARKERlate";
+    project.save_with("v1", json!({"fail": printed}));
+    assert_no_marker(&project, &mut client, "disabled: [hidden]");
 }
