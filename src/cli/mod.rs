@@ -4,6 +4,7 @@ mod args;
 mod options;
 mod report;
 mod serve;
+mod tool_rules;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -64,6 +64,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
             name: name(&args, &scope),
             id_prefix: format!("mcp-reload-{}", std::process::id()),
             own_tools: !args.no_tools,
+            tool_rules: super::tool_rules::read(&env::current_dir()?),
             notices: !args.no_notices,
             max_message: args.max_message,
             is_built_in,

@@ -127,8 +127,9 @@ impl fmt::Display for Failure {
             )?;
         }
         f.write_str(&self.summary())?;
-        if !self.output.is_empty() {
-            write!(f, ":\n{}", self.output)?;
+        let gist = super::output::gist(&self.output, matches!(self.stage, Stage::Build(_)));
+        if !gist.is_empty() {
+            write!(f, ":\n{gist}")?;
         }
         if let Some(port) = self.listens_on {
             write!(f, "\n{}", url_hint(port))?;

@@ -3,20 +3,23 @@
 //! The state machine keeps typed values, and they become sentences only here. No sentence is ever
 //! parsed back.
 
+mod difference;
 mod failure;
 mod http;
 mod log;
 mod notes;
+mod output;
 mod replies;
 mod tools;
 mod warm;
 mod work;
 
+pub(crate) use difference::Difference;
 pub(crate) use failure::{Failure, Fault, Stage};
 pub(crate) use http::HttpProblem;
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
 pub(crate) use replies::{NotUp, PauseReply, Peer, Refusal, ReloadReply, Unpassable};
-pub(crate) use tools::ToolChanges;
+pub(crate) use tools::{Access, AddedTool, OutOfReach, ToolChanges};
 pub(crate) use warm::{SpareState, Start};
 pub(crate) use work::{Call, Job, WaitingOn};

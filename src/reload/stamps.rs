@@ -62,9 +62,15 @@ impl Stamps {
         self.edited > stamp
     }
 
-    /// The files that the latest attempt is for.
+    /// The files that the latest attempt is for. Lock files go last, as only a few are named.
     pub(super) fn attempted_files(&self) -> Files {
-        Files(self.attempted_files.iter().cloned().collect())
+        let mut files = Vec::from_iter(self.attempted_files.iter().cloned());
+        files.sort_by_key(|name| {
+            [".lock", "-lock.", ".sum"]
+                .iter()
+                .any(|it| name.contains(it))
+        });
+        Files(files)
     }
 
     pub(super) fn on_change(&mut self, code_stamp: Stamp, files: Vec<String>) {

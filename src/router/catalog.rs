@@ -5,14 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::purpose::Kind;
-use crate::explain::ToolChanges;
+use crate::explain::{Access, AddedTool, Difference, ToolChanges};
 use crate::wire::json;
 
 /// Tool definitions by name, as JSON text, which takes a fraction of the memory of parsed values.
 pub(super) type Tools = BTreeMap<String, Box<str>>;
 
-/// The parts of a definition that a model needs in order to call a new tool.
-const CALL_KEYS: [&str; 2] = ["description", "inputSchema"];
 /// The parts whose change a model is told of.
 const CHANGE_KEYS: [&str; 6] = [
     "description",
@@ -89,27 +87,35 @@ impl Features {
 
     /// The changes that a model may see.
     pub(super) fn changes_since(&self, before: &Self) -> ToolChanges {
-        let mut changes = ToolChanges::default();
-        if before.instructions != self.instructions {
-            changes.instructions = Some(self.instructions.clone());
-        }
+        let [old, new] = [before, self].map(|it| Value::from(it.instructions.clone()));
+        let mut changes = ToolChanges {
+            instructions: Difference::all("instructions", &old, &new).pop(),
+            ..ToolChanges::default()
+        };
         let (Some(old), Some(new)) = (&before.tools, &self.tools) else {
             return changes;
         };
         let (old, new) = (for_models(old), for_models(new));
         let removed = old.keys().filter(|name| !new.contains_key(*name));
         changes.removed = removed.map(|name| (*name).to_owned()).collect();
-        for (name, tool) in new {
-            let (list, parts) = match old.get(name) {
-                Some(before) if *before == tool => continue,
-                Some(before) => (
-                    &mut changes.changed,
-                    differing_parts(before, tool, &CHANGE_KEYS),
-                ),
-                None => (&mut changes.added, differing_parts("{}", tool, &CALL_KEYS)),
+        let parse = |tool: &str| serde_json::from_str::<Value>(tool).unwrap_or_default();
+        for (name, tool) in new
+            .into_iter()
+            .filter(|(name, it)| old.get(name) != Some(it))
+        {
+            let (before, definition) = (old.get(name).map(|it| parse(it)), parse(tool));
+            let Some(before) = before else {
+                changes.added.push(AddedTool {
+                    name: name.to_owned(),
+                    definition,
+                    access: Access::Unknown,
+                });
+                continue;
             };
-            if parts != "{}" || !old.contains_key(name) {
-                list.push((name.to_owned(), parts));
+            let differ = |key: &&str| Difference::all(key, &before[key], &definition[key]);
+            let differences = Vec::from_iter(CHANGE_KEYS.iter().flat_map(differ));
+            if !differences.is_empty() {
+                changes.changed.push((name.to_owned(), differences));
             }
         }
         changes
@@ -156,18 +162,4 @@ pub(super) fn capabilities(answer: &str) -> BTreeSet<String> {
 fn for_models(tools: &Tools) -> BTreeMap<&str, &str> {
     let shown = tools.iter().filter(|(_, tool)| !is_app_only(tool));
     shown.map(|(name, tool)| (name.as_str(), &**tool)).collect()
-}
-
-/// A JSON object of those `keys` that differ, with null for one that is gone. Key order is no
-/// difference: some servers build their schemas from hash maps.
-fn differing_parts(old: &str, new: &str, keys: &[&str]) -> String {
-    let mut parts = "{}".to_owned();
-    for key in keys {
-        let [before, after] =
-            [old, new].map(|tool| json::get::<Value>(tool, &[key]).unwrap_or_default());
-        if before != after {
-            json::set(&mut parts, &[key], &after.to_string());
-        }
-    }
-    parts
 }

@@ -4,15 +4,14 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::ClientSide;
 use super::annotate::annotate;
-use super::catalog;
 use super::jobs::SeenBy;
 use super::link::{Handshake, Link, OwnRequest, Pending};
 use super::listens::ACKNOWLEDGED;
 use super::notices::CodeAge;
 use super::output::error;
 use super::purpose::{Kind, Purpose, TaskVerb};
+use super::{ClientSide, catalog, reach};
 use crate::explain::{Fault, LogEntry, Peer, Refusal, Unpassable};
 use crate::secret::Redactor;
 use crate::text::shorten;
@@ -124,6 +123,7 @@ impl FromChild<'_> {
         } else {
             self.client.out.log(LogEntry::DroppedAnswer(id));
         }
+        reach::remember_first_tools(self.client, self.link);
     }
 
     fn pass_answer(&mut self, pending: Pending, mut answer: Response) {
@@ -294,6 +294,9 @@ impl FromChild<'_> {
                 // Until the link is open, the client would only list the old child's again.
                 if !self.link.is_open() {
                     return;
+                }
+                if method == Kind::Tools.list_changed() {
+                    self.client.relist.begin(Default::default(), self.now);
                 }
             }
             _ => {}

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::catalog::is_app_only;
 use super::held::{ClientLine, HeldLine, OVERHEAD, QUEUE_LIMIT, Stamp};
 use super::link::Link;
 use super::output::error;
@@ -135,24 +134,18 @@ impl FromClient<'_> {
     }
 
     fn on_reload_call(&mut self, call: &Request) -> Option<Demand> {
-        let features = self.link.as_ref().map(|link| link.features());
-        let is_listed = |name: &str| self.client.listed_tools.contains_key(name);
-        let is_for_apps = |name: &str| {
-            features
-                .and_then(|it| it.tool(name))
-                .is_some_and(is_app_only)
-        };
-        let mistake = match own_tools::unwrap_call(call, is_listed) {
-            Ok(inner) if inner.name.as_deref().is_some_and(is_for_apps) => {
-                own_tools::NOT_FOR_MODELS.to_owned()
+        match own_tools::unwrap_call(call) {
+            Ok(inner) => {
+                let held = HeldLine::new(ClientLine::Request(inner), self.now, self.code_stamp);
+                self.client.held.push_back(held.through_reload_call());
+                Some(Demand::ToolCall)
             }
-            Ok(inner) => return Some(self.hold_request(inner)),
-            Err(mistake) => mistake,
-        };
-        self.client
-            .out
-            .client(compose::tool_result(&call.id, call.era(), Err(mistake)));
-        None
+            Err(mistake) => {
+                let answer = compose::tool_result(&call.id, call.era(), Err(mistake.to_owned()));
+                self.client.out.client(answer);
+                None
+            }
+        }
     }
 
     fn hold_request(&mut self, request: Request) -> Demand {

@@ -30,6 +30,8 @@ pub(crate) struct HeldLine {
     line: ClientLine,
     since: Instant,
     stamp: Option<Stamp>,
+    /// It is the call that a `reload_call` stands for, and has yet to be allowed.
+    pub(super) is_through_reload_call: bool,
 }
 
 pub(super) enum ClientLine {
@@ -125,6 +127,7 @@ impl HeldLine {
             line,
             since: now,
             stamp: Some(code_stamp),
+            is_through_reload_call: false,
         }
     }
 
@@ -134,7 +137,13 @@ impl HeldLine {
             line: ClientLine::Request(request),
             since: now,
             stamp: None,
+            is_through_reload_call: false,
         }
+    }
+
+    pub(super) fn through_reload_call(mut self) -> Self {
+        self.is_through_reload_call = true;
+        self
     }
 
     pub(crate) fn since(&self) -> Instant {

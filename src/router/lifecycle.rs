@@ -120,10 +120,9 @@ pub(crate) fn open(
             Some(Era::Modern) => client.listens.announcements(&kinds),
             _ => listens::changes(kinds, client.session.subscriptions()).collect(),
         };
-        if !(lines.is_empty() || client.listed_tools.is_empty()) {
-            client
-                .relist
-                .begin(link.features().new_output_schemas(&before), now);
+        if changes.summary().is_some() && !(lines.is_empty() || client.listed_tools.is_empty()) {
+            let tools = link.features().new_output_schemas(&before);
+            client.relist.begin(tools, now);
         }
         client.out.client_all(lines);
     }

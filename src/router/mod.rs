@@ -21,6 +21,7 @@ mod output;
 mod own_tools;
 mod pages;
 mod purpose;
+mod reach;
 mod server_requests;
 mod session;
 pub(crate) mod settling;
@@ -28,7 +29,7 @@ pub(crate) mod stand_in;
 pub(crate) mod to_child;
 mod unreloaded;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
@@ -40,8 +41,9 @@ pub(crate) use link::{Handshake, Link};
 pub(crate) use notices::CodeAge;
 pub(crate) use output::{Generation, Output};
 pub(crate) use own_tools::OwnCall;
+pub(crate) use reach::ToolRules;
 
-use crate::explain::{Advice, NotUp, Swap, ToolChanges};
+use crate::explain::{Access, Advice, NotUp, OutOfReach, Swap, ToolChanges};
 use crate::secret::Redactor;
 use crate::watch::NotReloaded;
 use crate::wire::{Era, Id, compose};
@@ -64,6 +66,7 @@ pub(crate) struct Settings {
     /// Sets the ids of this proxy's own requests apart from any client's, another proxy included.
     pub(crate) id_prefix: String,
     pub(crate) own_tools: bool,
+    pub(crate) tool_rules: ToolRules,
     /// The child is the built-in dev-process server, and no code of the user's.
     pub(crate) is_built_in: bool,
     pub(crate) is_http: bool,
@@ -84,6 +87,8 @@ pub(crate) struct ClientSide {
     /// Every tool name that the client has been given in a list, with a hash of its first definition.
     listed_tools: HashMap<String, u64>,
     hasher: RandomState,
+    /// The names in the first whole list that any child gave.
+    first_tools: Option<BTreeSet<String>>,
     /// What the client was offered before the next child: by the last one, or by the proxy alone.
     last_features: Option<Features>,
     /// While set, the proxy answers handshakes and lists itself, and this is why.
@@ -107,6 +112,7 @@ impl ClientSide {
             own_calls: HashSet::new(),
             listed_tools: HashMap::new(),
             hasher: RandomState::new(),
+            first_tools: None,
             last_features: None,
             standing_in: None,
             has_been_served: false,
@@ -146,7 +152,7 @@ impl ClientSide {
 
     /// Until when the oldest held line waits for the client to list the tools again.
     pub(crate) fn awaits_relist_until(&self) -> Option<Instant> {
-        self.relist.holds_back(self.held.front()?.called_tool()?)
+        self.relist.holds_back(self.held.front()?)
     }
 
     /// Whether a request that is with no child is still to be answered.
@@ -192,19 +198,18 @@ impl ClientSide {
     pub(crate) fn take_untold_swap(&mut self, link: &Link) -> Option<(Swap, ToolChanges)> {
         let (swap, before) = self.notices.take_swap()?;
         let mut changes = link.features().changes_since(&before);
-        // Claude Code keeps the first definition that it is given, so only that one is no news.
-        let listed = changes.added.extract_if(.., |(name, _)| {
-            let definition = link
-                .features()
-                .tool(name)
-                .map(|it| self.hasher.hash_one(it));
-            self.listed_tools.get(name).copied() == definition
-        });
-        changes.already_listed = listed.map(|(name, _)| name).collect();
-        if matches!(swap, Swap::Started(_)) {
-            changes.already_listed.clear();
+        for tool in &mut changes.added {
+            let definition = link.features().tool(&tool.name);
+            let definition = definition.map(|it| self.hasher.hash_one(it));
+            tool.access = match reach::obstacle(self, link, &tool.name) {
+                // Claude Code keeps the first definition that it is given, so only that one is no news.
+                _ if self.listed_tools.get(&tool.name) == definition.as_ref() => Access::Listed,
+                Some(OutOfReach::Listed) => Access::Unknown,
+                None if self.has_own_tool(link, OwnTool::Call) => Access::ReloadCall,
+                None => Access::Unknown,
+                Some(_) => Access::Reconnect,
+            };
         }
-        changes.names_reload_call = self.has_own_tool(link, OwnTool::Call);
         Some((swap, changes))
     }
 

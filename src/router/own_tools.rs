@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use crate::explain::NotUp;
 use crate::wire::{Era, Id, Message, Request, json};
 
-pub(super) const NOT_FOR_MODELS: &str = "That tool is only for the server's own views.";
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnTool {
     Status,
@@ -89,10 +87,7 @@ pub(super) fn flag(call: &Request, name: &str) -> bool {
 }
 
 /// The call that a `reload_call` stands for, under the same id.
-pub(super) fn unwrap_call(
-    call: &Request,
-    is_listed: impl Fn(&str) -> bool,
-) -> Result<Request, String> {
+pub(super) fn unwrap_call(call: &Request) -> Result<Request, &'static str> {
     let argument = |key| json::find(&call.line, &["params", "arguments", key]);
     let name = argument("name")
         .filter(|name| name.starts_with('"'))
@@ -104,14 +99,7 @@ pub(super) fn unwrap_call(
     json::set(&mut line, &["params", "name"], name);
     json::set(&mut line, &["params", "arguments"], arguments);
     match Message::from_text(line) {
-        Ok(Message::Request(inner)) if arguments.starts_with('{') => match &inner.name {
-            // Otherwise this would be a way round the client's permissions for that tool.
-            Some(name) if is_listed(name) => Err(format!(
-                "`{name}` has been in your tool list, so call it directly. \
-                 reload_call reaches only tools that were never listed to this client."
-            )),
-            _ => Ok(inner),
-        },
-        _ => Err("reload_call needs `arguments` to be an object.".to_owned()),
+        Ok(Message::Request(inner)) if arguments.starts_with('{') => Ok(inner),
+        _ => Err("reload_call needs `arguments` to be an object."),
     }
 }

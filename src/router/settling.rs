@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::ClientSide;
+use super::held::HeldLine;
 use super::link::Link;
 use super::server_requests::Roots;
 
@@ -78,8 +79,8 @@ fn may_add_tools(client: &ClientSide, new: &Link, old: Option<&Link>) -> bool {
     }
 }
 
-/// Holds back calls whose answers the client would check against an old `outputSchema`, until it has
-/// listed the tools again.
+/// Holds back calls until the client has listed the tools again: those whose answers it would check
+/// against an old `outputSchema`, and any `reload_call`, as the client's rules cover what it has listed.
 #[derive(Default)]
 pub(super) struct Relist {
     tools: BTreeSet<String>,
@@ -87,11 +88,11 @@ pub(super) struct Relist {
 }
 
 impl Relist {
-    /// The client has just been told that these tools have changed.
+    /// The client has just been told of a change, in which these tools got new output schemas.
     pub(super) fn begin(&mut self, tools: BTreeSet<String>, now: Instant) {
         // A client that let the last such wait run out does not list again.
         let was_ignored = self.until.is_some_and(|until| until <= now);
-        if !(tools.is_empty() || was_ignored) {
+        if !was_ignored {
             self.tools.extend(tools);
             self.until = Some(now + RELIST_TIMEOUT);
         }
@@ -105,8 +106,10 @@ impl Relist {
         self.until.is_some_and(|until| now < until)
     }
 
-    /// Until when a call to `tool` waits.
-    pub(super) fn holds_back(&self, tool: &str) -> Option<Instant> {
-        self.until.filter(|_| self.tools.contains(tool))
+    /// Until when `held` waits.
+    pub(super) fn holds_back(&self, held: &HeldLine) -> Option<Instant> {
+        let tool = held.called_tool()?;
+        self.until
+            .filter(|_| held.is_through_reload_call || self.tools.contains(tool))
     }
 }

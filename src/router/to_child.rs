@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::ClientSide;
 use super::held::{ClientLine, Stamp};
 use super::link::{Link, OwnRequest, Pending};
 use super::purpose::{Kind, Purpose};
+use super::{ClientSide, reach};
 use crate::text::shorten;
 use crate::wire::{Message, Request, compose};
 
@@ -19,8 +19,18 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
     let Some(held) = client.held.pop_front() else {
         return;
     };
-    let stamp = held.stamp();
+    let (stamp, needs_permission) = (held.stamp(), held.is_through_reload_call);
     match held.into_line() {
+        // Judged only now, as the call may have waited for the code that has its tool.
+        ClientLine::Request(ref call)
+            if needs_permission
+                && let tool = call.name.as_deref().unwrap_or_default()
+                && let Some(why) = reach::obstacle(client, link, tool) =>
+        {
+            let refusal = Err(format!("`{tool}` {why}"));
+            let answer = compose::tool_result(&call.id, call.era(), refusal);
+            client.out.client(answer);
+        }
         ClientLine::Request(request) => forward(client, link, request, stamp, now),
         ClientLine::Notification(notification) => {
             client.session.on_notification(&notification);

@@ -83,6 +83,7 @@ pub(super) fn settings() -> Settings {
         router: router::Settings {
             name,
             id_prefix,
+            tool_rules: Default::default(),
             own_tools: true,
             notices: true,
             max_message: 1 << 20,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Job, Project, assert_mentions, until};
+use crate::support::{Answer, Client, Era, Job, Project, TOOLS_CHANGED, assert_mentions, until};
 
 const OWN: [&str; 3] = ["reload_status", "reload_server", "reload_call"];
 
@@ -242,4 +242,70 @@ fn beside_the_dev_process_tools_they_say_what_they_concern() {
         &["only mcp-reload itself", "restart_process"],
     );
     assert!(!list.line.contains("saved"), "{}", list.line);
+}
+
+fn reload_call(client: &mut Client, tool: &str) -> Answer {
+    client.call("reload_call", json!({"name": tool}))
+}
+
+#[test]
+fn after_a_broken_first_start_reload_call_reaches_only_later_tools() {
+    for era in Era::BOTH {
+        let project = Project::new();
+        project.save_with("v0", json!({"fail": "boom"}));
+        let mut client = Client::spawn(project.proxy(&[]), era);
+        if era == Era::Legacy {
+            client.handshake();
+        }
+        client.tools();
+        project.save("v1");
+        let refusal = reload_call(&mut client, "echo");
+        assert!(refusal.failed());
+        assert_mentions(&refusal.text(), &["Reconnect"]);
+        assert_mentions(&client.whoami().notice(), &["Reconnect", "echo"]);
+
+        project.save_with("v2", json!({"tools": ["forecast"]}));
+        assert_eq!(reload_call(&mut client, "forecast").version(), "v2");
+        assert!(reload_call(&mut client, "echo").failed());
+    }
+}
+
+#[test]
+fn reload_call_runs_no_new_tool_that_codex_would_not_run_freely() {
+    let own = "[mcp_servers.dev]\nargs = ['--', 'node', 'server.js']\n";
+    let approves = "default_tools_approval_mode = 'approve'\n";
+    let approved =
+        "tools.reload_call.approval_mode = 'approve'\ntools.free.approval_mode = 'approve'";
+    for rule in [
+        "disabled_tools = ['ruled']",
+        "enabled_tools = ['reload_call', 'free']",
+        &format!("{approves}tools.ruled.approval_mode = 'prompt'"),
+        approved,
+    ] {
+        let project = Project::new();
+        let other = "[mcp_servers.other]\ndisabled_tools = ['free']\n";
+        project.write(
+            project.home.join(".codex/config.toml"),
+            [own, other].concat(),
+        );
+        project.write(".codex/config.toml", format!("[mcp_servers.dev]\n{rule}"));
+        let mut client = project.connect(Era::Modern, &[]);
+        client.tools();
+        project.save_with("v1", json!({"tools": ["free", "ruled"]}));
+        let refusal = reload_call(&mut client, "ruled");
+        assert_mentions(&refusal.text(), &["client's config"]);
+        assert_eq!(reload_call(&mut client, "free").version(), "v1", "{rule}");
+    }
+}
+
+#[test]
+fn a_reload_call_does_not_overtake_the_list_that_puts_its_tool_under_the_clients_rules() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    client.tools();
+    project.save_with("v1", json!({"tools": ["forecast"]}));
+    let call = client.start_call("reload_call", json!({"name": "forecast"}));
+    client.until_received(TOOLS_CHANGED, 1);
+    client.tools();
+    assert_mentions(&client.answer(&call).text(), &["call it directly"]);
 }
