@@ -143,7 +143,7 @@ impl fmt::Display for AddedTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parameters = difference::parameters(&self.definition["inputSchema"]);
         let parameters = shorten(&parameters, LONGEST_SIGNATURE);
-        write!(f, "Added {}({parameters})", self.name)?;
+        write!(f, "Added tool {}({parameters})", self.name)?;
         let description = self.definition["description"].as_str().unwrap_or_default();
         let summary = description.trim().lines().next();
         summary.map_or(Ok(()), |it| write!(f, ": {}", shorten(it, LONGEST_SUMMARY)))

@@ -267,7 +267,7 @@ fn a_first_child_that_is_not_up_in_twenty_seconds_is_stood_in_for_and_takes_over
             world.oracle.notifications[0]["method"],
             "notifications/tools/list_changed"
         );
-        assert!(world.answer_to("work", 0).contains("Added tool work"));
+        assert!(world.answer_to("work", 0).contains("only_in_0, work"));
     }
 }
 

@@ -127,7 +127,7 @@ fn gemini_has_a_key_of_its_own_for_a_url() {
   "trust": true
 }}}"#;
     let wrapped = r#"{"mcpServers": {"a": {
-  "command": "mcp-reload", "args": ["--url", "http://localhost:8000/mcp", "--header", "A: $KEY"], // Local.
+  "command": "mcp-reload", "args": ["--url", "http://localhost:8000/mcp", "--header", "A: {env:MCP_RELOAD_HEADER_A}"], "env": { "MCP_RELOAD_HEADER_A": "$KEY" }, // Local.
   // From the shell.
   "trust": true
 }}}"#;
