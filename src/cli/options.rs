@@ -75,6 +75,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         command,
         build: args.build.as_deref().map(CommandName::of_line),
         own_watcher,
+        preload: scope.has_preload(),
         warm: args.warm,
         warm_obstacle,
         stop_first: args.stop_first,

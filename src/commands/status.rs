@@ -134,6 +134,7 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
             "paused",
             (proxy.status.paused).then(|| "no edit reloads until `mcp-reload resume`".to_owned()),
         ),
+        ("preload", proxy.status.preload_off.clone()),
         ("spare", proxy.status.spare.clone()),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
         ("waiting on", proxy.status.waiting_on.clone()),

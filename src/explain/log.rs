@@ -4,7 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::failure::named_holding;
-use super::{Advice, Failure, Fault, Files, Peer, Start, Swap, ToolChanges, Unpassable};
+use super::{
+    Advice, Failure, Fault, Files, Peer, PreloadOff, Start, Swap, ToolChanges, Unpassable,
+};
 use crate::process::Holdings;
 use crate::text::shorten;
 use crate::wire::Id;
@@ -28,6 +30,7 @@ pub(crate) enum LogEntry {
     /// This file keeps changing as the server starts, and nothing shows who writes it.
     Deferred(String),
     Conflict(Holdings),
+    PreloadOff(PreloadOff),
     SetPaused(bool),
     /// A start took this long, and `--warm` would apply.
     CouldBeWarm(Duration),
@@ -96,6 +99,7 @@ impl fmt::Display for LogEntry {
                     "the old server holds {held}, so it is stopped before the new one starts again"
                 )
             }
+            Self::PreloadOff(why) => why.fmt(f),
             Self::SetPaused(true) => f.write_str("reloads are paused"),
             Self::SetPaused(false) => f.write_str("reloads are resumed"),
             Self::CouldBeWarm(took) => write!(

@@ -64,14 +64,31 @@ exports.resolve = (specifier, context, next) => {
   return result instanceof Promise ? result.then(note) : note(result);
 };
 
-/** @param {string} url @param {any} context @param {(url: string, context: any) => any} next */
-exports.load = (url, context, next) => {
+/** @param {string} url */
+function onLoad(url) {
   if (setup.isPreloading[0] && isOwn(url)) {
     send("cold", "project");
     throw new Error("a spare loads none of the project's code");
   }
+  if (loaded.has(url)) return;
   loaded.add(url);
   if (importers.has(url)) send("import", `package\t${importers.get(url)}\t${url}`);
   if (setup.isPreloading[0] && url.startsWith("file:")) send("dependency", fileURLToPath(url));
+}
+
+/** @param {string} url @param {any} context @param {(url: string, context: any) => any} next */
+exports.load = (url, context, next) => {
+  onLoad(url);
   return next(url, context);
+};
+
+/**
+ * Stands for both hooks in the server's thread, where a `load` hook breaks CommonJS in many releases.
+ * @param {string} specifier @param {any} context @param {(specifier: string, context: any) => any} next
+ */
+exports.resolveAndLoad = (specifier, context, next) => {
+  const resolved = exports.resolve(specifier, context, next);
+  const mayBeMeta = isOwn(context.parentURL);
+  if (!(mayBeMeta && /import_meta/.test(String(new Error().stack)))) onLoad(resolved.url);
+  return resolved;
 };

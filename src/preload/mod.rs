@@ -42,12 +42,10 @@ impl Runtime {
 /// Variables to set for a child.
 pub(crate) type Environment = Vec<(&'static str, OsString)>;
 
-/// Whether a failed start's output says that the runtime could not load the script, as happens in a
-/// sandbox. Python ignores a script that it cannot load.
-pub(crate) fn is_blamed_in(output: &str) -> bool {
-    // A stack frame only shows that an error passed through the script.
-    let mut lines = output.lines().map(str::trim_start);
-    lines.any(|line| line.contains(JAVASCRIPT.0) && !line.starts_with("at "))
+/// Whether a server's `output` names one of the scripts, if only in a stack frame.
+pub(crate) fn is_shown_in(output: &str) -> bool {
+    let mut scripts = [JAVASCRIPT, PYTHON].into_iter().chain(WARM_SCRIPTS);
+    scripts.any(|(name, _)| output.contains(name))
 }
 
 pub(crate) struct Preload {

@@ -1,8 +1,8 @@
-// Reports to mcp-reload which files a Node or Bun server loads, reads, writes and lists.
+// Reports to mcp-reload which files a Node or Bun server loads, reads, writes and looks for.
 // `report.rs` describes the records. This script must print nothing, throw nothing and change no result.
 "use strict";
 
-/** @typedef {"module" | "read" | "write" | "list"} Use */
+/** @typedef {Exclude<keyof typeof ROOM, "spawn">} Use */
 /** @typedef {(...args: any[]) => any} AnyFunction */
 
 const fs = require("node:fs");
@@ -11,12 +11,15 @@ const Module = require("node:module");
 const { fileURLToPath } = require("node:url");
 const threads = require("node:worker_threads");
 
-const { closeSync, constants, openSync, realpathSync, statSync, unlinkSync, writeSync } = fs;
+const { accessSync, closeSync, constants, fstatSync, openSync, realpathSync, statSync, unlinkSync, writeSync } = fs;
 /** @type {any} */
 const bun = Reflect.get(globalThis, "Bun");
 
 const REPORT_VARIABLE = "MCP_RELOAD_REPORT";
-const MAX_RECORDS = 20_000;
+/** The size of the report, in MiB, at which each kind of record stops. `report.rs` gives the reasons. */
+const ROOM = { found: 1, list: 1, read: 2, write: 4, append: 4, database: 4, spawn: 4, module: 7 };
+const REPEATED = ["read", "write", "append"];
+const MAX_REPEATS = 20;
 const INSTALLED = /[\\/](node_modules|\.yarn)([\\/]|$)|[\\/]\.pnp\.(loader\.)?[cm]js$/;
 const SCRIPT = /\.[cm]?[jt]sx?$/;
 const PACKAGE_MANAGER = /^(np[mx]|pnp[mx]|yarn(pkg)?|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
@@ -27,8 +30,9 @@ const SIMPLE_LINE = /^\s*([\w./-]+)(?:\s[^;&|`$(\n]*)?$/;
 let report;
 /** A launcher's records, which matter only if it goes on to run the project's code. @type {string[] | undefined} */
 let withheld;
-/** @type {Set<string>} */
-const seen = new Set();
+/** Each version of a path that has been reported, by the kind of record and the path. @type {Map<string, string[]>} */
+const seen = new Map();
+let reportMib = 0;
 /** The environment that Bun gives a subprocess by default. @type {NodeJS.ProcessEnv | undefined} */
 let startingEnvironment;
 let isObserving = false;
@@ -39,11 +43,13 @@ function append(records) {
     const descriptor = openSync(report, constants.O_WRONLY | constants.O_APPEND);
     try {
       writeSync(descriptor, records);
+      reportMib = fstatSync(descriptor).size >> 20;
     } finally {
       closeSync(descriptor);
     }
   } catch {
     // A report with a hole must not pass for a complete one.
+    reportMib = ROOM.module;
     quietly(() => unlinkSync(report));
   }
 }
@@ -62,12 +68,10 @@ function send(kind, path = "", version = "-") {
   else append(record);
 }
 
-/** @param {string} key */
-function isNews(key) {
-  if (seen.has(key) || seen.size > MAX_RECORDS) return false;
-  seen.add(key);
-  if (seen.size > MAX_RECORDS) send("partial");
-  return true;
+/** @param {keyof typeof ROOM} kind @param {string} path */
+function mayBeNews(kind, path) {
+  const repeats = REPEATED.includes(kind) ? MAX_REPEATS : 1;
+  return reportMib < ROOM[kind] && (seen.get(`${kind} ${path}`)?.length ?? 0) < repeats;
 }
 
 /** The absolute path that an argument of `fs` names, unless it is a descriptor or an installed file. @param {unknown} target */
@@ -81,8 +85,8 @@ function pathOf(target) {
 /** @param {string} path */
 function versionOf(path) {
   try {
-    const { mtimeNs, size } = statSync(path, { bigint: true });
-    return `${mtimeNs}:${size}`;
+    const found = statSync(path, { bigint: true, throwIfNoEntry: false });
+    return found ? `${found.mtimeNs}:${found.size}` : "-";
   } catch {
     return "-";
   }
@@ -90,17 +94,53 @@ function versionOf(path) {
 
 /** @param {Use} use @param {unknown} target */
 function record(use, target) {
-  const path = pathOf(target);
-  if (path === undefined || !isNews(`${use} ${path}`)) return;
+  const path = reportMib < ROOM[use] ? pathOf(target) : undefined;
+  if (path === undefined || !mayBeNews(use, path)) return;
+  const versions = seen.get(`${use} ${path}`) ?? [];
+  const version = versionOf(path);
+  if (versions.at(-1) === version) return;
+  seen.set(`${use} ${path}`, [...versions, version]);
   // Loaders such as jiti and vite-node only read the code that they run.
   if (use === "module" || (use === "read" && SCRIPT.test(path))) becomeServer();
-  send(use, path, use === "write" ? "-" : versionOf(path));
+  send(use, path, version);
+}
+
+/**
+ * A write that is bound to fail only looks at its path.
+ * @param {unknown} target
+ * @param {{ exists?: boolean, use?: Use, isInPlace?: boolean }} how `exists` is what the call needs of the path.
+ */
+function recordWrite(target, { exists, use = "write", isInPlace } = {}) {
+  const path = pathOf(target);
+  if (path === undefined || !mayBeNews(use, path)) return;
+  const isThere = versionOf(path) !== "-";
+  let willFail = exists === !isThere;
+  try {
+    accessSync(isThere && isInPlace ? path : paths.dirname(path), constants.W_OK);
+  } catch (error) {
+    // `mkdir` and `cp` may make the folders above their path.
+    willFail ||= isInPlace || Reflect.get(Object(error), "code") !== "ENOENT";
+  }
+  record(willFail ? "found" : use, path);
+}
+
+/** @param {unknown} target @param {string | number} flags */
+function recordOpen(target, flags) {
+  /** @param {RegExp} letters @param {number} bits */
+  const has = (letters, bits) => (typeof flags === "number" ? (flags & bits) !== 0 : letters.test(flags));
+  const { O_APPEND, O_CREAT, O_EXCL, O_RDWR, O_TRUNC, O_WRONLY } = constants;
+  if (!has(/w|x|a(?!.*\+)/, O_WRONLY | O_TRUNC | O_EXCL)) record("read", target);
+  if (!has(/[wa+]/, O_WRONLY | O_RDWR | O_EXCL)) return;
+  const exists = has(/x/, O_EXCL) ? false : has(/[wa]/, O_CREAT) ? undefined : true;
+  recordWrite(target, { exists, use: has(/a/, O_APPEND) ? "append" : "write", isInPlace: true });
 }
 
 /** Only the program is reported, since arguments may be secrets. @param {unknown} program @param {unknown} [shell] */
 function recordSpawn(program, shell) {
   const name = shell ? (SIMPLE_LINE.exec(String(program))?.[1] ?? "sh") : String(program);
-  if (isNews(`spawn ${name}`)) send("spawn", /[\\/]/.test(name) ? paths.resolve(name) : name);
+  if (!mayBeNews("spawn", name)) return;
+  seen.set(`spawn ${name}`, ["-"]);
+  send("spawn", /[\\/]/.test(name) ? paths.resolve(name) : name);
 }
 
 /** The project's code is about to run in this process, so the preload leaves the environment. */
@@ -159,6 +199,20 @@ function before(owner, name, observer) {
   owner[name] = new Proxy(owner[name], handler);
 }
 
+/**
+ * Has `observer` see the result and the arguments of each call that returns.
+ * @param {any} owner @param {string} name @param {(result: any, args: any[]) => void} observer
+ */
+function after(owner, name, observer) {
+  owner[name] = new Proxy(owner[name], {
+    apply(target, self, args) {
+      const result = Reflect.apply(target, self, args);
+      observe(() => observer(result, args));
+      return result;
+    },
+  });
+}
+
 /** The stack frame that called a wrapped function; empty if there is none. @param {AnyFunction} trap */
 function callerOf(trap) {
   const trace = { stack: "" };
@@ -188,12 +242,6 @@ function isSearchForManifest(folder, trap) {
   );
 }
 
-/** @param {unknown} flags */
-function isForWriting(flags) {
-  if (typeof flags === "number") return (flags & (constants.O_WRONLY | constants.O_RDWR)) !== 0;
-  return typeof flags === "string" && /[wa+]/.test(flags);
-}
-
 function observeFiles() {
   /** @param {string} names @param {Parameters<typeof before>[2]} observer */
   const each = (names, observer) => {
@@ -203,24 +251,48 @@ function observeFiles() {
       before(fs.promises, name, observer);
     }
   };
-  each("readFile createReadStream", ([file], trap) => record(isModuleRead(file, trap) ? "module" : "read", file));
-  each("open", ([file, flags]) => record(isForWriting(flags) ? "write" : "read", file));
-  // A server that finds no configuration file has used that fact.
-  before(fs, "existsSync", ([file]) => {
-    const path = pathOf(file);
-    if (path && !SCRIPT.test(path) && !seen.has(`read ${path}`) && versionOf(path) === "-") record("read", path);
-  });
+  each("readFile createReadStream openAsBlob", ([file], trap) =>
+    record(isModuleRead(file, trap) ? "module" : "read", file),
+  );
+  before(process, "loadEnvFile", ([file]) => record("read", file ?? ".env"));
+  each("exists stat lstat access", ([file]) => record("found", file));
   each("readdir opendir", ([folder], trap) => {
     if (!isSearchForManifest(folder, trap)) record("list", folder);
   });
-  each("writeFile appendFile createWriteStream truncate unlink rm rmdir mkdir utimes", ([file]) =>
-    record("write", file),
-  );
-  each("copyFile cp link symlink", ([, copy]) => record("write", copy));
-  each("rename", ([from, to]) => {
-    record("write", from);
-    record("write", to);
+  each("open", ([file, flags]) => recordOpen(file, typeof flags === "function" ? "r" : (flags ?? "r")));
+  each("writeFile", ([file, , options]) => recordOpen(file, options?.flag ?? "w"));
+  each("appendFile", ([file, , options]) => recordOpen(file, options?.flag ?? "a"));
+  each("createWriteStream", ([file, options]) => recordOpen(file, options?.flags ?? "w"));
+  each("truncate unlink rm rmdir utimes", ([file]) => recordWrite(file, { exists: true }));
+  each("mkdir", ([folder]) => recordWrite(folder, { exists: false }));
+  each("link symlink", ([, link]) => recordWrite(link, { exists: false }));
+  each("copyFile cp", ([source, copy]) => {
+    record("read", source);
+    recordWrite(copy);
   });
+  each("rename", ([from, to]) => {
+    recordWrite(from, { exists: true });
+    if (fs.existsSync(from)) recordWrite(to);
+  });
+}
+
+/** The databases that are wrapped already. */
+const databaseModules = new WeakSet();
+
+/** A database's native code opens its file out of sight of `fs`. @param {any} exports */
+function observeDatabases(exports) {
+  if (databaseModules.has(exports)) return;
+  databaseModules.add(exports);
+  for (const name of ["Database", "DatabaseSync"]) {
+    before(exports, name, ([file]) => file && file !== ":memory:" && record("database", file));
+  }
+}
+
+/** A new thread loads this script again, and fails if the state folder has been deleted. */
+function keepScriptInPlace() {
+  if (versionOf(__filename) !== "-") return;
+  fs.mkdirSync(__dirname, { recursive: true, mode: 0o700 });
+  fs.writeFileSync(__filename, "");
 }
 
 function observeProcesses() {
@@ -241,18 +313,43 @@ function observeProcesses() {
   before(threads, "Worker", ([script, options]) => {
     const inherits = !bun && !options?.execArgv && !options?.env;
     if (!inherits && pathOf(script) !== undefined) recordSpawn("node");
+    keepScriptInPlace();
   });
+  before(Module, "register", keepScriptInPlace);
+}
+
+/** @param {string} specifier @param {any} context @param {AnyFunction} next */
+function resolve(specifier, context, next) {
+  /** @type {string | undefined} */
+  let url;
+  try {
+    const resolved = next(specifier, context);
+    url = resolved.url;
+    return resolved;
+  } finally {
+    observe(() => onResolved(url, specifier, context));
+  }
+}
+
+/** @param {string | undefined} url `undefined` if there is no such module. @param {string} specifier @param {any} context */
+function onResolved(url, specifier, { parentURL }) {
+  if (url === undefined) {
+    if (/^[./]|^file:/.test(specifier)) record("found", new URL(specifier, parentURL));
+  } else if (url === "node:sqlite") {
+    observeDatabases(require(url));
+    Module.syncBuiltinESMExports();
+  } else if (url.startsWith("file:") && !INSTALLED.test(url)) record("module", new URL(url));
 }
 
 function observeNodeModules() {
-  /** @type {AnyFunction} */
-  const resolve = (specifier, context, next) => {
-    const resolved = next(specifier, context);
-    const { url } = resolved;
-    if (url.startsWith("file:") && !INSTALLED.test(url)) observe(() => record("module", new URL(url)));
-    return resolved;
-  };
-  Reflect.get(Module, "registerHooks")?.({ resolve });
+  after(Module, "_findPath", (found, [request, folders]) => {
+    if (found || !(request.startsWith(".") || paths.isAbsolute(request))) return;
+    const stem = paths.resolve(folders?.[0] ?? "", request);
+    for (const ending of ["", ".js", ".json"]) record("found", stem + ending);
+  });
+  after(process, "dlopen", (_, [addon]) => observeDatabases(addon.exports));
+  // In the thread of `module.register`, many releases of Node 22 and 24 cannot chain such a hook to a loader's.
+  if (!Reflect.get(threads, "isInternalThread")) Reflect.get(Module, "registerHooks")?.({ resolve });
 }
 
 function observeBun() {
@@ -268,7 +365,7 @@ function observeBun() {
   // Older releases are not known to show every import to a plugin.
   if (!bun.semver.satisfies(bun.version, ">=1.5.0")) send("partial");
   before(bun, "file", ([file]) => record("read", file));
-  before(bun, "write", ([file]) => record("write", file?.name ?? file));
+  before(bun, "write", ([file]) => recordWrite(file?.name ?? file));
   before(bun, "$", () => recordSpawn("sh"));
   before(globalThis, "Worker", () => recordSpawn("bun"));
   for (const name of ["spawn", "spawnSync"]) {
@@ -326,3 +423,4 @@ function beginWarm(main, recordMain) {
 }
 
 quietly(install);
+delete require.cache[__filename];

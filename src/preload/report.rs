@@ -4,6 +4,12 @@
 //! found the file just before using it, or `-` if there was none. A record is written before the
 //! use, so whoever has seen a later change to the file can also see the record. `warm.rs`
 //! has the records of `--warm`.
+//!
+//! A path gets one record of each kind. A read, write or append is recorded again if the file has
+//! changed since, up to 20 times.
+//!
+//! The scripts bound the file's size by giving up the least telling kinds first: `found` and `list`
+//! at 1 MiB, `read` at 2, what writes at 4, and `module` at 7.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,11 +19,15 @@ use std::time::UNIX_EPOCH;
 use super::warm::Imports;
 use crate::private;
 
+const LOOKS_STOP_AT: u64 = 1 << 20;
+const READS_STOP_AT: u64 = 2 << 20;
+/// Only something other than the scripts can have made the file so long.
 const MAX_REPORT_BYTES: u64 = 8 << 20;
+const TOO_MANY_FILES: &str = "the server uses too many files";
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Record {
-    /// `version` is `None` if there was no such file, and for a write.
+    /// `version` is `None` if there was no such file.
     Used {
         how: Use,
         path: PathBuf,
@@ -33,8 +43,22 @@ pub(crate) enum Record {
 pub(crate) enum Use {
     Module,
     Read,
-    Write,
     List,
+    /// The process has only seen that the path exists.
+    Found,
+    /// It has looked for the path, or tried to use it, and found nothing.
+    Missed,
+    /// It makes, replaces, changes or removes the path.
+    Write,
+    Append,
+    /// Native code has opened the file, and reads and writes it with no further record.
+    Database,
+}
+
+impl Use {
+    pub(crate) fn may_write(self) -> bool {
+        matches!(self, Self::Write | Self::Append | Self::Database)
+    }
 }
 
 /// Tells one state of a file from the next.
@@ -112,7 +136,11 @@ impl Report {
         &self.imports
     }
 
+    /// To be called when the server has answered. What it looks for from then on is no part of its start.
     pub(crate) fn close_imports(&mut self) {
+        if self.bytes_read >= LOOKS_STOP_AT {
+            self.flaw.get_or_insert(TOO_MANY_FILES);
+        }
         self.imports.close();
     }
 
@@ -137,6 +165,8 @@ impl Report {
         } else if size > MAX_REPORT_BYTES {
             self.flaw.get_or_insert("it is too long");
             return &self.records;
+        } else if size >= READS_STOP_AT {
+            self.flaw.get_or_insert(TOO_MANY_FILES);
         }
         let mut bytes = std::mem::take(&mut self.unfinished);
         match self.read_up_to(size, &mut bytes) {
@@ -170,8 +200,10 @@ impl Report {
         let (kind, pid, version) = (text()?, text()?.parse().ok()?, text()?);
         let path = path_from(fields.next()?)?;
         let is_servers = self.servers.contains(&pid);
-        let used = |how, path: PathBuf| {
+        let used = |how: Use, path: PathBuf| {
             let version = Version::parse(version);
+            let is_miss = version.is_none() && !how.may_write();
+            let how = if is_miss { Use::Missed } else { how };
             path.is_absolute()
                 .then_some(Record::Used { how, path, version })
         };
@@ -189,7 +221,10 @@ impl Report {
             "module" => used(Use::Module, path)?,
             "read" => used(Use::Read, path)?,
             "write" => used(Use::Write, path)?,
+            "append" => used(Use::Append, path)?,
+            "database" => used(Use::Database, path)?,
             "list" => used(Use::List, path)?,
+            "found" => used(Use::Found, path)?,
             "packages" => Record::Packages(path),
             "spawn" => Record::Spawned(path),
             _ => return self.imports.add(kind, &path.to_string_lossy()),

@@ -1,4 +1,4 @@
-"""Reports to mcp-reload which files a Python server loads, reads, writes and lists.
+"""Reports to mcp-reload which files a Python server loads, reads, writes and looks for.
 
 `report.rs` describes the records. This script must print nothing, raise nothing and change no result. It imports only
 what the interpreter has already loaded, and runs on Python 3.8 and later.
@@ -17,13 +17,16 @@ if TYPE_CHECKING:
 
 FOLDER = os.path.dirname(__file__)
 REPORT_VARIABLE = "MCP_RELOAD_REPORT"
-MAX_RECORDS = 20_000
+# The size of the report, in MiB, at which each kind of record stops. `report.rs` gives the reasons.
+ROOM = {"found": 1, "list": 1, "read": 2, "write": 4, "append": 4, "database": 4, "spawn": 4, "module": 7}
+REPEATED = ("read", "write", "append")
+MAX_REPEATS = 20
 # An installer's console script is shorter than this, and only imports the real program.
 MAX_CONSOLE_SCRIPT_BYTES = 1024
 # Bytecode written this soon after a save may have been compiled from the text before it.
 BYTECODE_DOUBT_SECONDS = 5
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
-INSTALLED_PARTS = tuple(os.sep + name + os.sep for name in (*PACKAGE_FOLDERS, "node_modules"))
+UNREPORTED_PARTS = tuple(os.sep + name + os.sep for name in (*PACKAGE_FOLDERS, "node_modules", "__pycache__"))
 LIBRARY = os.path.dirname(os.__file__)
 SCRIPTS = os.path.dirname(sys.executable or "") or LIBRARY
 STANDARD_FOLDERS = tuple(each + os.sep for each in (LIBRARY, SCRIPTS, os.path.join(sys.base_prefix, "DLLs"), FOLDER))
@@ -31,17 +34,56 @@ STANDARD_FOLDERS = tuple(each + os.sep for each in (LIBRARY, SCRIPTS, os.path.jo
 IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport", "site")
 # These start an interpreter with no audit event.
 SPAWNING_MODULES = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+BOOTSTRAP: "Any" = sys.modules["_frozen_importlib"]
+BOOTSTRAP_EXTERNAL: "Any" = sys.modules["_frozen_importlib_external"]
+
+# The reporter's own calls must not be observed.
+os_access, os_open, os_stat = os.access, os.open, os.stat
 
 
 class StaleBytecode(OSError):
     """Makes the importer compile the source, as it does when there is no bytecode."""
 
 
+class Observed:
+    """Stands in for a function of `os` whose audit event is missing, or leaves out `dir_fd`."""
+
+    def __init__(self, function: "Any", observer: "Callable[..., None]") -> None:
+        self.function = function
+        self.observer = observer
+        self.__doc__ = function.__doc__
+        # Pickle looks for a function by its module and name.
+        self.__module__ = "os" if hasattr(os, function.__name__) else "os.path"
+
+    def __call__(self, *args: object, **options: object) -> object:
+        try:
+            self.observer(*args, **options)
+        except Exception:
+            pass
+        try:
+            return self.function(*args, **options)
+        except BaseException as error:
+            # From Python 3.11 on, this leaves the frame out of the traceback.
+            error.__traceback__ = None
+            raise
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.function, name)
+
+    def __repr__(self) -> str:
+        return repr(self.function)
+
+    def __reduce__(self) -> str:
+        return str(self.function.__name__)
+
+
 class Reporter:
     def __init__(self, report: str) -> None:
         self.report = report
         self.pid = os.getpid()
-        self.seen: set[tuple[str, str]] = set()
+        # Each version of a path that has been reported, by the kind of record.
+        self.seen: dict[tuple[str, str], list[str]] = {}
+        self.report_mib = 0
         # A launcher's records, which matter only if it goes on to run the project's code.
         self.withheld: list[bytes] | None = []
         self.is_site_ready = False
@@ -53,9 +95,15 @@ class Reporter:
             "cpython.run_file": self.on_run_file,
             "os.listdir": self.on_list,
             "os.scandir": self.on_list,
+            "os.mkdir": lambda path, _mode, folder: self.on_write(path_of(path, folder), exists=False),
+            "os.link": lambda _source, link, _, folder: self.on_write(path_of(link, folder), exists=False),
+            "os.symlink": lambda _source, link, folder: self.on_write(path_of(link, folder), exists=False),
+            "os.remove": lambda path, folder: self.on_write(path_of(path, folder), exists=True),
+            "os.rmdir": lambda path, folder: self.on_write(path_of(path, folder), exists=True),
+            "os.truncate": lambda path, _size: self.on_write(path_of(path), exists=True),
+            "os.utime": lambda path, _times, _ns, folder: self.on_write(path_of(path, folder), exists=True),
             "os.rename": self.on_rename,
-            "os.link": self.on_link,
-            "os.symlink": self.on_link,
+            "sqlite3.connect": self.on_database,
             "os.exec": self.on_exec,
             "os.system": self.on_system,
             "os.posix_spawn": self.on_spawn,
@@ -63,8 +111,6 @@ class Reporter:
             "subprocess.Popen": self.on_popen,
             "_winapi.CreateProcess": self.on_create_process,
         }
-        for event in ("os.remove", "os.mkdir", "os.rmdir", "os.truncate", "os.utime", "sqlite3.connect"):
-            self.handlers[event] = self.on_write
 
     def install(self) -> None:
         handlers = self.handlers
@@ -79,16 +125,40 @@ class Reporter:
                     pass
 
         sys.addaudithook(hook)
+        observe(os, "open", self.on_os_open)
+        for name in ("stat", "lstat", "access"):
+            observe(os, name, self.on_look)
+        # These call `os.stat`, except on Windows.
+        for name in ("exists", "lexists", "isfile", "isdir"):
+            if isinstance(getattr(os.path, name), type(len)):
+                observe(os.path, name, self.on_look)
+        self.observe_missing_modules()
+
+    def observe_missing_modules(self) -> None:
+        find_spec = BOOTSTRAP._find_spec
+
+        def find(name: str, path: "list[str] | None", target: object = None) -> object:
+            spec = find_spec(name, path, target)
+            if spec is None:
+                try:
+                    self.on_missing_module(name, path)
+                except Exception:
+                    pass
+            return spec
+
+        BOOTSTRAP._find_spec = find
 
     def append(self, records: bytes) -> None:
         try:
-            descriptor = os.open(self.report, os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+            descriptor = os_open(self.report, os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
             try:
                 os.write(descriptor, records)
+                self.report_mib = os.lseek(descriptor, 0, os.SEEK_END) >> 20
             finally:
                 os.close(descriptor)
         except OSError:
             # A report with a hole must not pass for a complete one.
+            self.report_mib = max(ROOM.values())
             os.remove(self.report)
 
     def send(self, kind: str, path: str = "", version: str = "-") -> None:
@@ -98,26 +168,28 @@ class Reporter:
         else:
             self.withheld.append(record)
 
-    def is_news(self, kind: str, path: str) -> bool:
-        if (kind, path) in self.seen or len(self.seen) > MAX_RECORDS:
-            return False
-        self.seen.add((kind, path))
-        if len(self.seen) > MAX_RECORDS:
-            self.send("partial")
-        return True
+    def may_be_news(self, kind: str, path: str) -> bool:
+        repeats = MAX_REPEATS if kind in REPEATED else 1
+        return self.report_mib < ROOM[kind] and len(self.seen.get((kind, path), ())) < repeats
 
     def record(self, use: str, path: "str | None") -> None:
         if path is None:
             return
         if use == "module" and self.warm and self.warm.is_preloading:
             self.warm.give_up("project")
-        if not self.is_news(use, path):
+        if not self.may_be_news(use, path):
             return
+        versions, version = self.seen.setdefault((use, path), []), version_of(path)
+        if versions and versions[-1] == version:
+            return
+        versions.append(version)
         if use == "module" and self.is_site_ready:
             self.become_server(path)
+            # A spare has waited meanwhile.
+            version = version_of(path)
         elif use == "module" and self.warm:
             self.send("cold", "project")
-        self.send(use, path, "-" if use == "write" else version_of(path))
+        self.send(use, path, version)
 
     def become_server(self, script: str) -> None:
         """The project's code is about to run in this process, so the preload leaves the environment."""
@@ -151,30 +223,42 @@ class Reporter:
             value = value.replace(piece, "", 1)
         os.environ[variable] = value
 
-    def on_open(self, target: object, _mode: object, flags: int) -> None:
-        path = path_of(target)
-        if path is None or self.is_warms(caller()):
+    def on_open(self, target: object, mode: "str | None", flags: int) -> None:
+        # An event with no mode is that of `os.open`.
+        if mode is None or isinstance(target, int):
             return
-        is_importers = caller().f_code.co_name in ("get_data", "_write_atomic")
-        if flags & (os.O_WRONLY | os.O_RDWR):
-            self.record("write", None if is_importers else path)
-        elif is_importers and path.endswith(".pyc"):
-            self.on_bytecode(path)
+        frame = caller()
+        if frame.f_code.co_name != "get_data":
+            if not self.is_warms(frame):
+                self.on_use(path_of(target), flags)
+        elif str(target).endswith(".pyc"):
+            self.on_bytecode(str(target))
         else:
-            self.record("module" if is_importers and path.endswith(".py") else "read", path)
+            self.record("module" if str(target).endswith(".py") else "read", path_of(target))
+
+    def on_os_open(self, path: object, flags: int, mode: int = 0, *, dir_fd: "int | None" = None) -> None:
+        self.on_use(path_of(path, dir_fd), flags)
+
+    def on_use(self, path: "str | None", flags: int) -> None:
+        is_new = bool(flags & os.O_EXCL)
+        if not flags & (os.O_WRONLY | os.O_TRUNC) and not is_new:
+            self.record("read", path)
+        if flags & (os.O_WRONLY | os.O_RDWR) or is_new:
+            exists = False if is_new else None if flags & os.O_CREAT else True
+            self.on_write(path, exists, "append" if flags & os.O_APPEND else "write", is_in_place=True)
 
     def on_bytecode(self, bytecode: str) -> None:
         try:
-            source = path_of(sys.modules["_frozen_importlib_external"].source_from_cache(bytecode))
+            source = path_of(BOOTSTRAP_EXTERNAL.source_from_cache(bytecode))
         except ValueError:
-            self.record("module", bytecode)
+            self.record("module", path_of(bytecode))
             return
         if source is None:
             return
         self.record("module", source)
-        saved = os.stat(source)
+        saved = os_stat(source)
         # Python itself compares only the size and the time in whole seconds.
-        if os.stat(bytecode).st_mtime < max(saved.st_mtime, saved.st_ctime) + BYTECODE_DOUBT_SECONDS:
+        if os_stat(bytecode).st_mtime < max(saved.st_mtime, saved.st_ctime) + BYTECODE_DOUBT_SECONDS:
             raise StaleBytecode
 
     def on_import(self, name: str, extension_file: "str | None", *_: object) -> None:
@@ -184,34 +268,63 @@ class Reporter:
             self.on_spawn("python")
 
     def on_run_file(self, target: str) -> None:
-        if target.endswith(".py") or os.path.getsize(target) > MAX_CONSOLE_SCRIPT_BYTES:
+        if target.endswith(".py") or os_stat(target).st_size > MAX_CONSOLE_SCRIPT_BYTES:
             self.record("module", path_of(target))
 
+    def on_missing_module(self, name: str, folders: "list[str] | None") -> None:
+        """Libraries try many modules that no project provides, so only the project's own tries count."""
+        frame: FrameType | None = caller()
+        while frame and "importlib" in frame.f_globals.get("__name__", ""):
+            frame = frame.f_back
+        if folders is None and not (frame and is_in_project(frame)):
+            return
+        for folder in sys.path if folders is None else folders:
+            stem = os.path.join(folder, name.rpartition(".")[2])
+            if version_of(folder or ".") != "-":
+                self.record("found", path_of(stem + ".py"))
+                self.record("found", path_of(os.path.join(stem, "__init__.py")))
+
+    def on_look(self, path: object, *_: object, dir_fd: "int | None" = None, **_options: object) -> None:
+        if self.report_mib < ROOM["found"] and not isinstance(path, int):
+            self.on_search("found", path_of(path, dir_fd))
+
     def on_list(self, target: object) -> None:
-        path = path_of("." if target is None else target)
-        if path is not None and not self.is_warms(caller()) and not is_search(path, caller()):
-            self.record("list", path)
+        self.on_search("list", path_of(".", target) if isinstance(target, int) else path_of(target or "."))
+
+    def on_search(self, use: str, path: "str | None") -> None:
+        if path and self.may_be_news(use, path) and not self.is_warms(caller()) and not is_search(path, caller()):
+            self.record(use, path)
 
     def is_warms(self, frame: "FrameType") -> bool:
         """A spare's own checks are no use of a file, and nor is Python's check that the script is no zip file."""
         return self.warm is not None and frame.f_code.co_filename.startswith((FOLDER, "<frozen zipimport>"))
 
-    def on_write(self, target: object, *_: object) -> None:
-        path = path_of(target)
-        if path is not None and "__pycache__" not in path and ".pyc" not in path:
-            self.record("write", path)
+    def on_write(self, path: "str | None", exists: "bool | None", use: str = "write", is_in_place: bool = False) -> None:
+        """`exists` is what the call needs of the path. One that is bound to fail only looks at it."""
+        if path is None or not self.may_be_news(use, path) or caller().f_globals is vars(BOOTSTRAP_EXTERNAL):
+            return
+        is_there = version_of(path) != "-"
+        may_write = os_access(path if is_there and is_in_place else os.path.dirname(path), os.W_OK)
+        self.record(use if may_write and exists in (None, is_there) else "found", path)
 
-    def on_rename(self, source: object, target: object, *_: object) -> None:
-        self.on_write(source)
-        self.on_write(target)
+    def on_rename(self, source: "str | bytes", target: object, source_folder: int, target_folder: int) -> None:
+        path = path_of(source, source_folder)
+        self.on_write(path, exists=True)
+        if path is None or version_of(path) != "-":
+            self.on_write(path_of(target, target_folder), exists=None)
 
-    def on_link(self, _source: object, link: object, *_: object) -> None:
-        self.on_write(link)
+    def on_database(self, target: "str | bytes") -> None:
+        name = os.fsdecode(target)
+        if name.startswith("file:"):
+            name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
+        if name not in ("", ":memory:"):
+            self.record("database", path_of(name))
 
     def on_spawn(self, program: "str | bytes", *_: object) -> None:
         """Only the program is reported, since arguments may be secrets."""
         name = os.fsdecode(program)
-        if self.is_news("spawn", name):
+        if self.may_be_news("spawn", name):
+            self.seen["spawn", name] = ["-"]
             self.send("spawn", os.path.abspath(name) if os.path.dirname(name) else name)
 
     def on_system(self, line: "str | bytes") -> None:
@@ -220,7 +333,8 @@ class Reporter:
         is_simple = not set(text) & set(";&|`$(\n") and not set(program) & set("=\"'")
         self.on_spawn(program if is_simple else "sh")
 
-    def on_popen(self, program: "str | None", args: "str | list[str]", *_: object) -> None:
+    def on_popen(self, program: "str | None", args: "str | list[str]", _folder: object, environment: "Any") -> None:
+        self.stay_first(environment)
         if isinstance(args, str):
             self.on_system(args)
         elif len(args) > 2 and args[0] == "/bin/sh" and args[1] == "-c":
@@ -240,18 +354,39 @@ class Reporter:
             os.environ.update(self.removed_variables)
         else:
             self.send("partial")
+        self.stay_first(environment)
+
+    def stay_first(self, environment: "Any") -> None:
+        """A launcher's own `sitecustomize` would hide this one, which loads the next one on the path."""
+        variables = os.environ if environment is None else environment
+        folders = variables.get("PYTHONPATH", "").split(os.pathsep)
+        if FOLDER in folders[1:] and folders[0] != FOLDER:
+            folders.remove(FOLDER)
+            variables["PYTHONPATH"] = os.pathsep.join([FOLDER, *folders])
 
 
-def path_of(target: object) -> "str | None":
-    """The absolute path that an event names, unless it is a descriptor or an installed file."""
+def observe(module: "Any", name: str, observer: "Callable[..., None]") -> None:
+    function = getattr(module, name)
+    stand_in: Any = Observed(function, observer)
+    setattr(module, name, stand_in)
+    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if function in functions:
+            functions.add(stand_in)
+
+
+def path_of(target: object, dir_fd: "int | None" = None) -> "str | None":
+    """The absolute path that a call names, unless it is a descriptor, bytecode or an installed file."""
     if not isinstance(target, (str, bytes, os.PathLike)):
         return None
     name = os.fsdecode(target)
+    if dir_fd is not None and dir_fd >= 0 and not os.path.isabs(name):
+        # Only Linux tells which folder a descriptor stands for. Elsewhere this raises, and nothing is reported.
+        name = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), name)
     if name.startswith(STANDARD_FOLDERS) or "\0" in name:
         return None
     path = os.path.abspath(name)
     inside = path + os.sep
-    for part in INSTALLED_PARTS:
+    for part in UNREPORTED_PARTS:
         if part in inside:
             return None
     return path
@@ -259,7 +394,7 @@ def path_of(target: object) -> "str | None":
 
 def version_of(path: str) -> str:
     try:
-        found = os.stat(path)
+        found = os_stat(path)
     except OSError:
         return "-"
     return f"{found.st_mtime_ns}:{found.st_size}"
@@ -273,15 +408,19 @@ def caller() -> "FrameType":
     return frame
 
 
+def is_in_project(frame: "FrameType") -> bool:
+    file = frame.f_code.co_filename
+    return not file.startswith("<frozen") and path_of(file) is not None
+
+
 def is_search(folder: str, frame: "FrameType | None") -> bool:
-    """Whether a listing is the import system's, or that of a library which looks for the project's settings."""
+    """Whether a look is the import system's, or that of a library which seeks the project's top folder."""
     while frame:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in IMPORT_MACHINERY or package == "importlib_metadata":
             return not frame.f_globals["__name__"].startswith("importlib.resources")
         if not frame.f_code.co_filename.startswith((LIBRARY, "<frozen")):
-            is_library = path_of(frame.f_code.co_filename) is None
-            return is_library and os.path.exists(os.path.join(folder, "pyproject.toml"))
+            return not is_in_project(frame) and version_of(os.path.join(folder, "pyproject.toml")) != "-"
         frame = frame.f_back
     return False
 

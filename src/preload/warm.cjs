@@ -217,7 +217,7 @@ exports.begin = (given) => {
   const data = { report: preload.report, spare: pathToFileURL(__filename).href, folder, isPreloading };
   if (Module.registerHooks) {
     hooks.initialize(data);
-    Module.registerHooks({ resolve: hooks.resolve, load: hooks.load });
+    Module.registerHooks({ resolve: hooks.resolveAndLoad });
   } else {
     Module.register(pathToFileURL(require.resolve("./imports.cjs")), { data });
   }

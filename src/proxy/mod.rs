@@ -292,9 +292,12 @@ impl MainLoop {
                 self.follow_ups
                     .push_back(self.children.start(child, launch));
             }
-            Action::Spawn(child) => {
+            Action::Spawn {
+                child,
+                with_preload,
+            } => {
                 self.recorder.restore_if_deleted();
-                let preload = self.watcher.spawning(child.0);
+                let preload = self.watcher.spawning(child.0, with_preload);
                 let launch = self.commands.server(self.recorder.jobs_folder(), preload);
                 self.follow_ups
                     .push_back(self.children.start(child, launch));

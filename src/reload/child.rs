@@ -70,8 +70,7 @@ impl Child {
     }
 
     pub(super) fn failed_milestone(&self) -> Action {
-        let output = self.output();
-        Action::Milestone(self.generation, ChildEvent::Failed { output })
+        Action::Milestone(self.generation, ChildEvent::Failed)
     }
 
     pub(super) fn failure(&self, stage: Stage, fault: Fault) -> Failure {

@@ -114,10 +114,12 @@ impl Children {
         stamp: Stamp,
         rivals: Option<Rivals>,
         cold: Option<Cold>,
+        with_preload: bool,
     ) -> Server {
         self.inspection = InspectionState::None;
         let now = cx.timers.now();
-        let spare = match cx.settings.warm_obstacle.or(cold) {
+        let no_preload = (!with_preload).then_some(Cold::NoPreload);
+        let spare = match cx.settings.warm_obstacle.or(no_preload).or(cold) {
             Some(why) => Err(why),
             None => self.spares.take(now),
         };
@@ -130,7 +132,10 @@ impl Children {
             Err(why) => {
                 self.stop_spares(cx);
                 let child = self.next_child();
-                cx.act(Action::Spawn(child.generation()));
+                cx.act(Action::Spawn {
+                    child: child.generation(),
+                    with_preload,
+                });
                 let is_expected = !cx.settings.warm || !cx.client.has_been_served();
                 (child, Warmth::Cold((!is_expected).then_some(why)))
             }

@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) build: Option<CommandName>,
     pub(crate) own_watcher: Option<&'static OwnWatcher>,
     pub(crate) stop_first: bool,
+    /// Whether the command may run something that the preload knows.
+    pub(crate) preload: bool,
     pub(crate) warm: bool,
     /// Why `--warm` cannot work with this command, whether or not it is on.
     pub(crate) warm_obstacle: Option<Cold>,
@@ -106,7 +108,10 @@ pub(crate) enum Action {
     Stray(Redacted),
     /// Each is to be followed by [`Event::Spawned`] or [`Event::Exited`].
     Build(Generation),
-    Spawn(Generation),
+    Spawn {
+        child: Generation,
+        with_preload: bool,
+    },
     /// The same, or by the watcher's word that there can be no spare.
     SpawnSpare(Generation),
     /// Makes a spare a server. To be followed, in time, by the watcher's word on it.
@@ -189,7 +194,7 @@ impl fmt::Display for Action {
             Self::Route(Output::Log(_)) => write!(f, "log an entry"),
             Self::Stray(line) => write!(f, "log a stray line of {} bytes", line.as_bytes().len()),
             Self::Build(child) => write!(f, "build as {child}"),
-            Self::Spawn(child) => write!(f, "spawn {child}"),
+            Self::Spawn { child, .. } => write!(f, "spawn {child}"),
             Self::SpawnSpare(child) => write!(f, "spawn {child} as a spare"),
             Self::Release(child) => write!(f, "release {child}"),
             Self::Stop(child, mode) => write!(f, "stop {child}: {mode:?}"),
@@ -197,7 +202,6 @@ impl fmt::Display for Action {
             Self::Record(status) => write!(f, "record the state {:?}", status.state),
             Self::Reply(id, outcome) => write!(f, "reply to {id:?}; ok: {}", outcome.is_ok()),
             Self::Inspect(whom) => write!(f, "{whom:?}"),
-            Self::Milestone(child, ChildEvent::Failed { .. }) => write!(f, "{child}: Failed"),
             Self::Milestone(child, milestone) => write!(f, "{child}: {milestone:?}"),
             Self::LockBuild => write!(f, "take the build lock"),
             Self::UnlockBuild => write!(f, "release the build lock"),

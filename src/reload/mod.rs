@@ -16,6 +16,7 @@ mod holding;
 mod loops;
 mod machine;
 mod phase;
+mod preloading;
 mod reloader;
 mod spares;
 mod stamps;

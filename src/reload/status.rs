@@ -24,6 +24,9 @@ pub(crate) struct Status {
     pub(crate) unbuilt: Option<String>,
     pub(crate) tool_changes: Option<LastToolChanges>,
     pub(crate) last_start: Option<LastStart>,
+    /// Why the preload has stepped aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) preload_off: Option<String>,
     /// With `--warm`, what the spare is doing or why there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) spare: Option<String>,

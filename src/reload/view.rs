@@ -93,6 +93,7 @@ impl View<'_> {
             unbuilt: self.watched.unbuilt.as_ref().map(ToString::to_string),
             tool_changes: history.tool_changes().cloned(),
             last_start: self.last_start(),
+            preload_off: reloader.preloading().why_off().map(ToString::to_string),
             spare: reloader
                 .spares()
                 .state(self.settings)
@@ -147,6 +148,9 @@ impl View<'_> {
         .to_string();
         if status.paused {
             json::set(&mut report, &["paused"], "true");
+        }
+        if let Some(why) = &status.preload_off {
+            json::set(&mut report, &["preloadOff"], &json!(why).to_string());
         }
         if self.settings.warm {
             json::set(

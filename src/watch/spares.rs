@@ -197,7 +197,7 @@ impl Surroundings {
 
 fn is_outdated(record: &Record) -> bool {
     matches!(record, Record::Used { how, path, version }
-        if *how != Use::Write && version_of(path) != *version && !is_generated(path))
+        if !how.may_write() && *how != Use::Found && version_of(path) != *version && !is_generated(path))
 }
 
 /// The system makes these anew for each reader.

@@ -15,10 +15,8 @@ pub(crate) enum ChildEvent {
     /// The server answered its handshake.
     Answered,
     Serving,
-    /// The build or the start failed, with this on its stderr.
-    Failed {
-        output: String,
-    },
+    /// The build or the start failed.
+    Failed,
     /// It was told to stop, or has exited.
     Stopped,
     /// Its whole tree is gone, so it writes no more files.

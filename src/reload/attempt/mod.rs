@@ -14,9 +14,10 @@ use super::conflicts::{Rivals, lacks_holdings};
 use super::context::Context;
 use super::event::{Action, StopMode};
 use super::phase::{Phase, with_server};
+use super::preloading::Preloading;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Failure, Fault, NotUp, Stage};
+use crate::explain::{Failure, Fault, NotUp, PreloadOff, Stage};
 use crate::preload::Cold;
 use crate::router::settling::{self, Settling};
 use crate::router::{Stamp, lifecycle};
@@ -31,7 +32,7 @@ pub(super) struct Attempt {
 }
 
 /// The part of an attempt that outlasts its phases.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Plan {
     pub(super) cause: Cause,
     pub(super) stamp: Stamp,
@@ -40,6 +41,8 @@ pub(super) struct Plan {
     pub(super) survived_probe: bool,
     /// Why a spare has been given up, so that the rest of the attempt is cold.
     pub(super) cold: Option<Cold>,
+    /// A start has failed with the preload, so the rest of the attempt goes without.
+    pub(super) preload_off: Option<PreloadOff>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,7 @@ pub(super) struct Stepper<'a> {
     pub(super) cx: &'a mut Context,
     pub(super) children: &'a mut Children,
     pub(super) stamps: &'a mut Stamps,
+    pub(super) preloading: &'a Preloading,
     pub(super) is_old_server_busy: bool,
     pub(super) may_use_build_output: bool,
     /// Newer code waits its turn, or someone has asked for a reload.
@@ -85,6 +89,7 @@ impl Plan {
             began,
             survived_probe: false,
             cold: None,
+            preload_off: None,
         }
     }
 }
@@ -97,8 +102,8 @@ impl Attempt {
         Self { plan, phase }
     }
 
-    pub(super) fn plan(&self) -> Plan {
-        self.plan
+    pub(super) fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     pub(super) fn phase(&self) -> &Phase {
@@ -167,7 +172,7 @@ impl Stepper<'_> {
             {
                 match children.serving() {
                     Some(_) => Phase::Built,
-                    None => Phase::Spawning(children.start_server(cx, plan.stamp, None, plan.cold)),
+                    None => self.start_server(None, plan),
                 }
             }
             with_server!(server) if let Some(why) = setback => {
@@ -238,10 +243,22 @@ impl Stepper<'_> {
         }
         let mut rivals = Rivals::default();
         rivals.add(&inspection);
+        self.start_server(Some(rivals), plan)
+    }
+
+    fn start_server(&mut self, rivals: Option<Rivals>, plan: &Plan) -> Phase {
+        let with_preload = self.uses_preload(plan);
+        let (stamp, cold) = (plan.stamp, plan.cold);
         Phase::Spawning(
             self.children
-                .start_server(self.cx, plan.stamp, Some(rivals), plan.cold),
+                .start_server(self.cx, stamp, rivals, cold, with_preload),
         )
+    }
+
+    fn uses_preload(&self, plan: &Plan) -> bool {
+        self.cx.settings.preload
+            && self.preloading.why_off().is_none()
+            && plan.preload_off.is_none()
     }
 
     fn stop_old_first(&mut self) -> Phase {

@@ -1,9 +1,10 @@
-//! What follows when a new server fails: a second start, alone or cold, or the end of the attempt.
+//! What follows when a new server fails: another start (alone, cold or without the preload), or the end
+//! of the attempt.
 
 use std::mem;
 
 use super::{Next, Plan, Stepper};
-use crate::explain::{Fault, LogEntry, Stage};
+use crate::explain::{Fault, LogEntry, PreloadOff, Stage};
 use crate::preload::Cold;
 use crate::reload::child::Server;
 use crate::reload::event::{Connection, Settings};
@@ -139,6 +140,10 @@ impl Stepper<'_> {
         failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
         self.cx.act(server.child().failed_milestone());
         self.children.discard(self.cx, server);
+        if self.uses_preload(plan) && self.preloading.may_have_caused(&failure) {
+            plan.preload_off = Some(PreloadOff::after(&failure));
+            return Next::Phase(Phase::Built);
+        }
         Next::Failed(failure)
     }
 }

@@ -16,6 +16,7 @@ use super::event::{Connection, StopMode, Termination};
 use super::history::History;
 use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
+use super::preloading::Preloading;
 use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
@@ -42,6 +43,7 @@ pub(super) struct Reloader {
     crashes: Crashes,
     build_lock: BuildLock,
     history: History,
+    preloading: Preloading,
 }
 
 /// What the rest of the proxy has to say about the next step.
@@ -75,6 +77,7 @@ impl Reloader {
             crashes: Crashes::default(),
             build_lock: BuildLock::default(),
             history: History::default(),
+            preloading: Preloading::default(),
         }
     }
 
@@ -132,6 +135,10 @@ impl Reloader {
 
     pub(super) fn history(&self) -> &History {
         &self.history
+    }
+
+    pub(super) fn preloading(&self) -> &Preloading {
+        &self.preloading
     }
 
     pub(super) fn looping_file(&self) -> Option<&String> {
@@ -299,6 +306,7 @@ impl Reloader {
             may_use_build_output: self.build_lock.allows_use(cx),
             children: &mut self.children,
             stamps: &mut self.stamps,
+            preloading: &self.preloading,
             cx,
         };
         match attempt.step(stepper) {

@@ -9,6 +9,7 @@ use crate::reload::child::Server;
 use crate::reload::context::Context;
 use crate::reload::event::{Action, Connection, StopMode};
 use crate::reload::phase::Phase;
+use crate::reload::preloading::Preloading;
 use crate::reload::timers::Timer;
 use crate::router::lifecycle::{self, Announce};
 use crate::watch::ChildEvent;
@@ -41,7 +42,8 @@ impl Reloader {
             server.child().generation(),
             ChildEvent::Serving,
         ));
-        self.conclude(plan);
+        self.conclude(&plan);
+        self.judge_preload(cx, &plan);
         self.loops.on_server_up(now);
 
         let files = match plan.cause {
@@ -87,7 +89,7 @@ impl Reloader {
     pub(super) fn fail(&mut self, cx: &mut Context, plan: Plan, failure: Failure) -> Progress {
         tracing::debug!("attempt failed: {}", failure.fault.outline());
         let now = cx.timers.now();
-        self.conclude(plan);
+        self.conclude(&plan);
         self.loops.on_start_stopped(now);
         if plan.cause == Cause::Crash && cx.settings.connection != Connection::Attached {
             self.crashes.on_failed_restart(now);
@@ -137,9 +139,21 @@ impl Reloader {
     }
 
     /// The attempt has an outcome, good or bad, so its stamp is not tried again.
-    fn conclude(&mut self, plan: Plan) {
+    fn conclude(&mut self, plan: &Plan) {
         self.stamps.on_tried(plan.stamp);
         self.abandoned_in_a_row = 0;
+    }
+
+    fn judge_preload(&mut self, cx: &mut Context, plan: &Plan) {
+        match (&plan.preload_off, &self.preloading) {
+            (None, Preloading::Unproven) => self.preloading = Preloading::Proven,
+            // An edit between the two starts may be what has mended the server.
+            (Some(why), _) if !self.stamps.has_edit_after(plan.stamp) => {
+                cx.log(LogEntry::PreloadOff(why.clone()));
+                self.preloading = Preloading::Off(why.clone());
+            }
+            _ => {}
+        }
     }
 
     /// Shakes hands again with a server that has forgotten the session, or has been away.

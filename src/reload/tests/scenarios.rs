@@ -498,3 +498,46 @@ fn a_fix_after_several_broken_saves_is_not_taken_for_a_loop() {
     world.edit(Code::default());
     assert!(world.time_to_reload() < 100);
 }
+
+fn preloaded(code: Code) -> World {
+    let settings = Settings {
+        preload: true,
+        ..settings()
+    };
+    let mut world = World::new(settings, Era::Legacy, code);
+    world.connect(false);
+    world.pass(10_000);
+    world
+}
+
+#[test]
+fn a_preload_that_breaks_the_first_start_stays_off() {
+    let code = Code {
+        dislikes_preload: true,
+        ..Code::default()
+    };
+    let mut world = preloaded(code);
+    assert_eq!(
+        (world.status.state, world.status.errors),
+        (State::Serving, 0)
+    );
+    let why = world.status.preload_off.clone().unwrap();
+    assert!(why.contains("(Traceback: broken)") && world.log.contains(&why));
+    world.edit(code);
+    world.time_to_reload();
+    assert_eq!(world.starts, 3);
+}
+
+#[test]
+fn broken_code_does_not_cost_the_preload() {
+    let mut world = preloaded(with_bug(Bug::Exits));
+    assert_eq!((world.starts, world.status.errors), (2, 1));
+    world.edit(Code::default());
+    world.pass(10_000);
+    assert_eq!((world.starts, &world.status.preload_off), (3, &None));
+
+    // From now on, only output that shows the preload earns a second start.
+    world.edit(with_bug(Bug::Exits));
+    world.pass(10_000);
+    assert_eq!((world.starts, world.status.errors), (4, 2));
+}

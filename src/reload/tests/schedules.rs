@@ -50,6 +50,7 @@ impl Schedule {
         let mut rng = Rng::with_seed(seed);
         let habits = Code {
             holds_port: rng.u8(..5) == 0,
+            dislikes_preload: seed % 30 == 1,
             dies_on_probe: rng.u8(..8) == 0,
             writes_own_file: rng.u8(..10) == 0,
             asks_for_roots: rng.u8(..4) == 0,
@@ -58,6 +59,7 @@ impl Schedule {
         };
         let settings = Settings {
             build: (rng.u8(..3) == 0).then(|| CommandName::of(&["make"])),
+            preload: seed % 3 < 2,
             warm: seed.is_multiple_of(3),
             stop_first: rng.u8(..8) == 0,
             hold: Duration::from_secs(pick(&mut rng, &[50, 50, 50, 1, 0])),

@@ -17,6 +17,7 @@ pub(super) struct Code {
     pub(super) build_time: Time,
     pub(super) start_time: Time,
     pub(super) holds_port: bool,
+    pub(super) dislikes_preload: bool,
     pub(super) dies_on_probe: bool,
     pub(super) writes_own_file: bool,
     pub(super) asks_for_roots: bool,

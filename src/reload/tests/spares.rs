@@ -36,6 +36,7 @@ const SLOW: Code = Code {
     build_time: 0,
     start_time: 1000,
     holds_port: false,
+    dislikes_preload: false,
     dies_on_probe: false,
     writes_own_file: false,
     asks_for_roots: false,
@@ -44,6 +45,7 @@ const SLOW: Code = Code {
 
 fn connected(code: Code, mishap: Option<Mishap>) -> World {
     let settings = Settings {
+        preload: true,
         warm: true,
         ..settings()
     };

@@ -97,6 +97,7 @@ pub(super) fn settings() -> Settings {
         first_start_timeout: Duration::from_secs(600),
         build: None,
         stop_first: false,
+        preload: false,
         warm: false,
         warm_obstacle: None,
         start_timeout: Duration::from_secs(30),
@@ -458,8 +459,14 @@ impl World {
                 assert!(self.has_build_lock, "a build began without the lock");
                 self.start(child, None, self.disk, self.disk.build_time);
             }
-            Action::Spawn(child) => {
-                let code = self.code_to_run();
+            Action::Spawn {
+                child,
+                with_preload,
+            } => {
+                let mut code = self.code_to_run();
+                if with_preload && code.dislikes_preload {
+                    code.bug = Some(Bug::Exits);
+                }
                 self.starts += 1;
                 self.start(child, Some(Server::new(code)), code, code.start_time);
             }
@@ -491,7 +498,7 @@ impl World {
             Action::Milestone(child, ChildEvent::Serving) => {
                 assert_eq!(self.processes[&child].mishap, None, "a bad spare serves");
             }
-            Action::Milestone(child, ChildEvent::Failed { .. }) => {
+            Action::Milestone(child, ChildEvent::Failed) => {
                 assert!(!self.processes[&child].is_warm, "it was not tried cold");
             }
             Action::Milestone(..) => {}

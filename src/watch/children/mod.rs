@@ -136,12 +136,6 @@ impl Children {
         self.alive.keys().next().copied()
     }
 
-    pub(super) fn has_report(&self, generation: u64) -> bool {
-        self.alive
-            .get(&generation)
-            .is_some_and(|it| it.usage.has_report())
-    }
-
     /// Whether any change is a reason to try again.
     pub(super) fn awaits_fix(&self) -> bool {
         self.failure.is_some() && !self.alive.values().any(Child::is_attempt)

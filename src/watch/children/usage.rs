@@ -207,7 +207,8 @@ impl Usage {
         findings: &mut Vec<Finding>,
     ) {
         let used = match how {
-            Use::Write => {
+            Use::Found => return,
+            Use::Write | Use::Append | Use::Database => {
                 let when = if self.has_answered {
                     Written::Later
                 } else {
@@ -219,12 +220,12 @@ impl Usage {
             Use::Module => Used::Module,
             Use::List if self.has_answered => return,
             Use::List => Used::Listed,
-            Use::Read if path.is_dir() || kinds::is_log_or_database(&path) => return,
-            Use::Read if !self.has_answered => Used::ReadAtStart,
+            Use::Read | Use::Missed if path.is_dir() || kinds::is_log_or_database(&path) => return,
+            Use::Read | Use::Missed if !self.has_answered => Used::ReadAtStart,
             Use::Read if index.role(&path).is_some() || !index.is_done(Pass::First) => {
                 Used::ReadLater
             }
-            Use::Read => return,
+            Use::Read | Use::Missed => return,
         };
         if kinds::is_installed(&path) || index.rules().is_left_out(&path) {
             return;

@@ -182,6 +182,10 @@ impl Scope {
         &self.project_root
     }
 
+    pub(crate) fn has_preload(&self) -> bool {
+        !self.runtimes.is_empty()
+    }
+
     /// Why no start of this command can be warm.
     pub(crate) fn warm_obstacle(&self) -> Option<Cold> {
         if self.launch.prepares {

@@ -17,7 +17,7 @@ use super::spares::Spares;
 use super::watch_event::{ChangedFile, ChildEvent, Unbuilt, WatchEvent};
 use super::why::{self, Why};
 use super::{project, python, snapshot};
-use crate::preload::{self, Cold, Environment, Preload, Report};
+use crate::preload::{Cold, Environment, Preload, Report};
 
 const MAX_FILES_NAMED: usize = 20;
 
@@ -116,9 +116,10 @@ impl Watcher {
     }
 
     /// Call this just before a server is spawned, and give it the variables that are returned.
-    pub(crate) fn spawning(&mut self, generation: u64) -> Environment {
+    pub(crate) fn spawning(&mut self, generation: u64, with_preload: bool) -> Environment {
         self.remove_stale_bytecode(generation);
-        let (report, environment) = self.prepare_preload(generation).unzip();
+        let prepared = with_preload.then(|| self.prepare_preload(generation));
+        let (report, environment) = prepared.flatten().unzip();
         if let Some(report) = &report
             && self.scanner.index().scope().warm
         {
@@ -164,7 +165,7 @@ impl Watcher {
                 self.children.on_serving(generation);
                 self.needs_survey = true;
             }
-            ChildEvent::Failed { output } => self.on_failed(generation, &output),
+            ChildEvent::Failed => self.on_failed(generation),
             ChildEvent::Stopped => {
                 self.children.on_stopped(generation);
                 self.spares.on_stopped(generation);
@@ -236,18 +237,12 @@ impl Watcher {
             .extend(self.spares.on_answered(generation, usage));
     }
 
-    fn on_failed(&mut self, generation: u64, output: &str) {
+    fn on_failed(&mut self, generation: u64) {
         self.review();
-        let is_blamed = self.preload.is_some() && preload::is_blamed_in(output);
-        let is_preloads_fault = is_blamed && !self.children.has_report(generation);
-        if is_preloads_fault {
-            tracing::info!("the server's runtime cannot load the preload, so it starts without");
-            self.preload = None;
-        }
         let is_outdated = self
             .children
             .on_failed(generation, self.build == Some(generation));
-        if is_preloads_fault || is_outdated {
+        if is_outdated {
             self.raise_stamp(Vec::new());
         }
     }

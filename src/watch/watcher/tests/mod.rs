@@ -43,7 +43,7 @@ impl Watched {
 
     fn spawn(&mut self) {
         self.generation += 1;
-        let mut environment = self.watcher.spawning(self.generation).into_iter();
+        let mut environment = self.watcher.spawning(self.generation, true).into_iter();
         let report = environment.find(|(name, _)| *name == "MCP_RELOAD_REPORT");
         self.report = report.map(|(_, path)| path.into());
     }

@@ -177,8 +177,7 @@ async fn a_file_saved_during_a_failed_start_earns_one_more_try() {
     for expected in ["reload", ""] {
         start(&mut watched, "");
         watched.save("helper.py", &watched.generation.to_string());
-        let output = String::new();
-        watched.tell(ChildEvent::Failed { output });
+        watched.tell(ChildEvent::Failed);
         watched.tell(ChildEvent::Gone);
         assert_eq!(watched.outcome(), expected);
     }

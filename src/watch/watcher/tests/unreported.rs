@@ -17,9 +17,7 @@ fn python(files: &str) -> Watched {
 
 fn fail(watched: &mut Watched) {
     watched.spawn();
-    watched.tell(ChildEvent::Failed {
-        output: "".to_owned(),
-    });
+    watched.tell(ChildEvent::Failed);
     watched.tell(ChildEvent::Gone);
     next_tick();
 }
@@ -119,30 +117,10 @@ async fn a_restart_after_a_crash_runs_the_last_good_build() {
     build(&mut watched, ChildEvent::Built);
     watched.reload();
     assert_eq!(watched.save("main.go", "broken"), "reload main.go");
-    build(
-        &mut watched,
-        ChildEvent::Failed {
-            output: "".to_owned(),
-        },
-    );
+    build(&mut watched, ChildEvent::Failed);
     watched.reload();
     assert_eq!(watched.outcome(), "");
     assert_eq!(watched.save("main.go", ""), "reverted");
-}
-
-#[tokio::test]
-async fn a_runtime_that_cannot_load_the_preload_is_started_without() {
-    let mut watched = python("");
-    watched.spawn();
-    let folder = watched.report.as_ref().unwrap().parent().unwrap();
-    let output = format!(
-        "Cannot find module '{}'",
-        folder.join("preload.cjs").display()
-    );
-    watched.tell(ChildEvent::Failed { output });
-    assert_eq!(watched.outcome(), "reload");
-    watched.spawn();
-    assert_eq!(watched.report, None);
 }
 
 #[tokio::test]
