@@ -5,15 +5,21 @@
 //! server. `docs/architecture.md` has the whole map, with each part's invariants.
 
 mod cli;
+#[allow(dead_code)]
 mod command_line;
 mod commands;
 mod devserver;
 mod explain;
 mod hint;
-mod own_watcher;
+#[allow(dead_code)]
+mod launch;
+#[allow(dead_code)]
+mod paths;
 mod preload;
 mod private;
 mod process;
+#[allow(dead_code, unused_imports)]
+mod project;
 mod proxy;
 mod reload;
 mod router;
@@ -22,7 +28,6 @@ mod secret;
 mod state;
 mod text;
 mod text_file;
-mod upward;
 mod watch;
 mod wire;
 mod words;

@@ -10,7 +10,7 @@ use anyhow::Context;
 
 use super::args::Serve;
 use crate::hint::Hinted;
-use crate::own_watcher::OwnWatcher;
+use crate::launch::{self, OwnWatcher};
 use crate::preload::Cold;
 use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
 use crate::reload::{self, Connection};
@@ -51,7 +51,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         Some(endpoint) if words.is_empty() => CommandName::of(&[endpoint.origin()]),
         _ => CommandName::of(&words),
     };
-    let own_watcher = OwnWatcher::of(&args.command, scope.project_root());
+    let own_watcher = OwnWatcher::of(&launch::read(&args.command, &env::current_dir()?));
     let warm_obstacle = if args.no_preload {
         Some(Cold::NoPreload)
     } else if own_watcher.is_some() {

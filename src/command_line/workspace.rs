@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::paths::search_path;
 use crate::text_file;
-use crate::upward::search_path;
 
 /// The flags by which npm, pnpm and bun name one.
 pub(crate) const FLAGS: &str = "--workspace -w --filter -F";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::conflicts::Inspection;
 use super::status::Status;
 use crate::explain::Fault;
-use crate::own_watcher::OwnWatcher;
+use crate::launch::OwnWatcher;
 use crate::preload::Cold;
 use crate::router::{self, Generation, Output};
 use crate::secret::{CommandName, Redacted};

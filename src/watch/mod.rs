@@ -19,6 +19,7 @@ mod python;
 mod reason;
 mod rules;
 mod scanner;
+#[allow(dead_code)]
 mod scope;
 #[cfg(test)]
 mod scratch;
@@ -31,7 +32,7 @@ mod workspace;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
-pub(crate) use scope::{Built, Scope, WatchOptions};
+pub(crate) use scope::{Scope, WatchOptions};
 pub(crate) use watch_event::{
     ChangedFile, ChildEvent, NotReloaded, SpareEvent, Unbuilt, WatchEvent, Writer,
 };

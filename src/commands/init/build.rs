@@ -5,11 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command_line::workspace::package_manager;
-use crate::command_line::{program_name, shell};
+use crate::launch::workspace::package_manager;
+use crate::launch::{self, Step};
+use crate::paths::find_upward;
+use crate::project::Built;
 use crate::text_file;
-use crate::upward::find_upward;
-use crate::watch::Built;
 
 const USUAL_SCRIPTS: [&str; 2] = ["build", "compile"];
 
@@ -97,14 +97,19 @@ fn run_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
 /// The first of `names` that the package has. A script that goes on watching would never end.
 fn build_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
     let scripts = &text_file::json(&package.join("package.json"))["scripts"];
-    let watches = |words: &[String]| {
-        let is_npm = words.first().is_some_and(|it| program_name(it) == "npm");
-        let is_watch = |word: &String| word.ends_with("watch") || (word == "-w" && !is_npm);
-        words.iter().any(is_watch)
+    let watches = |step: &Step| {
+        let is_watch =
+            |word: &str| word.ends_with("watch") || (word == "-w" && step.name() != "npm");
+        let mut words = step.args[..step.own_args]
+            .iter()
+            .filter_map(|it| it.to_str());
+        is_watch(&step.name()) || words.any(is_watch)
     };
     let name = names.iter().map(AsRef::as_ref).find(|name| {
-        let commands = scripts[name].as_str().map(shell::split);
-        commands.is_some_and(|commands| !commands.iter().any(|it| watches(&it.words)))
+        let launch = scripts[name]
+            .as_str()
+            .map(|it| launch::read_line(it, package));
+        launch.is_some_and(|launch| !launch.steps.iter().any(watches))
     });
     word(name?.as_ref())
 }

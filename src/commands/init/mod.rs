@@ -38,7 +38,7 @@ use self::servers::{Entry, Launch, Server};
 use self::tree::Syntax;
 use self::undo_record::UndoRecords;
 use crate::hint::Hinted;
-use crate::upward::search_path;
+use crate::paths::search_path;
 
 pub(crate) struct Options {
     pub(crate) client: Client,

@@ -1,12 +1,11 @@
 //! Decides how a config should name `mcp-reload`, and recognises it in a command.
 
-use std::env::{self, consts::EXE_SUFFIX};
+use std::env;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::command_line::launchers::{self, Kind};
-use crate::command_line::program_name;
+use crate::launch::{Kind, launchers, program_name};
 
 const NAME: &str = "mcp-reload";
 
@@ -21,12 +20,10 @@ pub(super) struct Program {
 impl Program {
     pub(super) fn locate() -> Result<Self> {
         let executable = env::current_exe().context("cannot find mcp-reload's own path")?;
-        let path = env::var_os("PATH").unwrap_or_default();
+        let mut found = which::which_all_global(NAME).into_iter().flatten();
         Ok(Self {
             executable: executable.to_string_lossy().into_owned(),
-            on_path: env::split_paths(&path).any(|folder| {
-                is_lasting(&folder) && folder.join(format!("{NAME}{EXE_SUFFIX}")).is_file()
-            }),
+            on_path: found.any(|program| program.parent().is_some_and(is_lasting)),
         })
     }
 
@@ -88,7 +85,7 @@ fn is_cached(path: &Path) -> bool {
 /// Whether `program` runs another one, named among its arguments.
 fn is_runner(program: &str) -> bool {
     use Kind::{Cmd, Env, PackageManager, PackageRunner, PythonTool, Uv};
-    let kind = launchers::find(program).map(|launcher| launcher.kind);
+    let kind = launchers::kind(program);
     matches!(
         kind,
         Some(Cmd | Env | PackageManager | PackageRunner | PythonTool | Uv)

@@ -1,6 +1,7 @@
 //! Decides what each entry needs, and makes the change so that `--undo` can give every byte back.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -10,9 +11,9 @@ use super::file::ConfigFile;
 use super::servers::{Entry, Launch, Server};
 use super::undo_record::{Subject, UndoRecord};
 use super::{Run, build, url_entry};
-use crate::own_watcher::OwnWatcher;
+use crate::launch::{self, OwnWatcher};
 use crate::process::program_exists;
-use crate::watch::{Scope, WatchOptions};
+use crate::project::{Scope, WatchOptions};
 
 /// With one of these, the user has already said how the server is built and watched.
 const CHOICES: [&str; 3] = ["--build", "--watch", "--child"];
@@ -136,7 +137,7 @@ fn adapt(
 ) -> Result<Vec<String>> {
     let name = &server.name;
     let mut command = command.to_vec();
-    for index in OwnWatcher::flags_in(&command).into_iter().rev() {
+    for (index, _) in watch_flags(&command).into_iter().rev() {
         command.remove(index);
         entry.remove_arg(start + index - 1)?;
     }
@@ -145,8 +146,7 @@ fn adapt(
         .iter()
         .filter(|word| word.contains('/') && !word.contains("://"));
     let unset = paths.find_map(|word| run.client.unset_variable(word, &run.root));
-    let command = Vec::from_iter(command.iter().map(OsString::from));
-    if let Some(watcher) = OwnWatcher::of(&command, scope.project_root()) {
+    if let Some(watcher) = OwnWatcher::of(&launch::read(&expanded(run, &command), &scope.cwd)) {
         run.report.note(format!(
             "{name:?} restarts itself, by `{}` in its command or in a script that it runs. Take that out: \
              mcp-reload does the watching, and keeps the old server when an edit is broken.",
@@ -171,7 +171,7 @@ fn adapt(
     if built.is_empty() || !may_build {
         return Ok(Vec::new());
     }
-    let build = build::command(scope.project_root(), &built);
+    let build = build::command(&scope.project_root, &built);
     if build.is_none() {
         run.report.note(format!(
             "{name:?} runs a build's output, and no build command was found. Put \"--build\" and that command \
@@ -183,11 +183,18 @@ fn adapt(
 
 /// What the proxy would watch for `command`.
 fn scope(run: &Run, server: &Server, command: &[String]) -> Result<Scope> {
-    let command = Vec::from_iter(command.iter().map(|word| run.expand(word).into()));
     let cwd = run
         .root
         .join(run.expand(server.cwd.as_deref().unwrap_or(".")));
-    Scope::infer(&command, &cwd, &WatchOptions::default())
+    Ok(Scope::infer(
+        &expanded(run, command),
+        &cwd,
+        &WatchOptions::default(),
+    )?)
+}
+
+fn expanded(run: &Run, command: &[String]) -> Vec<OsString> {
+    command.iter().map(|word| run.expand(word).into()).collect()
 }
 
 /// Takes the proxy out of an entry: by its record if that still fits, and else by what it says.
@@ -248,7 +255,7 @@ fn record(
 }
 
 fn watch_flags(command: &[String]) -> Vec<(usize, String)> {
-    let indexes = OwnWatcher::flags_in(command).into_iter();
+    let indexes = OwnWatcher::flags_in(&launch::read(command, Path::new("."))).into_iter();
     indexes
         .map(|index| (index, command[index].clone()))
         .collect()

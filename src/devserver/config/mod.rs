@@ -19,9 +19,9 @@ pub(super) use node::url_path;
 pub(super) use package::Package;
 use regex::Regex;
 
+use crate::paths::find_upward;
 use crate::process::StopSignal;
 use crate::text_file;
-use crate::upward::find_upward;
 
 const FILE_NAME: &str = "rewatch.config.json";
 

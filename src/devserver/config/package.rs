@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::project::Entries;
 use super::{Process, cannot_read};
-use crate::command_line::workspace::package_manager;
+use crate::launch::workspace::package_manager;
+use crate::paths::find_upward;
 use crate::text_file;
-use crate::upward::find_upward;
 
 pub(super) const FILE_NAME: &str = "package.json";
 

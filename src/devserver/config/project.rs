@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::package::{self, Package};
 use super::{Config, Process, launch_json, procfile, refuse_foreign};
+use crate::paths::search_path;
 use crate::text_file;
-use crate::upward::search_path;
 
 /// The processes in one file, in its order.
 pub(super) type Entries = Vec<(String, Result<Process, String>)>;

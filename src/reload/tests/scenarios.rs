@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::server::{Bug, Code, Time};
 use super::world::{World, settings};
-use crate::own_watcher::OwnWatcher;
+use crate::launch::{self, OwnWatcher};
 use crate::reload::{Settings, State};
 use crate::secret::CommandName;
 use crate::wire::Era;
@@ -443,7 +443,7 @@ fn a_call_is_not_sent_to_a_hung_server_and_is_told_so_at_fifty_seconds() {
 
 #[test]
 fn a_server_that_falls_silent_behind_its_own_watcher_leaves_no_call_hanging() {
-    let own_watcher = OwnWatcher::of(&["bun".into(), "--hot".into()], Path::new(""));
+    let own_watcher = OwnWatcher::of(&launch::read(&["bun", "--hot"], Path::new("")));
     let mut world = serving_with(
         Settings {
             own_watcher,
