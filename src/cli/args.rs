@@ -52,6 +52,9 @@ pub(super) struct Serve {
     /// Stop the old server before starting the new one
     #[arg(long, help_heading = "Reloading")]
     pub(super) stop_first: bool,
+    /// The server saves nothing on exit, so swap with no second start and no wait
+    #[arg(long, conflicts_with = "stop_first", help_heading = "Reloading")]
+    pub(super) stateless: bool,
     /// Keep a spare Python or Node process with the dependencies imported, for faster reloads
     #[arg(long, help_heading = "Reloading")]
     pub(super) warm: bool,

@@ -79,6 +79,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         warm: args.warm,
         warm_obstacle,
         stop_first: args.stop_first,
+        stateless: args.stateless || is_built_in,
         start_timeout: args.start_timeout.unwrap_or(START_TIMEOUT),
         first_start_timeout: args
             .start_timeout

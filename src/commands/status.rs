@@ -131,6 +131,10 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
             proxy.status.last_start.as_ref().map(ToString::to_string),
         ),
         (
+            "last reload",
+            proxy.status.last_reload.as_ref().map(ToString::to_string),
+        ),
+        (
             "paused",
             (proxy.status.paused).then(|| "no edit reloads until `mcp-reload resume`".to_owned()),
         ),
@@ -149,7 +153,7 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         for line in plain(&text.unwrap_or_default()).lines() {
             writeln!(
                 out,
-                "  {dim}{:10}{dim:#}  {line}",
+                "  {dim}{:11}{dim:#}  {line}",
                 std::mem::take(&mut label)
             )?;
         }

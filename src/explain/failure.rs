@@ -99,7 +99,7 @@ pub(crate) struct Failure {
     pub(crate) output: String,
     /// The limit on crashes, if this failure went over it.
     pub(crate) over_crash_limit: Option<usize>,
-    /// What the servers beside a failed start held, though nothing showed it to be the cause.
+    /// What the servers beside a failed start held, if that may be the cause.
     pub(crate) old_server_holds: Option<Box<Holdings>>,
     /// The port of a stdio server that listened and never answered.
     pub(crate) listens_on: Option<u16>,

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::failure::named_holding;
 use super::{
-    Advice, Failure, Fault, Files, Peer, PreloadOff, Start, Swap, ToolChanges, Unpassable,
+    Advice, Failure, Fault, Files, Peer, PreloadOff, SecondStart, Start, Swap, Times, ToolChanges,
+    Unpassable,
 };
-use crate::process::Holdings;
 use crate::text::shorten;
 use crate::wire::Id;
 
@@ -15,6 +14,7 @@ pub(crate) enum LogEntry {
     Swapped {
         swap: Swap,
         took: Duration,
+        times: Times,
         pid: Option<u32>,
         start: Start,
         changes: ToolChanges,
@@ -29,7 +29,7 @@ pub(crate) enum LogEntry {
     Advice(Advice),
     /// This file keeps changing as the server starts, and nothing shows who writes it.
     Deferred(String),
-    Conflict(Holdings),
+    StartsAgain(SecondStart),
     PreloadOff(PreloadOff),
     SetPaused(bool),
     /// A start took this long, and `--warm` would apply.
@@ -46,6 +46,7 @@ impl fmt::Display for LogEntry {
             Self::Swapped {
                 swap,
                 took,
+                times,
                 pid,
                 start,
                 changes,
@@ -64,6 +65,9 @@ impl fmt::Display for LogEntry {
                     if !matches!(swap, Swap::RestartedAfter(Fault::SessionLost)) {
                         write!(f, ", {start}")?;
                     }
+                }
+                if matches!(swap, Swap::Reloaded(_)) {
+                    write!(f, " ({times})")?;
                 }
                 let tools = changes.summary();
                 tools.map_or(Ok(()), |tools| write!(f, "; tools: {tools}"))
@@ -91,14 +95,10 @@ impl fmt::Display for LogEntry {
                 f,
                 "{file} keeps changing, so its reload waits for the next request"
             ),
-            Self::Conflict(holdings) => {
-                let held = named_holding(holdings)
-                    .unwrap_or_else(|| "something that the new one needs".to_owned());
-                write!(
-                    f,
-                    "the old server holds {held}, so it is stopped before the new one starts again"
-                )
-            }
+            Self::StartsAgain(why) => write!(
+                f,
+                "the new code starts again once the old server is gone, because {why}"
+            ),
             Self::PreloadOff(why) => why.fmt(f),
             Self::SetPaused(true) => f.write_str("reloads are paused"),
             Self::SetPaused(false) => f.write_str("reloads are resumed"),

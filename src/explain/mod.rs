@@ -5,6 +5,7 @@
 
 mod difference;
 mod failure;
+mod handover;
 mod http;
 mod log;
 mod notes;
@@ -17,6 +18,7 @@ mod work;
 
 pub(crate) use difference::Difference;
 pub(crate) use failure::{Failure, Fault, Stage};
+pub(crate) use handover::{SecondStart, Times};
 pub(crate) use http::HttpProblem;
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use crate::private;
 pub(crate) use cold::Cold;
-pub(crate) use report::{Record, Report, Use, Version};
+pub(crate) use report::{MAX_REPEATS, Record, Report, Use, Used, Version};
 pub(crate) use silent::{has_silent_interpreter, may_run_project_code};
 pub(crate) use warm::{Imports, Plan, Progress};
 

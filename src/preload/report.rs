@@ -6,7 +6,7 @@
 //! has the records of `--warm`.
 //!
 //! A path gets one record of each kind. A read, write or append is recorded again if the file has
-//! changed since, up to 20 times.
+//! changed since, up to [`MAX_REPEATS`] times.
 //!
 //! The scripts bound the file's size by giving up the least telling kinds first: `found` and `list`
 //! at 1 MiB, `read` at 2, what writes at 4, and `module` at 7.
@@ -19,6 +19,8 @@ use std::time::UNIX_EPOCH;
 use super::warm::Imports;
 use crate::private;
 
+/// After this many records of one use of a path, more uses go unreported.
+pub(crate) const MAX_REPEATS: usize = 20;
 const LOOKS_STOP_AT: u64 = 1 << 20;
 const READS_STOP_AT: u64 = 2 << 20;
 /// Only something other than the scripts can have made the file so long.
@@ -37,6 +39,14 @@ pub(crate) enum Record {
     Packages(PathBuf),
     /// The process started this program.
     Spawned(PathBuf),
+}
+
+/// The fields of a [`Record::Used`].
+#[derive(Debug, PartialEq)]
+pub(crate) struct Used {
+    pub(crate) how: Use,
+    pub(crate) path: PathBuf,
+    pub(crate) version: Option<Version>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,8 +71,8 @@ impl Use {
     }
 }
 
-/// Tells one state of a file from the next.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Tells one state of a file from the next. A later one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) struct Version {
     modified: u128,
     size: u64,
@@ -107,7 +117,11 @@ impl Report {
             .write(true)
             .truncate(true)
             .open(&path)?;
-        Ok(Self {
+        Ok(Self::unread(path))
+    }
+
+    fn unread(path: PathBuf) -> Self {
+        Self {
             path,
             bytes_read: 0,
             unfinished: Vec::new(),
@@ -115,7 +129,7 @@ impl Report {
             flaw: None,
             records: Vec::new(),
             imports: Imports::default(),
-        })
+        }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -154,7 +168,20 @@ impl Report {
         std::mem::take(&mut self.records)
     }
 
-    /// The same, but they are left for [`Self::read`].
+    /// Every use so far, read again from the file. `None` if no server has reported.
+    pub(crate) fn all_uses(&self) -> Option<Vec<Used>> {
+        let mut again = Self::unread(self.path.clone());
+        let records = again.read();
+        // Dropping it must not remove the file.
+        again.path = PathBuf::new();
+        let used = |record| match record {
+            Record::Used { how, path, version } => Some(Used { how, path, version }),
+            _ => None,
+        };
+        (!again.servers.is_empty()).then(|| records.into_iter().filter_map(used).collect())
+    }
+
+    /// The records that have been added since the last read, which are left for [`Self::read`].
     pub(crate) fn peek(&mut self) -> &[Record] {
         let Ok(size) = fs::metadata(&self.path).map(|file| file.len()) else {
             self.flaw.get_or_insert("its file is gone");

@@ -29,7 +29,8 @@ PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 UNREPORTED_PARTS = tuple(os.sep + name + os.sep for name in (*PACKAGE_FOLDERS, "node_modules", "__pycache__"))
 LIBRARY = os.path.dirname(os.__file__)
 SCRIPTS = os.path.dirname(sys.executable or "") or LIBRARY
-STANDARD_FOLDERS = tuple(each + os.sep for each in (LIBRARY, SCRIPTS, os.path.join(sys.base_prefix, "DLLs"), FOLDER))
+INSTALLATION = (os.path.join(sys.base_prefix, name) for name in ("lib", "share", "DLLs"))
+STANDARD_FOLDERS = tuple(each + os.sep for each in (LIBRARY, SCRIPTS, FOLDER, *INSTALLATION))
 # These list every folder on the import path, whatever the server wants from it.
 IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport", "site")
 # These start an interpreter with no audit event.

@@ -1,6 +1,6 @@
 //! What a tree of processes holds that a second copy of it could not have.
 //!
-//! Only Linux shows locks and Unix sockets. Elsewhere this finds TCP ports alone.
+//! Only Linux shows open files, locks and Unix sockets. Elsewhere this finds TCP ports alone.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,6 +16,8 @@ pub(crate) struct Holdings {
     pub(crate) sockets: BTreeSet<PathBuf>,
     /// The files that it has an exclusive lock on.
     pub(crate) locks: BTreeSet<PathBuf>,
+    /// Every file that it has open. A second copy can have these too, but they may hold data.
+    pub(crate) open_files: BTreeSet<PathBuf>,
 }
 
 impl Holdings {
@@ -23,12 +25,10 @@ impl Holdings {
 
     pub(crate) fn of(pids: &[u32]) -> Self {
         let listeners = sockets::held_by(pids);
-        let (sockets, locks) = system::sockets_and_locks(pids);
         Self {
             pids: pids.iter().copied().collect(),
             ports: listeners.iter().map(|it| it.address.port()).collect(),
-            sockets,
-            locks,
+            ..system::files(pids)
         }
     }
 
@@ -55,6 +55,7 @@ mod system {
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
+    use super::Holdings;
     use crate::process::sockets::socket_inode;
 
     /// Tells whether any of some files has been opened, as a server must do to try its lock.
@@ -74,8 +75,8 @@ mod system {
         }
     }
 
-    pub(super) fn sockets_and_locks(pids: &[u32]) -> (BTreeSet<PathBuf>, BTreeSet<PathBuf>) {
-        let (mut inodes, mut locks) = (BTreeSet::new(), BTreeSet::new());
+    pub(super) fn files(pids: &[u32]) -> Holdings {
+        let (mut inodes, mut held) = (BTreeSet::new(), Holdings::default());
         for pid in pids {
             for descriptor in fs::read_dir(format!("/proc/{pid}/fd"))
                 .into_iter()
@@ -86,12 +87,15 @@ mod system {
                 let info = Path::new(&format!("/proc/{pid}/fdinfo")).join(descriptor.file_name());
                 if let Some(inode) = socket_inode(&target) {
                     inodes.insert(inode.to_string());
-                } else if target.is_absolute() && has_exclusive_lock(&info) {
-                    locks.insert(target);
+                } else if target.is_absolute() {
+                    held.locks
+                        .extend(has_exclusive_lock(&info).then(|| target.clone()));
+                    held.open_files.insert(target);
                 }
             }
         }
-        (listening_unix_sockets(&inodes), locks)
+        held.sockets = listening_unix_sockets(&inodes);
+        held
     }
 
     /// A lock is a line such as `lock: 1: FLOCK ADVISORY WRITE 4188 08:01:77 0 EOF`.
@@ -138,7 +142,7 @@ mod system {
         }
     }
 
-    pub(super) fn sockets_and_locks(_: &[u32]) -> (BTreeSet<PathBuf>, BTreeSet<PathBuf>) {
-        Default::default()
+    pub(super) fn files(_: &[u32]) -> super::Holdings {
+        super::Holdings::default()
     }
 }

@@ -45,6 +45,8 @@ struct Child {
     /// Becomes the transport when the child is released.
     way_in: Option<WayIn>,
     transport: Option<Transport>,
+    /// The transport of a child that is being killed, which must not see its input end first.
+    unclosed: Option<Transport>,
     /// Its output is left in its pipe until the client has caught up.
     is_paused: bool,
     draining: Option<Draining>,
@@ -132,6 +134,7 @@ impl Children {
             process,
             way_in,
             transport: None,
+            unclosed: None,
             is_paused: false,
             draining: None,
         })
@@ -240,11 +243,14 @@ impl Children {
         let Some(child) = self.children.get_mut(&generation) else {
             return false;
         };
-        let term_after = match mode {
-            StopMode::Graceful => TERM_DELAY,
-            StopMode::Immediate => Duration::ZERO,
+        let (term_after, kill_after) = match mode {
+            StopMode::Graceful => (TERM_DELAY, self.stop_timeout),
+            StopMode::Immediate => (Duration::ZERO, self.stop_timeout),
+            StopMode::Kill => {
+                child.unclosed = child.transport.take();
+                (Duration::ZERO, Duration::ZERO)
+            }
         };
-        let kill_after = self.stop_timeout;
         child.stop(
             generation,
             StopPlan {

@@ -104,6 +104,7 @@ impl MainLoop {
             client: Client::open(options.early_input, max_message)
                 .context("cannot open stdin and stdout")?,
             children: Children::new(max_message, options.commands.stop_timeout, redactor),
+            inspector: Inspector::new(options.commands.cwd.clone()),
             commands: options.commands,
             watcher,
             job_files: JobFiles::new(recorder.jobs_folder().to_owned()),
@@ -111,7 +112,6 @@ impl MainLoop {
             recorder,
             trace: options.trace,
             clock: Clock::default(),
-            inspector: Inspector::default(),
             build_lock: LockFile::default(),
             housekeeping: Housekeeping::new(),
             urgency: Urgency::EndOfInput,
@@ -129,7 +129,6 @@ impl MainLoop {
                 received = self.children.receive() => self.on_children(received),
                 events = self.watcher.next() => self.on_watch_events(events),
                 Some(control) = self.recorder.next_control() => self.on_control(control),
-                inspection = self.inspector.finished() => self.feed_with_fresh_stamp(Event::Inspected(inspection)),
                 () = self.build_lock.locked() => self.feed(Event::BuildLocked),
                 () = sleep_until(wake) => self.feed(Event::Tick),
                 () = sleep_until(Some(self.housekeeping.deadline())) => self.keep_house(),
@@ -143,6 +142,7 @@ impl MainLoop {
             self.urgency,
         )
         .await;
+        self.inspector.on_all_gone();
         self.trace.finish();
         self.recorder.finish();
     }
@@ -187,6 +187,7 @@ impl MainLoop {
             FromChildren::Frames(child, frames) => self.on_child_frames(child, frames),
             FromChildren::Event(exit @ Event::Exited(..)) => self.feed_with_fresh_stamp(exit),
             FromChildren::Event(Event::Gone(child)) => {
+                self.inspector.on_gone(child, &self.watcher);
                 self.watcher.on_child(child.0, ChildEvent::Gone);
                 self.feed(Event::Gone(child));
             }
@@ -297,6 +298,7 @@ impl MainLoop {
                 with_preload,
             } => {
                 self.recorder.restore_if_deleted();
+                self.inspector.on_spawn(child);
                 let preload = self.watcher.spawning(child.0, with_preload);
                 let launch = self.commands.server(self.recorder.jobs_folder(), preload);
                 self.follow_ups
@@ -311,13 +313,24 @@ impl MainLoop {
                 Err(why) => self.refuse_spare(child, why),
             },
             Action::Release(child) => match self.watcher.release(child.0) {
-                Ok(()) => self.children.release(child),
+                Ok(()) => {
+                    self.inspector.on_spawn(child);
+                    self.children.release(child);
+                }
                 Err(why) => self.refuse_spare(child, why),
             },
-            Action::Milestone(child, milestone) => self.watcher.on_child(child.0, milestone),
+            Action::Milestone(child, milestone) => {
+                if matches!(milestone, ChildEvent::Serving) {
+                    self.inspector.on_serving(child, &self.watcher);
+                }
+                self.watcher.on_child(child.0, milestone);
+            }
             Action::Stop(child, mode) => {
+                self.inspector
+                    .on_stop(child, mode, &self.children, &self.watcher);
                 self.watcher.on_child(child.0, ChildEvent::Stopped);
                 if !self.children.stop(child, mode) {
+                    self.inspector.on_gone(child, &self.watcher);
                     self.watcher.on_child(child.0, ChildEvent::Gone);
                     self.follow_ups.push_back(Event::Gone(child));
                 }
@@ -326,7 +339,11 @@ impl MainLoop {
                 let names = self.job_files.list_jobs(child_pid);
                 self.follow_ups.push_front(Event::JobsListed(names));
             }
-            Action::Inspect(whom) => self.inspector.start(&whom, &self.children),
+            Action::Inspect(whom) => {
+                let inspection = self.inspector.inspect(&whom, &self.children, &self.watcher);
+                self.follow_ups
+                    .push_front(Event::Inspected(Box::new(inspection)));
+            }
             Action::LockBuild => {
                 if self.build_lock.lock(&self.commands.project_root) {
                     self.follow_ups.push_back(Event::BuildLocked);

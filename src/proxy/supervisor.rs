@@ -126,7 +126,7 @@ impl Process {
         }
     }
 
-    /// A later plan replaces an earlier one.
+    /// A later plan replaces an earlier one, unless that was to kill at once.
     pub(super) fn stop(&self, plan: StopPlan) {
         let _ = self.orders.send(Order::Stop(plan));
     }
@@ -162,7 +162,7 @@ impl Supervisor {
         loop {
             tokio::select! {
                 () = self.tree.stop(plan.term_after, plan.kill_after) => break,
-                Some(order) = self.orders.recv() => if let Order::Stop(sooner) = order {
+                Some(order) = self.orders.recv(), if !plan.kill_after.is_zero() => if let Order::Stop(sooner) = order {
                     plan = sooner;
                 },
             }

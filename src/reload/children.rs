@@ -6,7 +6,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::child::{Child, Server};
-use super::conflicts::{Inspection, Rivals};
+use super::conflicts::{Inspection, Moment, Rivals};
 use super::context::Context;
 use super::event::{Action, Inspect, StopMode};
 use super::spares::{Spares, Warmth};
@@ -24,23 +24,18 @@ pub(super) struct Children {
     spares: Spares,
     stopping: BTreeMap<Generation, Role>,
     started: u64,
-    inspection: InspectionState,
+    /// What has been asked for, and the answer once it has come.
+    inspection: Option<(Inspect, Option<Box<Inspection>>)>,
     /// The ports that the serving child was last seen with, and those of the one before it.
     ports: BTreeSet<u16>,
     earlier_ports: BTreeSet<u16>,
 }
 
-#[derive(Default)]
-enum InspectionState {
-    #[default]
-    None,
-    UnderWay,
-    Done(Box<Inspection>),
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Server,
+    /// A server that was killed before it served.
+    Trial,
     Build,
     Spare,
 }
@@ -59,46 +54,54 @@ impl Children {
     }
 
     pub(super) fn has_servers(&self) -> bool {
-        self.serving.is_some() || self.is_stopping(Role::Server)
+        self.serving.is_some() || self.is_stopping(Role::Server) || self.is_stopping(Role::Trial)
     }
 
     pub(super) fn earlier_ports(&self) -> &BTreeSet<u16> {
         &self.earlier_ports
     }
 
-    /// Asks what every server holds.
-    pub(super) fn inspect(&mut self, cx: &mut Context, new: Option<&Server>) {
+    /// What every server holds at this moment. `None` if that has to be asked for first, in which
+    /// case the answer is the next event, and the step is taken again.
+    pub(super) fn inspection(
+        &mut self,
+        cx: &mut Context,
+        moment: Moment,
+        new: Option<&Server>,
+    ) -> Option<Box<Inspection>> {
         let stopping = self
             .stopping
             .iter()
             .filter(|(_, role)| **role == Role::Server);
-        self.inspection = InspectionState::UnderWay;
-        cx.act(Action::Inspect(Inspect {
+        let whom = Inspect {
+            moment,
             serving: self.serving.as_ref().map(|it| it.child().generation()),
             stopping: stopping.map(|(child, _)| *child).collect(),
             new: new.map(|it| it.child().generation()),
-        }));
-    }
-
-    pub(super) fn inspect_unless_under_way(&mut self, cx: &mut Context, new: &Server) {
-        if !matches!(self.inspection, InspectionState::UnderWay) {
-            self.inspect(cx, Some(new));
+        };
+        match &self.inspection {
+            Some((_, None)) => None,
+            Some((asked, Some(_))) if *asked == whom => self.inspection.take()?.1,
+            _ => {
+                cx.act(Action::Inspect(whom.clone()));
+                self.inspection = Some((whom, None));
+                None
+            }
         }
     }
 
     pub(super) fn on_inspected(&mut self, inspection: Box<Inspection>) {
-        if matches!(self.inspection, InspectionState::UnderWay) {
-            self.ports.clone_from(&inspection.serving.ports);
-            self.inspection = InspectionState::Done(inspection);
+        if let Some((asked, answer)) = &mut self.inspection {
+            if asked.serving.is_some() {
+                self.ports.clone_from(&inspection.serving.ports);
+            }
+            *answer = Some(inspection);
         }
     }
 
-    pub(super) fn take_inspection(&mut self) -> Option<Box<Inspection>> {
-        match mem::take(&mut self.inspection) {
-            InspectionState::Done(inspection) => return Some(inspection),
-            state => self.inspection = state,
-        }
-        None
+    /// An answer that the step did not take must not be used at a later time.
+    pub(super) fn forget_inspection(&mut self) {
+        self.inspection.take_if(|(_, answer)| answer.is_some());
     }
 
     pub(super) fn start_build(&mut self, cx: &mut Context) -> Child {
@@ -116,7 +119,6 @@ impl Children {
         cold: Option<Cold>,
         with_preload: bool,
     ) -> Server {
-        self.inspection = InspectionState::None;
         let now = cx.timers.now();
         let no_preload = (!with_preload).then_some(Cold::NoPreload);
         let spare = match cx.settings.warm_obstacle.or(no_preload).or(cold) {
@@ -160,7 +162,7 @@ impl Children {
 
     pub(super) fn stop_lost_spares(&mut self, cx: &mut Context) {
         while let Some(spare) = self.spares.take_lost() {
-            self.stop(cx, spare.generation(), Role::Spare, StopMode::Immediate);
+            self.stop(cx, spare.generation(), Role::Spare, StopMode::Kill);
         }
     }
 
@@ -178,10 +180,10 @@ impl Children {
         }
     }
 
-    fn stop_spares(&mut self, cx: &mut Context) {
+    pub(super) fn stop_spares(&mut self, cx: &mut Context) {
         cx.timers.stop(Timer::Spare);
         for spare in self.spares.take_all() {
-            self.stop(cx, spare.generation(), Role::Spare, StopMode::Immediate);
+            self.stop(cx, spare.generation(), Role::Spare, StopMode::Kill);
         }
     }
 
@@ -206,14 +208,13 @@ impl Children {
         }
     }
 
-    /// Stops a server that never served.
+    /// Stops a server that never served. One that ran alone has no outdated data, and may clean up.
     pub(super) fn discard(&mut self, cx: &mut Context, server: Server) {
-        self.stop(
-            cx,
-            server.child().generation(),
-            Role::Server,
-            StopMode::Immediate,
-        );
+        let (role, mode) = match server.rivals() {
+            Some(_) if !cx.settings.stateless => (Role::Trial, StopMode::Kill),
+            _ => (Role::Server, StopMode::Immediate),
+        };
+        self.stop(cx, server.child().generation(), role, mode);
         lifecycle::discard(&mut cx.client, server.into_link(), cx.timers.now());
     }
 

@@ -4,9 +4,10 @@
 //! reached for one of those very things.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::process::Holdings;
+use crate::words::Words;
 
 /// How systems and runtimes spell `EADDRINUSE`, and the errors for a lock that is taken.
 const ADDRESS_ERRORS: [&str; 6] = [
@@ -25,8 +26,38 @@ const LOCK_ERRORS: [&str; 5] = [
     "sqlite_busy",
     "used by another process",
 ];
+/// A failure whose output has none of these words is not about a port or a lock.
+const CONFLICT_WORDS: Words =
+    Words("port listen bind address socket lock locked already running busy");
 /// Ports from here up are those that the system hands out.
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
+
+/// When, in an attempt, the servers are looked at.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Moment {
+    BeforeStart,
+    /// The new server is slow to answer.
+    Starting,
+    Failed,
+    /// It has answered and settled.
+    Proved,
+    /// The old server has exited since.
+    OldIsGone,
+}
+
+/// What the reports say of a new server's data, once it has proved itself.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) enum Data {
+    /// Neither it nor an older server has touched any.
+    #[default]
+    None,
+    /// It gives no complete report.
+    Unknown,
+    /// An older server's exit could change some, and none has changed so far.
+    Shared,
+    /// This has changed since it was used.
+    Changed(PathBuf),
+}
 
 /// One look at what the servers hold.
 #[derive(Default)]
@@ -34,8 +65,9 @@ pub(crate) struct Inspection {
     pub(crate) serving: Holdings,
     pub(crate) stopping: Holdings,
     pub(crate) new: Holdings,
-    /// A file that an older server has locked has been opened since the look before the new one started.
+    /// The new server has opened a file that an older one has locked, or has failed on its lock file.
     pub(crate) was_lock_opened: bool,
+    pub(crate) data: Data,
 }
 
 /// What a new server has to get along with.
@@ -79,7 +111,7 @@ impl Rivals {
                 .ports
                 .iter()
                 .any(|port| u32::from(*port) == number)
-        }) || files.any(|file| last_line.contains(&*file.to_string_lossy()))
+        }) || files.any(|file| names(last_line, file))
             || (last_line.to_lowercase().contains("pid")
                 && numbers().any(|it| self.held.pids.contains(&it)))
     }
@@ -103,6 +135,27 @@ pub(super) fn lacks_holdings(inspection: &Inspection, earlier_ports: &BTreeSet<u
     // As many files under other names are each process's own, as with tsx's socket.
     let has_fewer = |new: &BTreeSet<PathBuf>, old: &BTreeSet<PathBuf>| new.len() < old.len();
     lacks_ports || has_fewer(&new.sockets, &old.sockets) || has_fewer(&new.locks, &old.locks)
+}
+
+/// Whether a port or a lock may be why a server failed, though nothing proves it.
+pub(super) fn may_be_conflict(output: &str) -> bool {
+    let output = output.to_lowercase();
+    let mut words = messages(&output).flat_map(|line| line.split(|c: char| !c.is_alphanumeric()));
+    output.is_empty() || words.any(|word| CONFLICT_WORDS.has(word))
+}
+
+/// Whether `output` has a stack frame of Python or JavaScript.
+pub(super) fn has_traceback(output: &str) -> bool {
+    let is_frame = |line: &str| line.starts_with("File \"") || line.starts_with("at ");
+    output
+        .lines()
+        .any(|line| line.starts_with(' ') && is_frame(line.trim_start()))
+}
+
+/// Whether `line` has the path of `file`, or its name if that is more than a plain word.
+fn names(line: &str, file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    line.contains(&*file.to_string_lossy()) || (name.contains('.') && line.contains(&*name))
 }
 
 pub(super) fn has_address_error(output: &str) -> bool {

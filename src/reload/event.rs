@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::conflicts::Inspection;
+use super::conflicts::{Inspection, Moment};
 use super::status::Status;
 use crate::explain::Fault;
 use crate::launch::OwnWatcher;
@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) build: Option<CommandName>,
     pub(crate) own_watcher: Option<&'static OwnWatcher>,
     pub(crate) stop_first: bool,
+    /// The server is known to save nothing on exit.
+    pub(crate) stateless: bool,
     /// Whether the command may run something that the preload knows.
     pub(crate) preload: bool,
     pub(crate) warm: bool,
@@ -122,7 +124,7 @@ pub(crate) enum Action {
     ListJobs {
         child_pid: u32,
     },
-    /// To be followed, in time, by [`Event::Inspected`]. It replaces one that is under way.
+    /// To be followed by [`Event::Inspected`], before any event from outside.
     Inspect(Inspect),
     /// To be followed, in time, by [`Event::BuildLocked`], unless [`Action::UnlockBuild`] comes first.
     LockBuild,
@@ -134,9 +136,10 @@ pub(crate) enum Action {
     Exit,
 }
 
-/// The servers whose ports and locks are to be looked at.
-#[derive(Debug)]
+/// The servers whose ports, locks and data are to be looked at.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Inspect {
+    pub(crate) moment: Moment,
     pub(crate) serving: Option<Generation>,
     pub(crate) stopping: Vec<Generation>,
     /// `None` just before the new server starts.
@@ -148,6 +151,8 @@ pub(crate) enum StopMode {
     /// It has served, so it gets time to exit by itself.
     Graceful,
     Immediate,
+    /// It has never served, and must get no chance to save the old data that it has loaded.
+    Kill,
 }
 
 /// Names one request on the control socket.

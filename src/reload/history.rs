@@ -1,12 +1,13 @@
 //! What has become of the attempts so far, as `status` tells it.
 
-use super::status::LastToolChanges;
-use crate::explain::{Failure, ToolChanges};
+use super::status::{LastReload, LastToolChanges};
+use crate::explain::{Failure, SecondStart, Times, ToolChanges};
 use crate::router::Stamp;
 
 #[derive(Default)]
 pub(super) struct History {
     reloads: u64,
+    pub(super) last_reload: Option<LastReload>,
     errors: u64,
     /// Code that did not build or start, until code at least as new serves.
     failed: Option<(Stamp, Failure)>,
@@ -51,7 +52,8 @@ impl History {
         self.failed = None;
     }
 
-    pub(super) fn on_reload(&mut self) {
+    pub(super) fn on_reload(&mut self, times: Times, second_start: Option<SecondStart>) {
+        self.last_reload = Some(LastReload::new(times, second_start));
         self.reloads += 1;
     }
 

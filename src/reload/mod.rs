@@ -31,7 +31,7 @@ mod work;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use conflicts::Inspection;
+pub(crate) use conflicts::{Data, Inspection, Moment};
 pub(crate) use event::{
     Action, Connection, ControlId, Event, Inspect, Settings, StopMode, Termination,
 };

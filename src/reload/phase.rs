@@ -1,9 +1,9 @@
 //! The phases of an attempt, each with the child that it owns. `docs/architecture.md` tells them in prose.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::child::{Child, Server};
-use crate::explain::Fault;
+use crate::explain::Times;
 use crate::router::Handshake;
 
 pub(super) enum Phase {
@@ -11,21 +11,17 @@ pub(super) enum Phase {
     WaitingToBuild,
     Building(Child),
     Built,
-    /// What the older servers hold is being looked at, before the new one starts.
-    Inspecting,
     /// To stop the old server first, its work must end.
     WaitingForIdle,
     StoppingOld,
     Spawning(Server),
     Handshaking(Server),
-    /// The start has failed, perhaps only over what an older server holds.
-    Failing(Server, Fault),
     /// The new server is up, and the old one may still be at work.
     Ready(Server),
-    /// What the two hold is being compared.
-    Comparing(Server),
     /// The new server was told the session at this time, and is settling.
     Replaying(Server, Instant),
+    /// The old server is exiting, and may yet change data that the new one has used.
+    Retiring(Server),
 }
 
 /// Matches the phases that own a server, and binds it.
@@ -33,9 +29,8 @@ macro_rules! with_server {
     ($server:pat) => {
         Phase::Spawning($server)
             | Phase::Handshaking($server)
-            | Phase::Failing($server, _)
             | Phase::Ready($server)
-            | Phase::Comparing($server)
+            | Phase::Retiring($server)
             | Phase::Replaying($server, _)
     };
 }
@@ -69,14 +64,14 @@ impl Phase {
 
     /// The new server has been told the session, which must not change before the swap.
     pub(super) fn is_replaying(&self) -> bool {
-        matches!(self, Self::Replaying(..))
+        matches!(self, Self::Replaying(..) | Self::Retiring(_))
     }
 
     /// Whether the next step needs the old server to be idle.
     pub(super) fn needs_idle_server(&self) -> bool {
         matches!(
             self,
-            Self::WaitingForIdle | Self::Ready(_) | Self::Comparing(_) | Self::Replaying(..)
+            Self::WaitingForIdle | Self::Ready(_) | Self::Replaying(..) | Self::Retiring(_)
         )
     }
 
@@ -94,20 +89,30 @@ impl Phase {
         !self.is_idle() && !self.needs_idle_server()
     }
 
+    /// The part of `times` that this phase adds to. A wait for the old server's work is in none.
+    pub(super) fn part_of<'a>(&self, times: &'a mut Times) -> Option<&'a mut Duration> {
+        match self {
+            Self::WaitingToBuild | Self::Building(_) => Some(&mut times.build),
+            Self::Spawning(_) | Self::Handshaking(_) | Self::Replaying(..) => {
+                Some(&mut times.start)
+            }
+            Self::StoppingOld | Self::Retiring(_) => Some(&mut times.old_exit),
+            Self::Built | Self::WaitingForIdle | Self::Ready(_) => None,
+        }
+    }
+
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::WaitingToBuild => "WaitingToBuild",
             Self::Building(_) => "Building",
             Self::Built => "Built",
-            Self::Inspecting => "Inspecting",
             Self::WaitingForIdle => "WaitingForIdle",
             Self::StoppingOld => "StoppingOld",
             Self::Spawning(_) => "Spawning",
             Self::Handshaking(_) => "Handshaking",
-            Self::Failing(..) => "Failing",
             Self::Ready(_) => "Ready",
-            Self::Comparing(_) => "Comparing",
             Self::Replaying(..) => "Replaying",
+            Self::Retiring(_) => "Retiring",
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The state as `reload.json` holds it.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::explain::{SecondStart, Times};
 
 /// These are keys of `reload.json`, so they may be added to but never changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +27,8 @@ pub(crate) struct Status {
     pub(crate) unbuilt: Option<String>,
     pub(crate) tool_changes: Option<LastToolChanges>,
     pub(crate) last_start: Option<LastStart>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_reload: Option<LastReload>,
     /// Why the preload has stepped aside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) preload_off: Option<String>,
@@ -50,6 +55,43 @@ impl fmt::Display for LastStart {
         write!(f, "{kind}, {} ms", self.ms)?;
         let mut why = self.why_cold.iter();
         why.try_for_each(|why| write!(f, ", because {why}"))
+    }
+}
+
+/// Where the last reload's time went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LastReload {
+    build_ms: u64,
+    start_ms: u64,
+    old_exit_ms: u64,
+    why_started_twice: Option<String>,
+}
+
+impl LastReload {
+    pub(super) fn new(times: Times, second_start: Option<SecondStart>) -> Self {
+        let ms = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
+        Self {
+            build_ms: ms(times.build),
+            start_ms: ms(times.start),
+            old_exit_ms: ms(times.old_exit),
+            why_started_twice: second_start.map(|why| why.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for LastReload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [build, start, old_exit] =
+            [self.build_ms, self.start_ms, self.old_exit_ms].map(Duration::from_millis);
+        Times {
+            build,
+            start,
+            old_exit,
+        }
+        .fmt(f)?;
+        let mut why = self.why_started_twice.iter();
+        why.try_for_each(|why| write!(f, "\nstarted twice, because {why}"))
     }
 }
 

@@ -93,6 +93,7 @@ impl View<'_> {
             unbuilt: self.watched.unbuilt.as_ref().map(ToString::to_string),
             tool_changes: history.tool_changes().cloned(),
             last_start: self.last_start(),
+            last_reload: history.last_reload.clone(),
             preload_off: reloader.preloading().why_off().map(ToString::to_string),
             spare: reloader
                 .spares()

@@ -53,16 +53,16 @@ const DEPENDENCY_FOLDERS: Words = Words(
 /// Files by which a virtual environment or a cache declares itself, whatever its folder is called.
 pub(super) const FOREIGN_MARKERS: Words = Words("pyvenv.cfg CACHEDIR.TAG");
 
-pub(super) fn name(path: &Path) -> &str {
+pub(crate) fn name(path: &Path) -> &str {
     path.file_name().and_then(|s| s.to_str()).unwrap_or("")
 }
 
-pub(super) fn extension(path: &Path) -> &str {
+pub(crate) fn extension(path: &Path) -> &str {
     path.extension().and_then(|s| s.to_str()).unwrap_or("")
 }
 
 #[rustfmt::skip]
-pub(super) fn is_code(extension: &str) -> bool {
+pub(crate) fn is_code(extension: &str) -> bool {
     matches!(
         extension,
         "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" | "vue" | "svelte" | "py"
@@ -106,7 +106,7 @@ pub(super) fn is_env_file(name: &str) -> bool {
 }
 
 /// Whether a runtime or a launcher may read `file` itself, unseen by the preload.
-pub(super) fn configures_runtime(file: &Path) -> bool {
+pub(crate) fn configures_runtime(file: &Path) -> bool {
     let name = name(file);
     is_env_file(name) || (is_project_file(name, extension(file)) && !BUILD_SETTINGS.has(name))
 }
@@ -153,12 +153,12 @@ pub(super) fn is_dropping(name: &str) -> bool {
         || infixes.iter().any(|infix| name.contains(infix))
 }
 
-pub(super) fn is_dependency_folder(name: &str) -> bool {
+pub(crate) fn is_dependency_folder(name: &str) -> bool {
     DEPENDENCY_FOLDERS.has(name) || name.ends_with(".egg-info")
 }
 
 /// Whether a package manager put `path` there.
-pub(super) fn is_installed(path: &Path) -> bool {
+pub(crate) fn is_installed(path: &Path) -> bool {
     let homes = Words("node_modules site-packages dist-packages");
     path.ancestors().any(|folder| homes.has(name(folder)))
 }

@@ -12,7 +12,7 @@ mod events;
 mod globs;
 mod index;
 mod jobs;
-mod kinds;
+pub(crate) mod kinds;
 mod packages;
 mod project;
 mod python;

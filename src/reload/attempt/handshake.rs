@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Next, Plan, Stepper};
 use crate::explain::Fault;
 use crate::reload::child::Server;
+use crate::reload::conflicts::Moment;
 use crate::reload::context::Context;
 use crate::reload::event::{Action, Connection};
 use crate::reload::phase::Phase;
@@ -45,19 +46,19 @@ impl Stepper<'_> {
             }
             Handshake::Sent => {}
         }
-        if let Some(inspection) = self.children.take_inspection() {
-            server.on_inspection(&inspection);
-            if self.is_kept_waiting_by_rivals(&server) {
-                return Next::Phase(self.start_again_alone(server));
-            }
-        }
         if self.cx.timers.has_expired(Timer::Inspect)
             && *server.link().handshake() == Handshake::Sent
+            && let Some(inspection) =
+                self.children
+                    .inspection(self.cx, Moment::Starting, Some(&server))
         {
             self.cx
                 .timers
                 .start(Timer::Inspect, inspect_interval(&server));
-            self.children.inspect_unless_under_way(self.cx, &server);
+            server.on_inspection(&inspection);
+            if self.is_kept_waiting_by_rivals(&server) {
+                return self.yield_to_rivals(server, plan);
+            }
         }
         Next::Phase(Phase::Handshaking(server))
     }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: only [`Attempt::step`] changes the phase.
 
+mod handover;
 mod handshake;
 mod setbacks;
 
@@ -10,14 +11,14 @@ use std::time::{Duration, Instant};
 
 use super::child::{Child, Server};
 use super::children::{Children, Role};
-use super::conflicts::{Rivals, lacks_holdings};
+use super::conflicts::{Moment, Rivals};
 use super::context::Context;
-use super::event::{Action, StopMode};
+use super::event::Action;
 use super::phase::{Phase, with_server};
 use super::preloading::Preloading;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Failure, Fault, NotUp, PreloadOff, Stage};
+use crate::explain::{Failure, Fault, PreloadOff, SecondStart, Stage, Times};
 use crate::preload::Cold;
 use crate::router::settling::{self, Settling};
 use crate::router::{Stamp, lifecycle};
@@ -29,6 +30,7 @@ pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) struct Attempt {
     plan: Plan,
     phase: Phase,
+    last_step: Instant,
 }
 
 /// The part of an attempt that outlasts its phases.
@@ -37,6 +39,10 @@ pub(super) struct Plan {
     pub(super) cause: Cause,
     pub(super) stamp: Stamp,
     pub(super) began: Instant,
+    pub(super) times: Times,
+    /// A server was serving when it began.
+    pub(super) replaces_server: bool,
+    pub(super) second_start: Option<SecondStart>,
     /// A new server has already been started again on account of the client's probe.
     pub(super) survived_probe: bool,
     /// Why a spare has been given up, so that the rest of the attempt is cold.
@@ -71,14 +77,17 @@ pub(super) enum Step {
     Up(Plan, Server),
     Failed(Plan, Failure),
     Abandoned,
+    /// The code with this stamp works, but newer code is on disk, so the old server is kept.
+    Overtaken(Stamp),
 }
 
-/// The same, before the plan is put with it.
+/// A [`Step`], before the plan is put with it.
 enum Next {
     Phase(Phase),
     Up(Server),
     Failed(Failure),
     Abandoned,
+    Overtaken,
 }
 
 impl Plan {
@@ -87,6 +96,9 @@ impl Plan {
             cause,
             stamp,
             began,
+            times: Times::default(),
+            replaces_server: false,
+            second_start: None,
             survived_probe: false,
             cold: None,
             preload_off: None,
@@ -99,7 +111,12 @@ impl Attempt {
     pub(super) fn new(plan: Plan, phase: Phase, cx: &mut Context) -> Self {
         tracing::debug!("attempt begins: {:?} for {:?}", plan.cause, plan.stamp);
         cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
-        Self { plan, phase }
+        let last_step = cx.timers.now();
+        Self {
+            plan,
+            phase,
+            last_step,
+        }
     }
 
     pub(super) fn plan(&self) -> &Plan {
@@ -127,19 +144,29 @@ impl Attempt {
 
     /// Takes the attempt one phase on, if the facts allow.
     pub(super) fn step(self, mut stepper: Stepper<'_>) -> Step {
-        let Self { mut plan, phase } = self;
+        let (mut plan, phase, last_step) = (self.plan, self.phase, stepper.cx.timers.now());
+        if let Some(time) = phase.part_of(&mut plan.times) {
+            *time += last_step - self.last_step;
+        }
         let before = mem::discriminant(&phase);
         match stepper.next(phase, &mut plan) {
-            Next::Phase(phase) if mem::discriminant(&phase) == before => {
-                Step::Waiting(Self { plan, phase })
-            }
+            Next::Phase(phase) if mem::discriminant(&phase) == before => Step::Waiting(Self {
+                plan,
+                phase,
+                last_step,
+            }),
             Next::Phase(phase) => {
                 tracing::debug!("attempt is in phase {}", phase.name());
-                Step::Moved(Self { plan, phase })
+                Step::Moved(Self {
+                    plan,
+                    phase,
+                    last_step,
+                })
             }
             Next::Up(server) => Step::Up(plan, server),
             Next::Failed(failure) => Step::Failed(plan, failure),
             Next::Abandoned => Step::Abandoned,
+            Next::Overtaken => Step::Overtaken(plan.stamp),
         }
     }
 }
@@ -161,27 +188,29 @@ impl Stepper<'_> {
             Phase::Building(build) => return self.await_build(build, plan),
             Phase::Built if cx.settings.stop_first => Phase::WaitingForIdle,
             Phase::Built if !children.has_servers() => Phase::StoppingOld,
-            Phase::Built if self.may_use_build_output => {
-                children.inspect(cx, None);
-                Phase::Inspecting
+            Phase::Built if children.serving().is_none() && !cx.settings.stateless => {
+                Phase::StoppingOld
             }
-            Phase::Inspecting => self.start_beside_old(plan),
-            Phase::WaitingForIdle if !self.is_old_server_busy => self.stop_old_first(),
+            // What a killed server has left is cleared away once it is gone.
+            Phase::Built if self.may_use_build_output && !children.is_stopping(Role::Trial) => {
+                self.start_beside_old(plan)
+            }
+            Phase::WaitingForIdle if !self.is_old_server_busy => return self.stop_old_first(plan),
+            Phase::StoppingOld if self.may_use_build_output && !children.has_servers() => {
+                self.start_server(None, plan)
+            }
             Phase::StoppingOld
-                if self.may_use_build_output && !children.is_stopping(Role::Server) =>
+                if children.serving().is_some() && !children.is_stopping(Role::Server) =>
             {
-                match children.serving() {
-                    Some(_) => Phase::Built,
-                    None => self.start_server(None, plan),
-                }
+                Phase::Built
             }
             with_server!(server) if let Some(why) = setback => {
                 self.start_again_cold(server, why, plan)
             }
+            Phase::Retiring(server) => return self.await_retirement(server, plan),
             Phase::Spawning(server)
             | Phase::Handshaking(server)
             | Phase::Ready(server)
-            | Phase::Comparing(server)
             | Phase::Replaying(server, _)
                 if let Some(fault) = server.child().fault().cloned() =>
             {
@@ -189,23 +218,16 @@ impl Stepper<'_> {
             }
             Phase::Spawning(server) if server.child().is_spawned() => self.begin_handshake(server),
             Phase::Handshaking(server) => return self.await_handshake(server, plan),
-            Phase::Failing(server, fault) => return self.judge_failure(server, fault, plan),
             // A job began with no request. The session may move on before it ends.
             Phase::Replaying(server, _) if self.is_old_server_busy => {
                 children.discard(cx, server);
                 return Next::Abandoned;
             }
-            Phase::Comparing(server) if self.is_old_server_busy => Phase::Ready(server),
             Phase::Ready(server) if self.is_old_server_busy || !server.warmth().may_serve() => {
                 Phase::Ready(server)
             }
-            Phase::Ready(server) if server.rivals().is_some() => {
-                children.inspect(cx, Some(&server));
-                Phase::Comparing(server)
-            }
             Phase::Ready(server) => self.replay(server),
-            Phase::Comparing(server) => self.compare(server),
-            Phase::Replaying(server, since) => return self.await_settling(server, since),
+            Phase::Replaying(server, since) => return self.await_settling(server, since, plan),
             phase => phase,
         })
     }
@@ -235,8 +257,8 @@ impl Stepper<'_> {
     /// The new server starts beside the serving one even if that holds a port. It is then a trial,
     /// which shows whether the code is worth stopping the old server for.
     fn start_beside_old(&mut self, plan: &Plan) -> Phase {
-        let Some(inspection) = self.children.take_inspection() else {
-            return Phase::Inspecting;
+        let Some(inspection) = self.children.inspection(self.cx, Moment::BeforeStart, None) else {
+            return Phase::Built;
         };
         if !inspection.stopping.is_empty() {
             return Phase::StoppingOld;
@@ -261,33 +283,6 @@ impl Stepper<'_> {
             && plan.preload_off.is_none()
     }
 
-    fn stop_old_first(&mut self) -> Phase {
-        let is_listing = self
-            .children
-            .serving()
-            .is_some_and(|old| old.link().is_listing());
-        if is_listing && self.cx.timers.is_running(Timer::Settle) {
-            return Phase::WaitingForIdle;
-        }
-        self.children
-            .stop_serving(self.cx, &NotUp::Reloaded, StopMode::Graceful);
-        Phase::StoppingOld
-    }
-
-    fn compare(&mut self, mut server: Server) -> Phase {
-        let Some(inspection) = self.children.take_inspection() else {
-            return Phase::Comparing(server);
-        };
-        server.on_inspection(&inspection);
-        // The old server may have crashed since it was last seen with its port.
-        let was_in_the_way = self.children.serving().is_none()
-            && server.rivals().is_some_and(|it| !it.holdings().is_empty());
-        if was_in_the_way || lacks_holdings(&inspection, self.children.earlier_ports()) {
-            return self.start_again_alone(server);
-        }
-        self.replay(server)
-    }
-
     fn replay(&mut self, mut server: Server) -> Phase {
         let now = self.cx.timers.now();
         lifecycle::replay_session(&mut self.cx.client, server.link_mut(), now);
@@ -295,13 +290,15 @@ impl Stepper<'_> {
         Phase::Replaying(server, now)
     }
 
-    fn await_settling(&mut self, mut server: Server, since: Instant) -> Next {
+    fn await_settling(&mut self, mut server: Server, since: Instant, plan: &mut Plan) -> Next {
         let cx = &mut *self.cx;
         lifecycle::list_new_tools(&mut cx.client, server.link_mut());
         let old = self.children.serving().map(Server::link);
         match settling::of_child(&cx.client, server.link(), old, since, cx.timers.now()) {
-            _ if cx.timers.has_expired(Timer::Settle) => return Next::Up(server),
-            Settling::Done => return Next::Up(server),
+            _ if cx.timers.has_expired(Timer::Settle) => {
+                return self.hand_over(server, since, plan);
+            }
+            Settling::Done => return self.hand_over(server, since, plan),
             Settling::Until(time) => cx.timers.set(Timer::SettleStep, Some(time)),
             Settling::Waiting => {}
         }

@@ -4,9 +4,10 @@
 use std::mem;
 
 use super::{Next, Plan, Stepper};
-use crate::explain::{Fault, LogEntry, PreloadOff, Stage};
+use crate::explain::{Fault, PreloadOff, SecondStart, Stage};
 use crate::preload::Cold;
 use crate::reload::child::Server;
+use crate::reload::conflicts::{Moment, has_traceback, may_be_conflict};
 use crate::reload::event::{Connection, Settings};
 use crate::reload::phase::Phase;
 use crate::reload::spares::Warmth;
@@ -42,22 +43,15 @@ impl Stepper<'_> {
         Next::Phase(Phase::StoppingOld)
     }
 
-    pub(super) fn fail(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
+    pub(super) fn fail(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
         if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
             return self.give_up(server, fault, plan);
         }
-        self.children.inspect(self.cx, Some(&server));
-        Next::Phase(Phase::Failing(server, fault))
-    }
-
-    pub(super) fn judge_failure(
-        &mut self,
-        mut server: Server,
-        fault: Fault,
-        plan: &mut Plan,
-    ) -> Next {
-        let Some(inspection) = self.children.take_inspection() else {
-            return Next::Phase(Phase::Failing(server, fault));
+        let Some(inspection) = self
+            .children
+            .inspection(self.cx, Moment::Failed, Some(&server))
+        else {
+            return Next::Phase(Phase::Handshaking(server));
         };
         server.on_inspection(&inspection);
         let mut output = server.child().output();
@@ -67,13 +61,14 @@ impl Stepper<'_> {
         let has_ended = !matches!(fault, Fault::StartTimeout(_));
         // Express 5 takes a port in use for no error, and has nothing left to do.
         let has_run_out = self.rivals_have_the_port(&server)
-            && matches!(fault, Fault::Exited(exit) if exit.success());
+            && matches!(fault, Fault::Exited(exit) if exit.success())
+            && !has_traceback(&output);
         if has_run_out
             || server.rivals().is_some_and(|it| {
                 it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output))
             })
         {
-            return Next::Phase(self.start_again_alone(server));
+            return self.yield_to_rivals(server, plan);
         }
         self.give_up(server, fault, plan)
     }
@@ -105,12 +100,10 @@ impl Stepper<'_> {
         Phase::Built
     }
 
-    pub(super) fn start_again_alone(&mut self, server: Server) -> Phase {
-        self.children.spares_mut().on_trial();
+    pub(super) fn yield_to_rivals(&mut self, server: Server, plan: &mut Plan) -> Next {
         let held = server.rivals().map(|it| it.holdings().clone());
-        self.cx.log(LogEntry::Conflict(held.unwrap_or_default()));
-        self.children.discard(self.cx, server);
-        Phase::WaitingForIdle
+        let why = SecondStart::Held(Box::new(held.unwrap_or_default()));
+        Next::Phase(self.start_again_alone(server, why, plan))
     }
 
     fn rivals_have_the_port(&self, server: &Server) -> bool {
@@ -137,7 +130,8 @@ impl Stepper<'_> {
         if *connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
             failure.listens_on = server.port();
         }
-        failure.old_server_holds = server.rivals().map(|it| Box::new(it.holdings().clone()));
+        let rivals = server.rivals().filter(|_| may_be_conflict(&failure.output));
+        failure.old_server_holds = rivals.map(|it| Box::new(it.holdings().clone()));
         self.cx.act(server.child().failed_milestone());
         self.children.discard(self.cx, server);
         if self.uses_preload(plan) && self.preloading.may_have_caused(&failure) {

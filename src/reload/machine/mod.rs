@@ -71,8 +71,14 @@ impl ReloadProxy {
         tracing::debug!("event: {event}");
         self.cx.timers.advance_to(now);
         let is_line = matches!(event, Event::FromClient { .. });
-        let keeps_listing = matches!(event, Event::Printed(..) | Event::JobsListed(_));
+        let keeps_listing = matches!(
+            event,
+            Event::Printed(..) | Event::JobsListed(_) | Event::Inspected(_)
+        );
         let held = self.cx.client.held_bytes();
+        if !matches!(event, Event::JobsListed(_)) {
+            self.reloader.forget_inspection();
+        }
         self.record_fact(now, event);
         // Neither a print nor a line that only joins the queue is a reason to read the job files again.
         let has_only_queued = is_line && held > 0 && self.cx.client.held_bytes() > held;

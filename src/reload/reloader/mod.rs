@@ -166,6 +166,10 @@ impl Reloader {
         self.children.on_inspected(inspection);
     }
 
+    pub(super) fn forget_inspection(&mut self) {
+        self.children.forget_inspection();
+    }
+
     pub(super) fn on_build_locked(&mut self) {
         self.build_lock.on_locked();
     }
@@ -316,21 +320,27 @@ impl Reloader {
             }
             Step::Moved(attempt) => self.attempt = Some(attempt),
             Step::Abandoned => self.abandon(cx),
+            // Calls that waited for this code get the old server's answer, or steady edits would starve them.
+            Step::Overtaken(stamp) => {
+                self.stamps.on_tried(stamp);
+                self.abandon(cx);
+            }
             Step::Up(plan, server) => return Some(self.swap(cx, plan, server, conditions)),
             Step::Failed(plan, failure) => return Some(self.fail(cx, plan, failure)),
         }
         Some(Progress::Moved)
     }
 
-    /// Closes every link, and leaves the processes to the main loop, which stops them as it exits.
+    /// Closes every link. The serving child and a build are left to the main loop, which stops them as it exits.
     pub(super) fn close(&mut self, cx: &mut Context) {
         if let Some(server) = self
             .attempt
             .take()
             .and_then(|it| it.into_phase().into_server())
         {
-            lifecycle::discard(&mut cx.client, server.into_link(), cx.timers.now());
+            self.children.discard(cx, server);
         }
+        self.children.stop_spares(cx);
         if let Some(server) = self.children.take_serving() {
             lifecycle::close(&mut cx.client, server.into_link(), &NotUp::ClientGone);
         }
@@ -363,7 +373,8 @@ impl Reloader {
         if let Some(old) = self.children.serving_mut() {
             lifecycle::list_tools(&mut cx.client, old.link_mut());
         }
-        let plan = Plan::new(cause, stamp, cx.timers.now());
+        let mut plan = Plan::new(cause, stamp, cx.timers.now());
+        plan.replaces_server = self.serving().is_some();
         let phase = match cx.settings.build {
             Some(_) if built.is_none() => Phase::WaitingToBuild,
             _ => Phase::Built,

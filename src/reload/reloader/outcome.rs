@@ -30,7 +30,7 @@ impl Reloader {
         let now = cx.timers.now();
         // Clients list after `list_changed`, and each list would reload for a looping file again.
         let announce =
-            if self.serving().is_none() || self.stamps.has_untried_edit() || conditions.is_asked {
+            if !plan.replaces_server || self.stamps.has_untried_edit() || conditions.is_asked {
                 Announce::Always
             } else {
                 Announce::IfToolsChanged
@@ -65,6 +65,7 @@ impl Reloader {
         cx.log(LogEntry::Swapped {
             swap: swap.clone(),
             took: now - plan.began,
+            times: plan.times,
             pid: server.child().pid(),
             start: server.start().0,
             changes: changes.clone(),
@@ -77,7 +78,7 @@ impl Reloader {
         self.children.serve(cx, server);
 
         if plan.cause == Cause::Reload {
-            self.history.on_reload();
+            self.history.on_reload(plan.times, plan.second_start);
         }
         self.history.on_swap(plan.stamp, &changes);
         if self.history.failure().is_none() {

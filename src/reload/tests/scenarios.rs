@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::server::{Bug, Code, Time};
+use super::server::{Bug, Code, Storage, Time};
 use super::world::{World, settings};
 use crate::launch::{self, OwnWatcher};
 use crate::reload::{Settings, State};
@@ -540,4 +540,53 @@ fn broken_code_does_not_cost_the_preload() {
     world.edit(with_bug(Bug::Exits));
     world.pass(10_000);
     assert_eq!((world.starts, world.status.errors), (4, 2));
+}
+
+fn storing(storage: Storage, preload: bool) -> (World, Code) {
+    let settings = Settings {
+        preload,
+        stateless: false,
+        ..settings()
+    };
+    let code = Code {
+        storage,
+        start_time: 100,
+        ..Code::default()
+    };
+    let mut world = World::new(settings, Era::Legacy, code);
+    world.connect(false);
+    world.pass(10_000);
+    (world, code)
+}
+
+#[test]
+fn a_server_starts_twice_only_if_its_data_has_changed_or_is_unknown() {
+    for (storage, has_report, starts, waits) in [
+        (Storage::None, true, 1, false),
+        (Storage::Reads, true, 1, true),
+        (Storage::SavesOnExit, true, 2, true),
+        (Storage::None, false, 2, true),
+    ] {
+        let (mut world, code) = storing(storage, has_report);
+        world.edit(code);
+        world.time_to_reload();
+        let told = world.status.last_reload.as_ref().unwrap().to_string();
+        assert_eq!(world.starts, 1 + starts, "{storage:?}");
+        assert_eq!(told.contains("started twice"), starts == 2, "{told}");
+        assert_eq!(!told.contains("exit 0 ms"), waits, "{told}");
+    }
+}
+
+#[test]
+fn the_old_server_is_not_stopped_while_untried_code_is_on_disk() {
+    for has_report in [true, false] {
+        let (mut world, code) = storing(Storage::SavesOnExit, has_report);
+        // The third start in a row is not abandoned for the edit that comes during it.
+        for bug in [None, None, None, Some(Bug::Exits)] {
+            world.edit(Code { bug, ..code });
+            world.pass(80);
+        }
+        world.pass(10_000);
+        assert_eq!((world.serving().unwrap().code.version, world.saves), (0, 0));
+    }
 }

@@ -1,4 +1,4 @@
-//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs, spares, pauses and
+//! Seeded random orders of calls, cancels, edits, crashes, hangs, batches, jobs, spares, data, pauses and
 //! requests from servers.
 //!
 //! `SIM_SCHEDULES` sets how many are run, and `SIM_SEED` the first seed. `SIM_TRACE` prints every
@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::server::{Bug, Code, Time};
+use super::server::{Bug, Code, Storage, Time};
 use super::spares::MISHAPS;
 use super::world::{World, settings};
 use crate::reload::{Event, Settings};
@@ -49,6 +49,10 @@ impl Schedule {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let habits = Code {
+            storage: pick(
+                &mut rng,
+                &[Storage::None, Storage::Reads, Storage::SavesOnExit],
+            ),
             holds_port: rng.u8(..5) == 0,
             dislikes_preload: seed % 30 == 1,
             dies_on_probe: rng.u8(..8) == 0,
@@ -62,6 +66,7 @@ impl Schedule {
             preload: seed % 3 < 2,
             warm: seed.is_multiple_of(3),
             stop_first: rng.u8(..8) == 0,
+            stateless: habits.storage != Storage::SavesOnExit && rng.u8(..4) == 0,
             hold: Duration::from_secs(pick(&mut rng, &[50, 50, 50, 1, 0])),
             ..settings()
         };
@@ -108,7 +113,7 @@ impl Schedule {
         let spares = self.world.processes.values().filter(|it| it.is_waiting);
         let spares = spares.count();
         assert_eq!(spares, self.world.status.spare_pids.len());
-        assert!(spares <= 1 + usize::from(self.habits.holds_port));
+        assert!(spares <= 2);
         assert_eq!(
             self.world.processes.len(),
             1 + spares,

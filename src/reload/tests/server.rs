@@ -16,6 +16,7 @@ pub(super) struct Code {
     pub(super) bug: Option<Bug>,
     pub(super) build_time: Time,
     pub(super) start_time: Time,
+    pub(super) storage: Storage,
     pub(super) holds_port: bool,
     pub(super) dislikes_preload: bool,
     pub(super) dies_on_probe: bool,
@@ -31,6 +32,16 @@ pub(super) enum Bug {
     Exits,
     Hangs,
     Refuses,
+}
+
+/// What a server does with its one data file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Storage {
+    #[default]
+    None,
+    Reads,
+    /// It reads the file as it starts, and writes it back on any exit but a kill or a crash.
+    SavesOnExit,
 }
 
 pub(super) enum Effect {

@@ -1,6 +1,6 @@
 //! A model spare, and the scenarios of `--warm`.
 
-use super::server::{Bug, Code, Time};
+use super::server::{Bug, Code, Storage, Time};
 use super::world::{World, settings};
 use crate::reload::Settings;
 use crate::router::Generation;
@@ -35,6 +35,7 @@ const SLOW: Code = Code {
     bug: None,
     build_time: 0,
     start_time: 1000,
+    storage: Storage::None,
     holds_port: false,
     dislikes_preload: false,
     dies_on_probe: false,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::oracle::Oracle;
-use super::server::{Bug, Code, Effect, Server, Time};
+use super::server::{Bug, Code, Effect, Server, Storage, Time};
 use super::spares::{Mishap, WARM_START_TIME};
 use crate::explain::Fault;
 use crate::preload::Cold;
@@ -14,7 +14,7 @@ use crate::process::{Exit, Holdings};
 use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
 };
-use crate::reload::{Connection, Inspect, Inspection};
+use crate::reload::{Connection, Data, Inspect, Inspection, Moment};
 use crate::router::{self, Generation, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
 use crate::watch::{ChangedFile, ChildEvent, SpareEvent, WatchEvent, Writer};
@@ -30,6 +30,8 @@ pub(super) struct World {
     pub(super) era: Era,
     pub(super) disk: Code,
     built: Option<Code>,
+    /// How often the data file has been saved.
+    pub(super) saves: u64,
     stamp: u64,
     /// The changed files that the proxy has not been told of.
     unreported: Vec<String>,
@@ -60,7 +62,11 @@ pub(super) struct Process {
     reads_from: Time,
     pub(super) has_exited: bool,
     pub(super) is_stopped: bool,
+    is_killed: bool,
     has_port: bool,
+    reports: bool,
+    /// The value of `saves` when it read the data file.
+    loaded: Option<u64>,
     /// A spare that has not been released.
     pub(super) is_waiting: bool,
     is_warm: bool,
@@ -74,7 +80,6 @@ enum Happening {
     Say(Generation, Value),
     Gone(Generation),
     ReportChanges,
-    Inspect(Inspect),
 }
 
 pub(super) fn settings() -> Settings {
@@ -97,6 +102,7 @@ pub(super) fn settings() -> Settings {
         first_start_timeout: Duration::from_secs(600),
         build: None,
         stop_first: false,
+        stateless: true,
         preload: false,
         warm: false,
         warm_obstacle: None,
@@ -119,6 +125,7 @@ impl World {
             era,
             disk: code,
             built: None,
+            saves: 0,
             stamp: 1,
             unreported: Vec::new(),
             processes: BTreeMap::new(),
@@ -435,11 +442,7 @@ impl World {
             Action::Stray(line) => self
                 .log
                 .push(String::from_utf8_lossy(line.as_bytes()).into_owned()),
-            Action::Inspect(whom) => {
-                self.agenda
-                    .retain(|_, it| !matches!(it, Happening::Inspect(_)));
-                self.plan(0, Happening::Inspect(whom));
-            }
+            Action::Inspect(whom) => return Some(Event::Inspected(Box::new(self.inspect(&whom)))),
             Action::LockBuild => {
                 assert!(!std::mem::replace(&mut self.has_build_lock, true));
                 self.plan(self.other_build_time, Happening::Event(Event::BuildLocked));
@@ -469,6 +472,7 @@ impl World {
                 }
                 self.starts += 1;
                 self.start(child, Some(Server::new(code)), code, code.start_time);
+                self.processes.get_mut(&child).unwrap().reports = with_preload;
             }
             Action::SpawnSpare(child) => self.start_spare(child),
             Action::Release(child) => self.release(child),
@@ -497,6 +501,7 @@ impl World {
             }
             Action::Milestone(child, ChildEvent::Serving) => {
                 assert_eq!(self.processes[&child].mishap, None, "a bad spare serves");
+                self.assert_data_is_current(child);
             }
             Action::Milestone(child, ChildEvent::Failed) => {
                 assert!(!self.processes[&child].is_warm, "it was not tried cold");
@@ -515,7 +520,10 @@ impl World {
             reads_from,
             has_exited: false,
             is_stopped: false,
+            is_killed: false,
             has_port: false,
+            reports: true,
+            loaded: None,
             is_waiting: false,
             is_warm: false,
             mishap: None,
@@ -600,6 +608,7 @@ impl World {
             !std::mem::replace(&mut process.is_stopped, true),
             "{child:?} was stopped twice"
         );
+        process.is_killed = mode == StopMode::Kill;
         if let Some(server) = process.server.as_ref().filter(|_| !process.has_exited) {
             self.oracle
                 .on_stop(self.now, child, self.now < server.job_until);
@@ -623,13 +632,8 @@ impl World {
         match happening {
             Happening::Event(event) => self.feed(event),
             Happening::ReportChanges => self.report_changes(),
-            Happening::Inspect(whom) => self.feed(Event::Inspected(Box::new(Inspection {
-                serving: self.holdings(whom.serving.as_slice()),
-                stopping: self.holdings(&whom.stopping),
-                new: self.holdings(whom.new.as_slice()),
-                was_lock_opened: false,
-            }))),
             Happening::Gone(child) => {
+                self.save_on_exit(child);
                 self.exit(child, false, "terminated");
                 self.processes.remove(&child);
                 self.feed(Event::Gone(child));
@@ -641,6 +645,47 @@ impl World {
             }
             Happening::Boot(_) | Happening::Read(..) | Happening::Say(..) => {}
         }
+    }
+
+    fn inspect(&self, whom: &Inspect) -> Inspection {
+        let new = whom.new.map(|new| &self.processes[&new]);
+        let data = match new.filter(|_| matches!(whom.moment, Moment::Proved | Moment::OldIsGone)) {
+            Some(new) if !new.reports => Data::Unknown,
+            Some(Process {
+                loaded: Some(saves),
+                ..
+            }) if *saves < self.saves => Data::Changed("store.json".into()),
+            Some(new) if new.code.storage != Storage::None => Data::Shared,
+            _ => Data::None,
+        };
+        Inspection {
+            serving: self.holdings(whom.serving.as_slice()),
+            stopping: self.holdings(&whom.stopping),
+            new: self.holdings(whom.new.as_slice()),
+            was_lock_opened: false,
+            data,
+        }
+    }
+
+    fn save_on_exit(&mut self, child: Generation) {
+        if self.processes[&child].will_save() {
+            self.assert_data_is_current(child);
+            self.saves += 1;
+        }
+    }
+
+    /// No server serves from data, or saves data, that is older than its predecessor's last write.
+    fn assert_data_is_current(&self, child: Generation) {
+        let loaded = self.processes[&child].loaded;
+        assert!(
+            loaded.is_none_or(|it| it == self.saves),
+            "{child} has old data"
+        );
+        let mut older = self.processes.range(..child);
+        assert!(
+            !older.any(|(_, it)| it.will_save()),
+            "{child} is ahead of an older server's save"
+        );
     }
 
     fn holdings(&self, children: &[Generation]) -> Holdings {
@@ -679,6 +724,7 @@ impl World {
             self.built = Some(code).filter(|_| success).or(self.built);
             return self.exit(child, success, "build output");
         }
+        process.loaded = (code.storage != Storage::None).then_some(self.saves);
         process.has_port = code.holds_port && !is_port_taken;
         if code.writes_own_file {
             self.touch("generated.js", 0);
@@ -715,6 +761,13 @@ impl World {
                 Effect::Exit => self.exit(child, false, "Traceback: crashed"),
             }
         }
+    }
+}
+
+impl Process {
+    fn will_save(&self) -> bool {
+        let has_data = self.code.storage == Storage::SavesOnExit && self.loaded.is_some();
+        has_data && !self.has_exited && !self.is_killed
     }
 }
 

@@ -96,6 +96,10 @@ impl Usage {
             .is_some_and(|it| !it.servers().is_empty())
     }
 
+    pub(in crate::watch) fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
     pub(in crate::watch) fn imports(&self) -> Option<&Imports> {
         self.report.as_ref().map(Report::imports)
     }

@@ -180,6 +180,17 @@ impl Watcher {
         self.on_step(generation);
     }
 
+    pub(crate) fn report(&self, generation: u64) -> Option<&Report> {
+        self.children.usage(generation)?.report()
+    }
+
+    /// Whether a file that the server's report does not name is known not to be used.
+    pub(crate) fn has_complete_report(&self, generation: u64) -> bool {
+        self.children
+            .usage(generation)
+            .is_some_and(Usage::is_complete)
+    }
+
     /// Says whether a change to `path` reloads the server, or with no path, which changes do.
     pub(crate) fn why(&mut self, path: Option<&Path>) -> Why {
         self.review();

@@ -19,7 +19,7 @@ fn proxy(project: &Project, flags: &[&str]) -> Command {
 fn the_build_runs_once_before_each_start_and_calls_wait_for_it() {
     for era in Era::BOTH {
         let project = Project::new();
-        let mut client = Client::connect(proxy(&project, &[]), era);
+        let mut client = Client::connect(proxy(&project, &["--stateless"]), era);
         project.save_with("v1", json!({"buildGate": "built"}));
         project.until_event("v1", "build");
         let held = client.start_call("whoami", json!({}));

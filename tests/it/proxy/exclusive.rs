@@ -71,8 +71,13 @@ fn a_failed_start_names_what_the_old_child_holds() {
     project.save_with("v0", json!({"holdsPort": true}));
     let _client = project.connect(Era::Legacy, &[]);
     assert_mentions(
-        &project.break_code("v1", "another copy runs"),
+        &project.break_code("v1", "another copy is already running"),
         &["holds port", "--stop-first"],
+    );
+    assert!(
+        !project
+            .break_code("v2", "SyntaxError: bad import")
+            .contains("--stop-first")
     );
 }
 

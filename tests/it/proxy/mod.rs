@@ -9,6 +9,7 @@ mod exclusive;
 mod first_start;
 #[cfg(target_os = "linux")]
 mod growth;
+mod handover;
 mod holding;
 mod http;
 mod jobs;

@@ -136,8 +136,16 @@ impl Project {
         command
     }
 
-    /// `mcp-reload FLAGS -- node server.js`
+    /// [`Self::plain_proxy`] with the quick swap. The fixture gives no report, so it would start twice.
     pub(crate) fn proxy(&self, flags: &[&str]) -> Command {
+        if flags.contains(&"--stop-first") {
+            return self.plain_proxy(flags);
+        }
+        self.plain_proxy(&[&["--stateless"], flags].concat())
+    }
+
+    /// `mcp-reload FLAGS -- node server.js`
+    pub(crate) fn plain_proxy(&self, flags: &[&str]) -> Command {
         self.command(&[flags, &["--", "node", "server.js"]].concat())
     }
 
