@@ -10,6 +10,7 @@ mod next;
 mod own_watcher;
 mod reader;
 pub(crate) mod shell;
+mod variables;
 pub(crate) mod workspace;
 
 use std::collections::BTreeMap;

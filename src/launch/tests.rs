@@ -67,3 +67,29 @@ fn circles_and_deep_nesting_end() {
         assert!(read_line(&piece.repeat(9000), project.path()).steps.len() <= 1);
     }
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_variable_is_the_commands_own_unless_it_only_adds_to_it() {
+    let project = tempfile::tempdir().unwrap();
+    let write = |path: &str, text: &str| fs::write(project.path().join(path), text).unwrap();
+    write(".env", "\u{feff}OPTS=x\r\n");
+    write("other.env", "# OPTS=x\nMY_OPTS=x\n");
+    write("run.sh", "if [ -z \"$OPTS\" ]; then export OPTS=x; fi\nnode s.js\n");
+    write("package.json", r#"{"scripts": {"start": "node s.js", "dev": "OPTS=${OPTS:-x} node s.js"}}"#);
+    for (line, is_set) in [
+        ("node --env-file=.env s.js", true),
+        ("uv run --env-file .env s.py", true),
+        ("pipenv run python s.py", true),
+        ("env OPTS=x node s.js", true),
+        ("sh run.sh", true),
+        ("npm run dev", true),
+        ("npm start", false),
+        ("uv run s.py", false),
+        ("node --env-file other.env s.js", false),
+        ("sh -c 'OPTS=x:$OPTS node s.js'", false),
+    ] {
+        let launch = read(&shlex::split(line).unwrap(), project.path());
+        assert_eq!(launch.sets("OPTS"), is_set, "{line}");
+    }
+}

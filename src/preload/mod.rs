@@ -37,6 +37,15 @@ pub(crate) enum Runtime {
 
 impl Runtime {
     pub(crate) const ALL: [Self; 3] = [Self::Node, Self::Bun, Self::Python];
+
+    /// The variable that names the script to it.
+    pub(crate) fn variable(self) -> &'static str {
+        match self {
+            Self::Node => "NODE_OPTIONS",
+            Self::Bun => "BUN_OPTIONS",
+            Self::Python => "PYTHONPATH",
+        }
+    }
 }
 
 /// Variables to set for a child.
@@ -100,29 +109,25 @@ impl Preload {
     /// `None` if the variable's syntax cannot hold the script's path.
     fn variable(&self, runtime: Runtime) -> Option<(&'static str, OsString)> {
         let script = self.folder.join(JAVASCRIPT.0);
-        let (name, ours, separator): (_, OsString, _) = match runtime {
+        let (ours, separator): (OsString, _) = match runtime {
             Runtime::Node => {
                 let quoted = script.to_str()?.replace('\\', r"\\").replace('"', "\\\"");
-                (
-                    "NODE_OPTIONS",
-                    format!("--require \"{quoted}\"").into(),
-                    " ",
-                )
+                (format!("--require \"{quoted}\"").into(), " ")
             }
             Runtime::Bun => {
                 let needs_quotes = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
                 let script = script
                     .to_str()
                     .filter(|path| !path.contains(needs_quotes))?;
-                ("BUN_OPTIONS", format!("--preload={script}").into(), " ")
+                (format!("--preload={script}").into(), " ")
             }
             Runtime::Python => {
                 let separator = if cfg!(windows) { ";" } else { ":" };
                 let folder = std::env::join_paths([&self.folder]).ok()?;
-                ("PYTHONPATH", folder, separator)
+                (folder, separator)
             }
         };
-        let mut value = ours.clone();
+        let (name, mut value) = (runtime.variable(), ours.clone());
         if let Some(users) = std::env::var_os(name) {
             value.push(separator);
             // An empty entry in PYTHONPATH would mean the working folder.

@@ -101,6 +101,10 @@ impl Target {
             if !(is_binary && step.is_path()) {
                 target.runtimes = runtimes(step, launch);
             }
+            // The user's variables win over the preload.
+            if target.runtimes.iter().any(|it| launch.sets(it.variable())) {
+                target.runtimes.clear();
+            }
             let prefix = step.variable("PYTHONPYCACHEPREFIX");
             target.bytecode_prefix = prefix.map(|folder| step.path(folder));
             if let Some(Entry::Script(_) | Entry::Binary(_)) = target.entry {

@@ -174,6 +174,25 @@ def the_users_own_sitecustomize(project):
     assert answers[0] == answers[1], answers
 
 
+def a_variable_from_an_env_file(command, expected, project):
+    add_probe(project)
+    project.write(".env", "PYTHONPATH=src\nNODE_OPTIONS=--stack-trace-limit=77\n")
+    project.write("server.py", "import os, probe\nprobe.serve(seen=lambda: os.environ.get('PYTHONPATH'))")
+    project.write("server.mjs", "(await import('./probe.mjs')).serve({ seen: () => Error.stackTraceLimit });")
+    expect_answer(project.connect(["--", *command]).call("seen"), expected)
+
+
+def a_launchers_own_sitecustomize(project):
+    add_probe(project)
+    project.write("site-packages/agent/sitecustomize.py", "MARK = 'ran'")
+    launcher = "import os, sys\nos.environ['PYTHONPATH'] = 'site-packages/agent:' + os.environ['PYTHONPATH']\n"
+    project.write("site-packages/instrument.py", launcher + "os.execv(sys.executable, [sys.executable, 'server.py'])")
+    seen = "f'{sitecustomize.MARK} {os.environ[\"PYTHONPATH\"]}'"
+    project.write("server.py", f"import os, probe, sitecustomize\nprobe.serve(seen=lambda: {seen})")
+    client = project.connect(["--", sys.executable, "site-packages/instrument.py"])
+    expect_answer(client.call("seen"), "ran site-packages/agent")
+
+
 def a_sandbox_that_the_command_hides(project):
     add_probe(project)
     project.write("package.json", "{}")
@@ -319,6 +338,11 @@ if __name__ == "__main__":
             "workers on bun": partial(worker_threads, ["bun", "server.mjs"]),
             "the user's own NODE_OPTIONS": the_users_own_node_options,
             "the user's own sitecustomize": the_users_own_sitecustomize,
+            "a launcher's own sitecustomize": a_launchers_own_sitecustomize,
+            "node --env-file": partial(a_variable_from_an_env_file, ["node", "--env-file=.env", "server.mjs"], "77"),
+            "uv run --env-file": partial(
+                a_variable_from_an_env_file, ["uv", "run", "-p", PYTHON3, "--env-file", ".env", "server.py"], "src"
+            ),
             "a library that lists the top folder": a_library_that_lists_the_top_folder,
             "a sandbox that the command hides": a_sandbox_that_the_command_hides,
             "an interpreter that the server starts": partial(

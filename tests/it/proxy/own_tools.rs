@@ -272,7 +272,7 @@ fn after_a_broken_first_start_reload_call_reaches_only_later_tools() {
 
 #[test]
 fn reload_call_runs_no_new_tool_that_codex_would_not_run_freely() {
-    let own = "[mcp_servers.dev]\nargs = ['--', 'node', 'server.js']\n";
+    let own = "[mcp_servers.dev]\nargs = ['--stateless', '--', 'node', 'server.js']\n";
     let approves = "default_tools_approval_mode = 'approve'\n";
     let approved =
         "tools.reload_call.approval_mode = 'approve'\ntools.free.approval_mode = 'approve'";
