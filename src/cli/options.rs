@@ -69,6 +69,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
             max_message: args.max_message,
             is_built_in,
             is_http: endpoint.is_some(),
+            is_outside: connection == Connection::Attached,
             redactor: redactor(&args).with_env_folders(env_folders(&args, &scope)),
         },
         connection,
@@ -108,7 +109,6 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
 
 fn connection(args: &Serve, endpoint: Option<&Endpoint>) -> Result<Connection, Hinted> {
     const HINT: &str = "name the server's command after `--`, so that mcp-reload runs it";
-    let reloads = args.build.is_some() || !args.watch.is_empty() || !args.watch_also.is_empty();
     match (endpoint.map(Endpoint::fixed_port), args.command.is_empty()) {
         (None, _) => Ok(Connection::Stdio),
         (Some(None), false) => Ok(Connection::AnyPort),
@@ -117,8 +117,8 @@ fn connection(args: &Serve, endpoint: Option<&Endpoint>) -> Result<Connection, H
             format!("--url has {ANY_PORT}, but there is no command to give a port to"),
             HINT,
         )),
-        (Some(Some(_)), true) if reloads => Err(Hinted::new(
-            "--build and --watch do nothing for a server that something else runs",
+        (Some(Some(_)), true) if args.build.is_some() => Err(Hinted::new(
+            "--build does nothing for a server that something else runs",
             HINT,
         )),
         (Some(Some(_)), true) => Ok(Connection::Attached),
@@ -181,9 +181,26 @@ pub(super) fn scope(args: &Serve, options: &WatchOptions) -> anyhow::Result<Scop
     let cwd = env::current_dir().context("cannot read the current folder")?;
     if args.command.is_empty() && args.url.is_none() {
         Scope::of_executable(&process::own_executable()?, &cwd, options)
+    } else if args.command.is_empty() && options.watch.is_empty() && is_project(&cwd) {
+        // No command shows where an outside server's code is.
+        let watch = vec![cwd.clone()];
+        Scope::infer(
+            &[],
+            &cwd,
+            &WatchOptions {
+                watch,
+                ..options.clone()
+            },
+        )
     } else {
         Scope::infer(&args.command, &cwd, options)
     }
+}
+
+/// A desktop client starts its servers in the home folder or the root.
+fn is_project(folder: &Path) -> bool {
+    let holds_home = env::home_dir().is_some_and(|home| home.starts_with(folder));
+    folder.parent().is_some() && !holds_home && folder != env::temp_dir()
 }
 
 pub(super) fn name(args: &Serve, scope: &Scope) -> String {

@@ -1,6 +1,7 @@
 //! Why a build, a start or a server failed.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -27,6 +28,8 @@ pub(crate) enum Fault {
     /// An HTTP server has stopped listening, or does not know the session.
     SessionLost,
     PortHeld(u16, Holder),
+    /// It has the URL's port, but on this other address.
+    ListensElsewhere(SocketAddr),
     StartTimeout(Duration),
     BuildTimeout(Duration),
 }
@@ -67,6 +70,10 @@ impl fmt::Display for Fault {
                 }
                 f.write_str(", which it did not start; stop that, use another port, or give --url no command")
             }
+            Self::ListensElsewhere(address) => write!(
+                f,
+                "it listens on {address}, which --url does not name; `localhost` there takes both 127.0.0.1 and [::1]"
+            ),
             Self::StartTimeout(limit) => write!(
                 f,
                 "no answer to its handshake within {}; see --start-timeout",
@@ -106,6 +113,11 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    /// Whether the cause may go with no save to tell of it, so that each request is worth another try.
+    pub(crate) fn has_outside_cause(&self) -> bool {
+        matches!(self.stage, Stage::Connect(_)) || matches!(self.fault, Fault::PortHeld(..))
+    }
+
     /// One line, without the output.
     pub(crate) fn summary(&self) -> String {
         let fault = &self.fault;

@@ -19,7 +19,7 @@ mod work;
 pub(crate) use difference::Difference;
 pub(crate) use failure::{Failure, Fault, Stage};
 pub(crate) use handover::{SecondStart, Times};
-pub(crate) use http::HttpProblem;
+pub(crate) use http::{HttpProblem, HttpStatus, UnseenEdit};
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
 pub(crate) use preload::PreloadOff;

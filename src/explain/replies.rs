@@ -78,7 +78,7 @@ impl fmt::Display for NotUp {
             ),
             Self::NotListening(url) => write!(
                 f,
-                "nothing answers at {url}; start the server, and it is picked up"
+                "nothing answers at {url}, so no request was sent; start or mend the server, and it is picked up"
             ),
             Self::SessionLost => f.write_str("the server went away while this request was running"),
             Self::Failed(failure) => failure.fmt(f),

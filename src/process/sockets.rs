@@ -34,9 +34,15 @@ pub(crate) fn holder(port: u16) -> Option<Holder> {
     if !all().iter().any(on_port) {
         return None;
     }
-    let listeners = system::with_holders().into_iter().filter(on_port);
-    let pid = listeners.flat_map(|listener| listener.holders).min();
+    let pid = holders(port).into_iter().min();
     Some(pid.map_or(Holder::Hidden, Holder::Pid))
+}
+
+/// The processes that listen on `port`, of those that this user may inspect.
+pub(crate) fn holders(port: u16) -> Vec<u32> {
+    let listeners = system::with_holders().into_iter();
+    let listeners = listeners.filter(|listener| listener.address.port() == port);
+    listeners.flat_map(|listener| listener.holders).collect()
 }
 
 #[cfg(target_os = "linux")]

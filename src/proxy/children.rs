@@ -21,7 +21,7 @@ use crate::process::{Members, PIPE_DELAY};
 use crate::reload::{Event, StopMode, Termination};
 use crate::router::Generation;
 use crate::secret::Redactor;
-use crate::wire::Frame;
+use crate::wire::{Frame, Message};
 
 /// How long a server that has served gets to exit by itself, once its stdin is closed.
 const TERM_DELAY: Duration = Duration::from_secs(1);
@@ -159,18 +159,24 @@ impl Children {
             }
             WayIn::Http(endpoint, port) => {
                 let owner = child.process.as_ref().map(Process::members);
-                Transport::Http(HttpTransport::open(endpoint, port, owner, self.max_message))
+                Transport::Http(HttpTransport::open(
+                    endpoint,
+                    port,
+                    owner,
+                    self.max_message,
+                    self.redactor.clone(),
+                ))
             }
         });
     }
 
-    pub(super) fn send(&mut self, child: Generation, line: String) {
+    pub(super) fn send(&mut self, child: Generation, message: Message) {
         if let Some(transport) = self
             .children
             .get_mut(&child)
             .and_then(|it| it.transport.as_mut())
         {
-            transport.send(line);
+            transport.send(message);
         }
     }
 

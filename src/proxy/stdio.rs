@@ -19,9 +19,10 @@ use crate::wire::{Frame, Message};
 
 /// How long the last lines for a child that is being stopped get to be written.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+const PIPE_CAPACITY: usize = 64 * 1024;
 
 pub(super) struct StdioTransport {
-    stdin: LineWriter<ChildStdin>,
+    stdin: LineWriter<ChildStdin, Message>,
     stdout: LineReader<ChildStdout>,
     redactor: Redactor,
 }
@@ -34,14 +35,14 @@ impl StdioTransport {
         redactor: Redactor,
     ) -> Self {
         Self {
-            stdin: LineWriter::new(stdin),
+            stdin: LineWriter::new(stdin).remembering(PIPE_CAPACITY),
             stdout: LineReader::new(stdout, max_message),
             redactor,
         }
     }
 
-    pub(super) fn send(&mut self, line: String) {
-        self.stdin.push(line);
+    pub(super) fn send(&mut self, message: Message) {
+        self.stdin.push(message);
     }
 
     pub(super) fn backlog(&self) -> usize {
@@ -85,9 +86,10 @@ impl StdioTransport {
         })
     }
 
-    /// The lines of which no byte has been written.
-    pub(super) fn take_unsent(&mut self) -> Vec<String> {
-        self.stdin.take_unsent()
+    /// The messages of which the server has read no byte.
+    pub(super) fn take_unsent(&mut self) -> Vec<Message> {
+        let unread = left_in_pipe(self.stdin.writer());
+        self.stdin.take_unread(unread)
     }
 
     /// Closes stdin, and sends the rest of stdout to the log.
@@ -99,4 +101,24 @@ impl StdioTransport {
         let rest = Cursor::new(half_line.unwrap_or_default()).chain(stdout);
         tokio::spawn(relay_to_log(rest, self.redactor, None));
     }
+}
+
+/// The bytes that were written and will never be read. Only Linux tells the writer that.
+#[cfg(target_os = "linux")]
+fn left_in_pipe(pipe: &ChildStdin) -> usize {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    // A process that the server has left behind may still have the pipe, and may yet read it.
+    let mut polled = [PollFd::new(pipe, PollFlags::OUT)];
+    let _ = poll(&mut polled, Some(&Timespec::default()));
+    let has_no_reader = polled[0].revents().contains(PollFlags::ERR);
+    let bytes = rustix::io::ioctl_fionread(pipe)
+        .ok()
+        .filter(|_| has_no_reader);
+    bytes.and_then(|it| it.try_into().ok()).unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn left_in_pipe(_: &ChildStdin) -> usize {
+    0
 }

@@ -102,8 +102,10 @@ impl Trace {
     }
 
     pub(super) fn record_frame(&mut self, direction: Direction, frame: &Frame) {
-        if let Frame::Line(line) = frame {
-            self.record(direction, line);
+        match frame {
+            Frame::Line(line) => self.record(direction, line),
+            Frame::Message(message) => self.record(direction, message.as_bytes()),
+            Frame::Overlong(_) => {}
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use super::http::HttpTransport;
 use super::stdio::StdioTransport;
 use crate::explain::Fault;
-use crate::wire::Frame;
+use crate::wire::{Frame, Message};
 
 pub(super) enum Transport {
     Stdio(StdioTransport),
@@ -16,15 +16,15 @@ pub(super) enum Transport {
 
 pub(super) enum Received {
     Frames(Vec<Frame>),
-    /// The server cannot be reached, though its process may run. With the lines that it has not run.
-    Fault(Fault, Vec<String>),
+    /// The server cannot be reached, though its process may run. With the messages that it has not run.
+    Fault(Fault, Vec<Message>),
 }
 
 impl Transport {
-    pub(super) fn send(&mut self, line: String) {
+    pub(super) fn send(&mut self, message: Message) {
         match self {
-            Self::Stdio(stdio) => stdio.send(line),
-            Self::Http(http) => http.send(line),
+            Self::Stdio(stdio) => stdio.send(message),
+            Self::Http(http) => http.send(message),
         }
     }
 
@@ -74,8 +74,8 @@ impl Transport {
         http.own_port()
     }
 
-    /// The lines that the server cannot have run.
-    pub(super) fn take_unsent(&mut self) -> Vec<String> {
+    /// The messages that the server cannot have run.
+    pub(super) fn take_unsent(&mut self) -> Vec<Message> {
         match self {
             Self::Stdio(stdio) => stdio.take_unsent(),
             Self::Http(http) => http.take_unsent(),

@@ -9,42 +9,48 @@ use tokio::io::AsyncWrite;
 
 use crate::router::QUEUE_LIMIT;
 
-/// Short lines are joined up to this size, so that a burst takes few writes.
-const CHUNK: usize = 32 * 1024;
-
-pub(super) struct LineWriter<W> {
+pub(super) struct LineWriter<W, Line = String> {
     writer: W,
-    /// Each chunk is whole lines.
-    chunks: VecDeque<String>,
-    /// How much of the first chunk has been written.
+    /// The lines that are remembered though written, and then those that are still to be written.
+    lines: VecDeque<Line>,
+    next: usize,
+    /// How much of the next line has been written.
     written: usize,
+    remembered: usize,
+    most_remembered: usize,
     backlog: usize,
     needs_flush: bool,
     is_broken: bool,
 }
 
-impl<W: AsyncWrite + Unpin> LineWriter<W> {
+impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
     pub(super) fn new(writer: W) -> Self {
         Self {
             writer,
-            chunks: VecDeque::new(),
+            lines: VecDeque::new(),
+            next: 0,
             written: 0,
+            remembered: 0,
+            most_remembered: 0,
             backlog: 0,
             needs_flush: false,
             is_broken: false,
         }
     }
 
-    pub(super) fn push(&mut self, mut line: String) {
-        // A long line comes with up to four times its size in spare room, which a queue would pile up.
-        if self.backlog > CHUNK {
-            line.shrink_to_fit();
-        }
-        self.backlog += line.len();
-        match self.chunks.back_mut() {
-            Some(last) if last.len() + line.len() <= CHUNK => last.push_str(&line),
-            _ => self.chunks.push_back(line),
-        }
+    /// Keeps the last `bytes` of written lines, for [`Self::take_unread`].
+    pub(super) fn remembering(mut self, bytes: usize) -> Self {
+        self.most_remembered = bytes;
+        self
+    }
+
+    pub(super) fn writer(&self) -> &W {
+        &self.writer
+    }
+
+    pub(super) fn push(&mut self, line: Line) {
+        self.backlog += line.as_ref().len();
+        self.lines.push_back(line);
     }
 
     pub(super) fn is_broken(&self) -> bool {
@@ -61,7 +67,7 @@ impl<W: AsyncWrite + Unpin> LineWriter<W> {
         if self.backlog < QUEUE_LIMIT / 2 {
             return self.backlog;
         }
-        let largest = self.chunks.iter().map(String::len).max();
+        let largest = self.lines.iter().map(|it| it.as_ref().len()).max();
         self.backlog.saturating_sub(largest.unwrap_or(0))
     }
 
@@ -75,38 +81,38 @@ impl<W: AsyncWrite + Unpin> LineWriter<W> {
         Poll::Ready(flushed)
     }
 
-    /// The lines of which no byte has been written.
-    pub(super) fn take_unsent(&mut self) -> Vec<String> {
-        let (chunks, written) = (mem::take(&mut self.chunks), mem::take(&mut self.written));
-        self.backlog = 0;
-        let mut unsent = Vec::new();
-        let mut offset = 0;
-        for line in chunks.iter().flat_map(|chunk| chunk.split_inclusive('\n')) {
-            if offset >= written {
-                unsent.push(line.to_owned());
-            }
-            offset += line.len();
-        }
-        unsent
+    /// Takes the lines that the peer has not begun, if it has not read the last `unread` bytes written.
+    pub(super) fn take_unread(&mut self, unread: usize) -> Vec<Line> {
+        let mut left = mem::take(&mut self.backlog) + unread;
+        (self.next, self.written, self.remembered) = (0, 0, 0);
+        let last_first = self.lines.drain(..).rev().map_while(|line| {
+            left = left.checked_sub(line.as_ref().len())?;
+            Some(line)
+        });
+        let mut lines: Vec<Line> = last_first.collect();
+        lines.reverse();
+        lines
     }
 
     fn poll_write_all(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(chunk) = self.chunks.front() {
-            let count = ready!(
-                Pin::new(&mut self.writer).poll_write(context, &chunk.as_bytes()[self.written..])
-            )?;
+        while let Some(line) = self.lines.get(self.next).map(Line::as_ref) {
+            let count =
+                ready!(Pin::new(&mut self.writer).poll_write(context, &line[self.written..]))?;
             if count == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
             self.needs_flush = true;
             self.backlog -= count;
             self.written += count;
-            if self
-                .chunks
-                .pop_front_if(|it| it.len() == self.written)
-                .is_some()
+            if self.written == line.len() {
+                self.remembered += mem::take(&mut self.written);
+                self.next += 1;
+            }
+            while self.remembered > self.most_remembered
+                && let Some(oldest) = self.lines.pop_front()
             {
-                self.written = 0;
+                self.remembered -= oldest.as_ref().len();
+                self.next -= 1;
             }
         }
         // A writer that runs on a thread has only taken the bytes so far.

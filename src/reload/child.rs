@@ -65,6 +65,12 @@ impl Child {
         self.termination.as_ref().map(|end| &end.fault)
     }
 
+    /// Whether it has ended with the client's probe still unread, which then was not the cause.
+    pub(super) fn left_probe_unread(&self) -> bool {
+        let mut unsent = self.termination.iter().flat_map(|end| &end.unsent);
+        unsent.any(|message| message.method() == "server/discover")
+    }
+
     pub(super) fn take_termination(&mut self) -> Option<Termination> {
         self.termination.take()
     }

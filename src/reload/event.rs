@@ -11,7 +11,7 @@ use crate::preload::Cold;
 use crate::router::{self, Generation, Output};
 use crate::secret::{CommandName, Redacted};
 use crate::watch::{ChildEvent, WatchEvent};
-use crate::wire::Frame;
+use crate::wire::{Frame, Message};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -93,8 +93,8 @@ pub(crate) enum Event {
 
 pub(crate) struct Termination {
     pub(crate) fault: Fault,
-    /// The lines for it that it cannot have run.
-    pub(crate) unsent: Vec<String>,
+    /// The messages for it that it cannot have run.
+    pub(crate) unsent: Vec<Message>,
 }
 
 impl Termination {

@@ -7,6 +7,7 @@ use super::event::Connection;
 use super::timers::Timer;
 use super::view::View;
 use crate::explain::NotUp;
+use crate::router::outside;
 
 /// A server that takes longer than this to answer a ping is taken to be hung.
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
@@ -34,6 +35,13 @@ pub(super) fn verdict(view: View<'_>, cx: &Context) -> Verdict {
         .is_some_and(|until| now < until)
     {
         return Verdict::Wait;
+    }
+    if outside::needs_check(&cx.client, link, held) {
+        return match link.unanswered_ping() {
+            None => Verdict::Ping,
+            Some(_) if is_overdue => Verdict::Refuse(still_starting(view, cx)),
+            Some(_) => Verdict::Wait,
+        };
     }
     let Some(work) = view.work.waiting_long_on() else {
         let may_pass = is_overdue || view.has_had_its_reload(held);

@@ -29,7 +29,7 @@ pub(super) enum Timer {
     LateBind,
     /// A listen that the server has ended is opened again.
     Listen,
-    /// A server behind a watcher of its own is checked for life.
+    /// A server that a watcher or something else restarts is checked for life.
     Liveness,
     /// The call that a reload waits on is another second old.
     CallAge,

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::event::Termination;
 use super::timers::Timer;
 use crate::explain::{Advice, Fault};
-use crate::router::to_child;
+use crate::router::{outside, to_child};
 use crate::secret::Redacted;
 
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,6 +67,7 @@ pub(super) fn set_timers(cx: &mut Context, server: &Server) {
         cx.timers
             .start_if_stopped(Timer::Liveness, LIVENESS_INTERVAL);
     } else {
-        cx.timers.stop(Timer::Liveness);
+        let check = outside::next_check(&cx.client, server.link(), cx.timers.now());
+        cx.timers.set(Timer::Liveness, check);
     }
 }

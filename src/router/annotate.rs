@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::ClientSide;
 use super::catalog::is_app_only;
 use super::link::{Link, Pending};
 use super::notices::{self, CodeAge, Shape};
 use super::own_tools::OwnTool;
 use super::purpose::Purpose;
+use super::{ClientSide, outside};
 use crate::explain::{Advice, Files, HowToReload, Note, Swap, ToolChanges};
 use crate::watch::NotReloaded;
 use crate::wire::{compose, json};
 
 /// Codex shows a model only `structuredContent`, if a result has it.
-const CODEX: &str = "codex-mcp-client";
+pub(super) const CODEX: &str = "codex-mcp-client";
 
 #[derive(Default)]
 struct News {
@@ -56,7 +56,7 @@ pub(super) fn annotate(
     };
     let has_news =
         age.staleness.is_some() || client.notices.has_untold() || client.unreloaded.has_untold();
-    let news = if shape == Shape::ToolResult && has_news && !is_app_call() {
+    let mut news = if shape == Shape::ToolResult && has_news && !is_app_call() {
         News {
             swap: client.take_untold_swap(link),
             advice: client.notices.take_advice(age),
@@ -66,6 +66,10 @@ pub(super) fn annotate(
     } else {
         News::default()
     };
+    // No reload is to be had from a server that something else runs.
+    if client.settings.is_outside {
+        news.unreloaded.clear();
+    }
     let asked_at = request.and_then(|request| request.stamp);
     let notes = (news
         .swap
@@ -83,6 +87,10 @@ pub(super) fn annotate(
             .map(|(reason, files)| Note::NotReloaded(files, *reason, reload)),
     )
     .chain(news.advice.iter().map(Note::Advice));
+    let is_read = shape == Shape::ToolResult;
+    let edit = request.and_then(|request| outside::note(client, request.since, is_read));
+    let notes = notes.map(|note| note.to_string());
+    let notes = notes.chain(edit.map(|edit| edit.to_string()));
     let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
     if notes.is_empty() {
         return;

@@ -22,7 +22,7 @@ const CHANGE_KEYS: [&str; 6] = [
 ];
 
 /// What a child's handshake and lists say that it has.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Features {
     /// As in `tools` and `resources.subscribe`. `None` without a handshake.
     capabilities: Option<BTreeSet<String>>,

@@ -6,16 +6,17 @@ use serde_json::json;
 
 use super::annotate::annotate;
 use super::jobs::SeenBy;
+use super::lifecycle::{self, Announce};
 use super::link::{Handshake, Link, OwnRequest, Pending};
 use super::listens::ACKNOWLEDGED;
 use super::notices::CodeAge;
 use super::output::error;
 use super::purpose::{Kind, Purpose, TaskVerb};
-use super::{ClientSide, catalog, reach};
-use crate::explain::{Fault, LogEntry, Peer, Refusal, Unpassable};
+use super::{ClientSide, bridge, catalog, outside, reach, stand_in};
+use crate::explain::{Fault, LogEntry, Peer, Refusal, Swap, Unpassable};
 use crate::secret::Redactor;
 use crate::text::shorten;
-use crate::wire::compose::{INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
+use crate::wire::compose::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
 use crate::wire::{
     Frame, Id, Message, Notification, Outcome, ParseError, PartialEnvelope, Request, Response,
     SUBSCRIPTION_ID, Unparsed, glued_messages, json,
@@ -35,15 +36,15 @@ pub(crate) struct FromChild<'a> {
 impl FromChild<'_> {
     /// Returns the line if it is a stray print, which is not for the client.
     pub(crate) fn receive(mut self, frame: Frame) -> Option<String> {
-        match frame {
-            Frame::Overlong(envelope) => {
+        match frame.parse() {
+            Err(envelope) => {
                 let why = Unpassable::LongerThan(self.client.settings.max_message);
                 self.skip(envelope, &why);
                 let entry = LogEntry::SkippedLine(Peer::Server, why);
                 self.client.out.log(entry);
                 None
             }
-            Frame::Line(line) => match Message::parse(line) {
+            Ok(parsed) => match parsed {
                 Ok(Message::Response(answer)) if answer.id.is_none() => self.on_null_id(answer),
                 Ok(Message::Batch(line)) => {
                     self.on_batch(&line);
@@ -127,6 +128,11 @@ impl FromChild<'_> {
     }
 
     fn pass_answer(&mut self, pending: Pending, mut answer: Response) {
+        if answer.is_error() {
+            stand_in::keep_claim(self.client, self.link, &pending, &mut answer);
+        } else if self.link.is_bridged {
+            bridge::modernise(&mut answer, pending.purpose.is_cacheable());
+        }
         let succeeded = answer.outcome == Outcome::Complete;
         if answer.has_lifetime && pending.purpose.is_cacheable() {
             // A client that caches would go on showing the old code's results.
@@ -226,12 +232,29 @@ impl FromChild<'_> {
             }
             OwnRequest::Handshake => {
                 let is_broken = answer.error_code() == Some(INTERNAL_ERROR);
+                if !is_broken && bridge::begin(self.client, self.link) {
+                    return;
+                }
                 let handshake = if is_broken || self.client.session.requires_handshake() {
                     Handshake::Refused(refusal(answer, &self.client.settings.redactor))
                 } else {
                     Handshake::Answered
                 };
                 self.link.set_handshake(handshake);
+            }
+            OwnRequest::Bridge if answer.is_error() => {
+                let handshake = match refusal(answer, &self.client.settings.redactor) {
+                    // It is a modern server that does without `server/discover`.
+                    Fault::WrongVersion(_) => Handshake::Answered,
+                    fault => Handshake::Refused(fault),
+                };
+                self.link.set_handshake(handshake);
+            }
+            OwnRequest::Bridge => {
+                self.link.is_bridged = true;
+                self.link.accept_handshake(&answer.line, self.now);
+                let initialized = compose::notification("notifications/initialized");
+                self.client.out.child(self.link.generation(), initialized);
             }
             OwnRequest::Setting => {}
             OwnRequest::Ping => self.link.on_ping_answered(),
@@ -240,6 +263,17 @@ impl FromChild<'_> {
                     let params = json!({ "cursor": cursor });
                     self.client
                         .ask(self.link, OwnRequest::Tools, "tools/list", params);
+                } else if let Some(before) = self.link.end_check() {
+                    outside::on_restart(self.client, self.now);
+                    let swap = Swap::RestartedAfter(Fault::SessionLost);
+                    lifecycle::tell_of_swap(
+                        self.client,
+                        self.link,
+                        before,
+                        swap,
+                        Announce::Always,
+                        self.now,
+                    );
                 }
             }
             OwnRequest::TaskStatus { task_id } => {

@@ -44,12 +44,12 @@ pub(crate) struct FromClient<'a> {
 
 impl FromClient<'_> {
     pub(crate) fn receive(mut self, frame: Frame) -> Vec<Demand> {
-        match frame {
-            Frame::Overlong(envelope) => {
+        match frame.parse() {
+            Err(envelope) => {
                 let why = Unpassable::LongerThan(self.client.settings.max_message);
                 self.skip(envelope, why);
             }
-            Frame::Line(line) => match Message::parse(line) {
+            Ok(parsed) => match parsed {
                 Ok(Message::Batch(line)) => return self.on_batch(line),
                 Ok(message) => return self.on_message(message).into_iter().collect(),
                 Err(unparsed) if unparsed.text.trim().is_empty() => {}
@@ -205,7 +205,7 @@ impl FromClient<'_> {
     fn on_listen(&mut self, listen: Request) {
         let client = &mut *self.client;
         match &mut self.link {
-            Some(link) if link.is_open() => {
+            Some(link) if link.is_open() && !link.is_bridged => {
                 link.listens().on_sent(listen.id.clone(), self.now);
                 client.out.child(link.generation(), listen.line.clone());
                 client.listens.open(listen);

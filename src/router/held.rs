@@ -41,11 +41,7 @@ pub(super) enum ClientLine {
 }
 
 impl Held {
-    pub(super) fn push_back(&mut self, mut held: HeldLine) {
-        // A long line comes with spare room, which a queue would pile up.
-        if let (1.., ClientLine::Request(request)) = (self.bytes, &mut held.line) {
-            request.line.shrink_to_fit();
-        }
+    pub(super) fn push_back(&mut self, held: HeldLine) {
         if let ClientLine::Batch(line) = &held.line {
             self.batched
                 .extend(

@@ -1,14 +1,15 @@
 //! A link from its handshake to its end: the replay, the opening, and what is owed when it closes.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
+use super::catalog::Features;
 use super::held::HeldLine;
 use super::link::{Handshake, Link, OwnRequest};
 use super::purpose::{Kind, Purpose};
 use super::server_requests::Roots;
-use super::{ClientSide, listens, stand_in, to_child};
+use super::{ClientSide, bridge, listens, outside, stand_in, to_child};
 use crate::explain::{Advice, Job, NotUp, Refusal, Swap, ToolChanges};
 use crate::wire::{Era, Message, compose};
 
@@ -21,9 +22,12 @@ pub(crate) enum Announce {
 
 /// Sends a new child its handshake, if there is one to send yet.
 pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant) {
-    match (link.handshake(), client.era()) {
+    match (link.handshake().clone(), client.era()) {
         (Handshake::Refused(_), _) => {}
         (_, None) => pass_clients_handshakes(client, link, now),
+        (Handshake::NotSent, Some(_)) if client.is_probe_fatal && bridge::begin(client, link) => {
+            link.on_handshake_replayed(now);
+        }
         (Handshake::NotSent, Some(_)) => {
             let (id, line) = client.session.handshake();
             link.expect_own(id, OwnRequest::Handshake);
@@ -31,6 +35,18 @@ pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant
             client.out.child(link.generation(), line);
         }
         (Handshake::Sent | Handshake::Answered, Some(_)) => {}
+    }
+}
+
+/// Whether a child that has ended or refused may have done so for having been sent `server/discover`.
+pub(crate) fn may_blame_probe(client: &ClientSide, link: &Link) -> bool {
+    match client.era() {
+        Some(Era::Modern) => {
+            bridge::is_allowed(client)
+                && !client.is_probe_fatal
+                && *link.handshake() == Handshake::Sent
+        }
+        _ => link.saw_probe(),
     }
 }
 
@@ -106,9 +122,22 @@ pub(crate) fn open(
     to_child::sync_listens(client, link, now);
     let roots = client.server_requests.roots(link.generation());
     client.habits.asks_for_roots &= !matches!(roots, Roots::NotAsked);
-    let Some(before) = client.last_features.take() else {
-        return ToolChanges::default();
-    };
+    outside::on_restart(client, now);
+    match client.last_features.take() {
+        Some(before) => tell_of_swap(client, link, before, swap, announce, now),
+        None => ToolChanges::default(),
+    }
+}
+
+/// Tells the client, and later the model, that `link` has replaced a server that offered `before`.
+pub(super) fn tell_of_swap(
+    client: &mut ClientSide,
+    link: &Link,
+    before: Features,
+    swap: Swap,
+    announce: Announce,
+    now: Instant,
+) -> ToolChanges {
     let changes = link.features().changes_since(&before);
     let is_announced = announce == Announce::Always || changes.summary().is_some();
     if is_announced && client.era().is_some() {
@@ -141,20 +170,17 @@ pub(crate) fn open(
     changes
 }
 
-/// Holds again the requests among `unsent`, unless they are older than `most_age`. They have not
-/// run, so the next child may run them.
+/// Holds again the requests among `unsent`. They have not run, so the next child may run them.
 pub(crate) fn take_back(
     client: &mut ClientSide,
     link: &mut Link,
-    unsent: Vec<String>,
-    most_age: Option<Duration>,
+    unsent: Vec<Message>,
     now: Instant,
 ) {
-    for line in unsent.into_iter().rev() {
-        if let Ok(Message::Request(request)) = Message::from_text(line)
+    for message in unsent.into_iter().rev() {
+        if let Message::Request(request) = message
             && let Some(pending) = link.pending(&request.id)
             && pending.purpose.blocks_reload()
-            && most_age.is_none_or(|most| now - pending.since < most)
         {
             link.take_pending(&request.id);
             client.held.push_front(HeldLine::again(request, now));

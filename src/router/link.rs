@@ -1,6 +1,7 @@
 //! The protocol's state with one child: what it owes, and what it offers.
 
 use std::collections::{BTreeSet, HashMap};
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::catalog::Features;
@@ -44,6 +45,10 @@ pub(crate) struct Link {
     is_list_current: bool,
     client_pages: Option<Pages>,
     own_pages: Option<Pages>,
+    /// While its tools are listed as a check: what it offered before.
+    offered_before: Option<Features>,
+    /// It speaks the legacy era to a modern client.
+    pub(super) is_bridged: bool,
 }
 
 /// A request of the client's that a child has been sent.
@@ -62,6 +67,8 @@ pub(super) struct Pending {
 /// A request of the proxy's own.
 pub(super) enum OwnRequest {
     Handshake,
+    /// `initialize`, for a modern client.
+    Bridge,
     /// A setting that is replayed. Its refusal blocks no swap.
     Setting,
     Ping,
@@ -101,6 +108,8 @@ impl Link {
             is_list_current: false,
             client_pages: None,
             own_pages: None,
+            offered_before: None,
+            is_bridged: false,
         }
     }
 
@@ -112,7 +121,7 @@ impl Link {
         &self.handshake
     }
 
-    pub(crate) fn saw_probe(&self) -> bool {
+    pub(super) fn saw_probe(&self) -> bool {
         self.saw_probe
     }
 
@@ -231,7 +240,7 @@ impl Link {
 
     /// Takes the ids of the requests in batches that are not answered.
     pub(super) fn take_batches(&mut self) -> Vec<Id> {
-        let ids = std::mem::take(&mut self.batch_ids).into_iter();
+        let ids = mem::take(&mut self.batch_ids).into_iter();
         ids.filter(|id| self.take_pending(id).is_some()).collect()
     }
 
@@ -243,6 +252,10 @@ impl Link {
     /// Whether the child has answered a ping that was sent at `time` or later.
     pub(crate) fn was_alive_at(&self, time: Instant) -> bool {
         self.alive_at >= Some(time)
+    }
+
+    pub(super) fn alive_at(&self) -> Option<Instant> {
+        self.alive_at
     }
 
     pub(crate) fn unanswered_ping(&self) -> Option<Instant> {
@@ -327,6 +340,29 @@ impl Link {
         }
         (self.own_pages, self.is_list_current) = (Some(Pages::default()), true);
         true
+    }
+
+    /// Returns whether the proxy is to send a `tools/list` as its ping.
+    pub(super) fn begin_check(&mut self) -> bool {
+        if self.is_listing() || self.features.lacks(Kind::Tools) {
+            return false;
+        }
+        let is_known = mem::replace(&mut self.is_list_current, false);
+        self.offered_before = Some(if is_known {
+            self.features.clone()
+        } else {
+            Features::default()
+        });
+        self.begin_listing()
+    }
+
+    /// Ends a check, if one is under way. Returns what the child offered before, if its tools have
+    /// changed with no word from it.
+    pub(super) fn end_check(&mut self) -> Option<Features> {
+        let before = self.offered_before.take()?;
+        self.on_ping_answered();
+        let has_changed = self.features.changes_since(&before).summary().is_some();
+        (has_changed && self.is_list_current).then_some(before)
     }
 
     /// Takes in a page that the proxy asked for, and returns the cursor to go on with.

@@ -7,6 +7,7 @@
 //! held, or pending on one link, or an open listen, or a call to one of the proxy's own tools.
 
 mod annotate;
+mod bridge;
 mod catalog;
 pub(crate) mod from_child;
 pub(crate) mod from_client;
@@ -18,6 +19,7 @@ mod link;
 mod listens;
 mod notices;
 mod output;
+pub(crate) mod outside;
 mod own_tools;
 mod pages;
 mod purpose;
@@ -70,6 +72,8 @@ pub(crate) struct Settings {
     /// The child is the built-in dev-process server, and no code of the user's.
     pub(crate) is_built_in: bool,
     pub(crate) is_http: bool,
+    /// Something else runs the server.
+    pub(crate) is_outside: bool,
     pub(crate) notices: bool,
     pub(crate) max_message: usize,
     pub(crate) redactor: Redactor,
@@ -93,7 +97,11 @@ pub(crate) struct ClientSide {
     last_features: Option<Features>,
     /// While set, the proxy answers handshakes and lists itself, and this is why.
     standing_in: Option<NotUp>,
+    has_stood_in: bool,
+    /// A child has ended on `server/discover`, so the next is not sent one.
+    is_probe_fatal: bool,
     has_been_served: bool,
+    outside_edit: Option<outside::Edit>,
     habits: Habits,
     relist: Relist,
     notices: Notices,
@@ -115,7 +123,10 @@ impl ClientSide {
             first_tools: None,
             last_features: None,
             standing_in: None,
+            has_stood_in: false,
+            is_probe_fatal: false,
             has_been_served: false,
+            outside_edit: None,
             habits: Habits::default(),
             relist: Relist::default(),
             notices: Notices::default(),
@@ -161,6 +172,7 @@ impl ClientSide {
     }
 
     pub(crate) fn on_failed_attempt(&mut self) {
+        self.is_probe_fatal = false;
         self.notices.on_failure();
     }
 
@@ -223,7 +235,10 @@ impl ClientSide {
 
     /// Sends a child a request of the proxy's own, whose answer the client never sees.
     fn ask(&mut self, link: &mut Link, request: OwnRequest, method: &str, params: impl Display) {
-        let (id, line) = self.session.own_request(method, params);
+        let (id, line) = match link.is_bridged {
+            true => self.session.bare_request(method, params),
+            false => self.session.own_request(method, params),
+        };
         link.expect_own(id, request);
         self.out.child(link.generation(), line);
     }

@@ -46,6 +46,12 @@ impl Notices {
         self.known_capabilities = Some(capabilities);
     }
 
+    pub(super) fn client_knows_of(&self, capability: &str) -> bool {
+        self.known_capabilities
+            .iter()
+            .any(|all| all.contains(capability))
+    }
+
     pub(super) fn on_swap(&mut self, swap: Swap, before: Features, now: &Features) {
         let earlier = self.untold_swap.take().map(|(_, earlier)| earlier);
         self.untold_swap = Some((swap, earlier.unwrap_or(before)));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 use crate::explain::{LogEntry, Refusal};
-use crate::wire::{Id, compose};
+use crate::wire::{Id, Message, compose};
 
 /// Names one process that the proxy started, so that its late output is never taken for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +18,7 @@ impl fmt::Display for Generation {
 
 pub(crate) enum Output {
     ToClient(String),
-    ToChild(Generation, String),
+    ToChild(Generation, Message),
     Log(Box<LogEntry>),
 }
 
@@ -38,8 +38,15 @@ impl Outputs {
         self.0.extend(lines.into_iter().map(Output::ToClient));
     }
 
+    pub(super) fn forward(&mut self, child: Generation, message: Message) {
+        self.0.push_back(Output::ToChild(child, message));
+    }
+
+    /// Sends a line that the proxy has written or edited.
     pub(super) fn child(&mut self, child: Generation, line: String) {
-        self.0.push_back(Output::ToChild(child, line));
+        if let Ok(message) = Message::from_text(line) {
+            self.forward(child, message);
+        }
     }
 
     pub(super) fn refuse(&mut self, id: &Id, refusal: &Refusal<'_>) {
@@ -57,7 +64,10 @@ impl Outputs {
         for output in self.0.split_off(mark) {
             match output {
                 Output::ToClient(line) => batches.entry(None).or_default().push(line),
-                Output::ToChild(child, line) => batches.entry(Some(child)).or_default().push(line),
+                Output::ToChild(child, message) => batches
+                    .entry(Some(child))
+                    .or_default()
+                    .push(message.into_line()),
                 log @ Output::Log(_) => self.0.push_back(log),
             }
         }

@@ -16,6 +16,7 @@ pub(super) enum Purpose {
         is_first_page: bool,
     },
     Read,
+    Complete,
     SetLevel {
         params: String,
     },
@@ -52,6 +53,7 @@ impl Purpose {
             }),
             "prompts/get" => Some(Self::Prompt),
             "initialize" | "server/discover" => Some(Self::Handshake(Box::new(request.clone()))),
+            "completion/complete" => Some(Self::Complete),
             "resources/read" => Some(Self::Read),
             "logging/setLevel" => {
                 json::find(&request.line, &["params"]).map(|params| Self::SetLevel {
@@ -82,7 +84,12 @@ impl Purpose {
     pub(super) fn runs_code(&self) -> bool {
         matches!(
             self,
-            Self::ToolCall { .. } | Self::Prompt | Self::Read | Self::List { .. } | Self::Other
+            Self::ToolCall { .. }
+                | Self::Prompt
+                | Self::Read
+                | Self::Complete
+                | Self::List { .. }
+                | Self::Other
         )
     }
 

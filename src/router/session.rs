@@ -156,17 +156,16 @@ impl Session {
         (id, line)
     }
 
-    /// The cheapest request that a live server answers. The modern era has no `ping`.
-    pub(super) fn ping_method(&self) -> &'static str {
-        match self.era {
-            Some(Era::Modern) => "server/discover",
-            _ => "ping",
-        }
+    /// A request of the proxy's own, with no `_meta`.
+    pub(super) fn bare_request(&mut self, method: &str, params: impl Display) -> (Id, String) {
+        let id = self.next_id();
+        let line = compose::request(&id, method, params);
+        (id, line)
     }
 
     /// A request of the proxy's own, made in the client's name.
     pub(super) fn own_request(&mut self, method: &str, params: impl Display) -> (Id, String) {
-        let (id, mut params) = (self.next_id(), params.to_string());
+        let mut params = params.to_string();
         if self.era == Some(Era::Modern) {
             for key in IDENTITY.map(meta_key) {
                 if let Some(value) = json::find(&self.meta, &[&key]) {
@@ -184,8 +183,7 @@ impl Session {
                 json::set(&mut params, &tasks, "{}");
             }
         }
-        let line = compose::request(&id, method, params);
-        (id, line)
+        self.bare_request(method, params)
     }
 
     /// The notification that follows a new child's handshake, if the client has sent it.

@@ -8,17 +8,21 @@ use serde_json::{Value, json};
 use super::ClientSide;
 use super::catalog::{self, Features};
 use super::held::{ClientLine, HeldLine};
-use super::link::{Handshake, Link, OwnRequest};
+use super::link::{Handshake, Link, OwnRequest, Pending};
 use super::purpose::{Kind, List, Purpose};
 use crate::explain::{NotUp, Refusal};
 use crate::wire::compose::{self, METHOD_NOT_FOUND};
-use crate::wire::{Era, Id, Message, Request, json};
+use crate::wire::{Era, Id, Message, Outcome, PROTOCOL_META, Request, Response, json};
 
-const LEGACY_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+pub(super) const LEGACY_VERSIONS: [&str; 4] =
+    ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const MODERN_VERSION: &str = "2026-07-28";
+/// The clients that are known to go on with `initialize` when their probe is refused.
+const CLIENTS_THAT_FALL_BACK: [&str; 2] = ["claude-code", super::annotate::CODEX];
 
 /// From now on the proxy answers handshakes and lists itself, those that `link` owes included.
 pub(crate) fn begin(client: &mut ClientSide, link: Option<&mut Link>, why: NotUp, now: Instant) {
+    client.has_stood_in = true;
     if client.standing_in.replace(why).is_some() {
         return;
     }
@@ -82,7 +86,9 @@ fn refuse(client: &mut ClientSide, request: &Request, why: &NotUp) {
 
 /// Refuses the probes at the head of the queue, so that the client goes on to `initialize`.
 pub(crate) fn refuse_held_probes(client: &mut ClientSide) {
-    while let Some(request) = client.held.front().and_then(HeldLine::request)
+    client.is_probe_fatal = true;
+    while client.era() != Some(Era::Modern)
+        && let Some(request) = client.held.front().and_then(HeldLine::request)
         && request.method == "server/discover"
     {
         client.out.client(no_discover(&request.id));
@@ -132,18 +138,12 @@ fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
             client.notices.on_handshake(catalog::capabilities(&answer));
             answer
         }
-        Purpose::Handshake(_) if client.era() == Some(Era::Modern) => {
-            let result =
-                json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities()});
-            let answer = compose::uncached_result(id, era, result);
-            client.notices.on_handshake(catalog::capabilities(&answer));
-            answer
-        }
-        // Every server can serve the legacy era later; a modern answer would strand some.
-        Purpose::Handshake(_) => {
+        // Every server can serve the legacy era later, and with nothing lost to a bridge.
+        Purpose::Handshake(_) if client.era() != Some(Era::Modern) && falls_back(request) => {
             client.out.client(no_discover(id));
             return true;
         }
+        Purpose::Handshake(_) => discovered(client, request),
         Purpose::List { list, .. } => {
             let items = match list.kind {
                 Kind::Tools => client.list_own_tools(None, Some(why)),
@@ -160,6 +160,46 @@ fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
     client.last_features = Some(Features::nothing());
     client.out.client(answer);
     true
+}
+
+/// The proxy's own answer to `server/discover`.
+pub(super) fn discovered(client: &mut ClientSide, request: &Request) -> String {
+    let result = json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities()});
+    let answer = compose::uncached_result(&request.id, request.era(), result);
+    client.notices.on_handshake(catalog::capabilities(&answer));
+    answer
+}
+
+fn falls_back(probe: &Request) -> bool {
+    let path = [&*format!("{PROTOCOL_META}clientInfo"), "name"];
+    let is_known = |name: String| CLIENTS_THAT_FALL_BACK.contains(&&*name);
+    let meta = probe.modern_meta();
+    meta.is_none_or(|meta| json::get(meta, &path).is_some_and(is_known))
+}
+
+/// Makes an empty success of a child's "method not found", if the client was told that the server has
+/// that capability, by the stand-in or by earlier code.
+pub(super) fn keep_claim(
+    client: &ClientSide,
+    link: &Link,
+    request: &Pending,
+    answer: &mut Response,
+) {
+    let (capability, result) = match request.purpose {
+        Purpose::SetLevel { .. } => ("logging", json!({})),
+        Purpose::Subscribe { .. } | Purpose::Unsubscribe { .. } => {
+            ("resources.subscribe", json!({}))
+        }
+        Purpose::Complete => ("completions", json!({"completion": {"values": []}})),
+        _ => return,
+    };
+    if let (Some(id), Some(era)) = (&answer.id, client.era())
+        && answer.error_code() == Some(METHOD_NOT_FOUND)
+        && client.notices.client_knows_of(capability)
+        && !link.features().capabilities().any(|it| it == capability)
+    {
+        (answer.line, answer.outcome) = (compose::result(id, era, result), Outcome::Complete);
+    }
 }
 
 /// Clients read capabilities once, so whatever the child may turn out to have is claimed now.

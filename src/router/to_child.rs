@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::held::{ClientLine, Stamp};
 use super::link::{Link, OwnRequest, Pending};
 use super::purpose::{Kind, Purpose};
-use super::{ClientSide, reach};
+use super::{ClientSide, bridge, reach, stand_in};
 use crate::text::shorten;
-use crate::wire::{Message, Request, compose};
+use crate::wire::{Era, Message, Request, compose};
 
 /// The most bytes of a method and a tool's name that are shown in `waitingOn`.
 const LONGEST_LABEL: usize = 160;
@@ -34,13 +34,15 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
         ClientLine::Request(request) => forward(client, link, request, stamp, now),
         ClientLine::Notification(notification) => {
             client.session.on_notification(&notification);
-            client.out.child(link.generation(), notification.line);
+            client
+                .out
+                .forward(link.generation(), Message::Notification(notification));
         }
         // Everything in it has been cancelled.
         ClientLine::Batch(line) if line.trim() == "[]" => {}
         ClientLine::Batch(line) => {
             expect_batch(client, link, &line, stamp, now);
-            client.out.child(link.generation(), line);
+            client.out.forward(link.generation(), Message::Batch(line));
         }
     }
 }
@@ -53,6 +55,10 @@ pub(super) fn forward(
     now: Instant,
 ) {
     let purpose = Purpose::of(&request);
+    if link.is_bridged && purpose.is_probe() {
+        let answer = stand_in::discovered(client, &request);
+        return client.out.client(answer);
+    }
     // The proxy advertises every kind, so it lists those that the child lacks.
     if let Purpose::List { list, .. } = purpose
         && link.features().lacks(list.kind)
@@ -65,8 +71,15 @@ pub(super) fn forward(
         return client.out.client(answer);
     }
     let pending = pending(link, &request, purpose, stamp, now);
-    link.expect(request.id, pending);
-    client.out.child(link.generation(), request.line);
+    link.expect(request.id.clone(), pending);
+    if link.is_bridged {
+        return client
+            .out
+            .child(link.generation(), bridge::legacy_line(&request));
+    }
+    client
+        .out
+        .forward(link.generation(), Message::Request(request));
 }
 
 /// A batch goes on as it is, and each request in it is owed an answer like any other.
@@ -119,15 +132,27 @@ fn pending(
 
 /// Sends a child the open listens that it lacks, and cancels those that have been closed.
 pub(crate) fn sync_listens(client: &mut ClientSide, link: &mut Link, now: Instant) {
+    if link.is_bridged {
+        return;
+    }
     for line in link.listens().sync(&client.listens, now) {
         client.out.child(link.generation(), line);
     }
 }
 
-/// Asks a child for a sign of life, unless it has yet to answer the last such request.
+/// Asks a child for a sign of life, unless it has yet to answer the last such request. An outside
+/// server is asked for its tools, which may be all that shows a restart.
 pub(crate) fn ping(client: &mut ClientSide, link: &mut Link, now: Instant) {
-    if link.unanswered_ping().is_none() {
-        link.on_ping_sent(now);
-        client.ask(link, OwnRequest::Ping, client.session.ping_method(), "{}");
+    if link.unanswered_ping().is_some() {
+        return;
+    }
+    link.on_ping_sent(now);
+    if client.settings.is_outside && link.begin_check() {
+        client.ask(link, OwnRequest::Tools, "tools/list", "{}");
+    } else {
+        // The modern era has no `ping`.
+        let is_modern = client.era() == Some(Era::Modern) && !link.is_bridged;
+        let method = if is_modern { "server/discover" } else { "ping" };
+        client.ask(link, OwnRequest::Ping, method, "{}");
     }
 }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::salvage::{EDGE, trailing_object};
-use super::{Message, PartialEnvelope};
+use super::{Message, PartialEnvelope, Unparsed};
 
 /// The room offered to each read: a pipe's default capacity.
 const READ_SIZE: usize = 64 * 1024;
@@ -13,12 +13,23 @@ const LONG_LINE: usize = READ_SIZE / 2;
 pub(crate) enum Frame {
     /// A whole line, with its newline.
     Line(Vec<u8>),
+    /// A line that its transport has had to parse.
+    Message(Message),
     /// A line over the limit. It is reported as soon as it passes the limit, and again at its
     /// end if its id was not to be found at its start; only one of the two has the id.
     Overlong(PartialEnvelope),
 }
 
 impl Frame {
+    /// The outer error is for a line over the limit.
+    pub(crate) fn parse(self) -> Result<Result<Message, Unparsed>, PartialEnvelope> {
+        match self {
+            Self::Line(line) => Ok(Message::parse(line)),
+            Self::Message(message) => Ok(Ok(message)),
+            Self::Overlong(envelope) => Err(envelope),
+        }
+    }
+
     /// Whether it is one of MCP's notifications, as far as that is cheap to tell.
     pub(crate) fn is_plain_notification(&self) -> bool {
         matches!(self, Self::Line(line) if line.len() < 1024

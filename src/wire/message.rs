@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::{Id, json};
 
 /// A JSON-RPC line. Each kind keeps its `line`, newline included, which is what gets forwarded.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Message {
     Request(Request),
     Notification(Notification),
@@ -20,7 +20,7 @@ pub(crate) enum Message {
     Batch(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Request {
     pub(crate) id: Id,
     pub(crate) method: String,
@@ -30,13 +30,13 @@ pub(crate) struct Request {
     modern_meta: Option<Range<usize>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Notification {
     pub(crate) method: String,
     pub(crate) line: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Response {
     /// `None` for the null id of a parse error.
     pub(crate) id: Option<Id>,
@@ -62,6 +62,31 @@ pub(crate) enum Era {
     Legacy,
     /// 2026-07-28: each request says in its `_meta` who is asking.
     Modern,
+}
+
+/// What it means to send a request with some method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MethodKind {
+    Handshake,
+    /// Sending it twice does no more than sending it once.
+    Harmless,
+    /// It stays open for good.
+    Stream,
+    Work,
+}
+
+impl MethodKind {
+    pub(crate) fn of(method: &str) -> Self {
+        match method {
+            "initialize" | "server/discover" => Self::Handshake,
+            "subscriptions/listen" | "events/stream" => Self::Stream,
+            "ping" | "logging/setLevel" | "resources/subscribe" => Self::Harmless,
+            "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list" => {
+                Self::Harmless
+            }
+            _ => Self::Work,
+        }
+    }
 }
 
 /// A line that is not JSON-RPC.
@@ -129,6 +154,43 @@ impl Message {
         items.into_iter().filter_map(message).collect()
     }
 
+    /// The ids that are owed an answer.
+    pub(crate) fn request_ids(&self) -> Vec<Id> {
+        match self {
+            Self::Request(request) => vec![request.id.clone()],
+            Self::Batch(line) => Self::in_batch(line)
+                .iter()
+                .flat_map(Self::request_ids)
+                .collect(),
+            Self::Notification(_) | Self::Response(_) => Vec::new(),
+        }
+    }
+
+    /// Empty for an answer or a batch.
+    pub(crate) fn method(&self) -> &str {
+        match self {
+            Self::Request(Request { method, .. })
+            | Self::Notification(Notification { method, .. }) => method,
+            Self::Response(_) | Self::Batch(_) => "",
+        }
+    }
+
+    pub(crate) fn line(&self) -> &str {
+        let (Self::Request(Request { line, .. })
+        | Self::Notification(Notification { line, .. })
+        | Self::Response(Response { line, .. })
+        | Self::Batch(line)) = self;
+        line
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.line().as_bytes()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.line().len()
+    }
+
     pub(crate) fn into_line(mut self) -> String {
         std::mem::take(self.line_mut())
     }
@@ -155,6 +217,12 @@ impl Message {
             | Self::Response(Response { line, .. })
             | Self::Batch(line) => line,
         }
+    }
+}
+
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        self.as_bytes()
     }
 }
 

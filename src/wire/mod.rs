@@ -16,7 +16,7 @@ mod tests;
 pub(crate) use framing::{Frame, Framer};
 pub(crate) use id::Id;
 pub(crate) use message::{
-    Era, Message, Notification, Outcome, ParseError, Request, Response, Unparsed,
+    Era, Message, MethodKind, Notification, Outcome, ParseError, Request, Response, Unparsed,
 };
 pub(crate) use salvage::{PartialEnvelope, glued_messages};
 

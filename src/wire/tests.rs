@@ -229,7 +229,7 @@ proptest! {
         let found = frames(limit, &answer.as_bytes().chunks(size).collect::<Vec<_>>());
         let ids: Vec<&Id> = found.iter().flat_map(|frame| match frame {
             Frame::Overlong(envelope) => &envelope.id,
-            Frame::Line(_) => panic!("an overlong line was passed"),
+            Frame::Line(_) | Frame::Message(_) => panic!("an overlong line was passed"),
         }).collect();
         prop_assert_eq!(ids, [&Id::Integer(57)]);
     }

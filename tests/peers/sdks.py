@@ -9,6 +9,7 @@ from rig import expect_answer, interpreter, main
 
 CLIENTS = [("ts1", "legacy"), ("ts2", "legacy"), ("ts2", "auto"), ("py1", "legacy"), ("py2", "legacy"), ("py2", "auto")]
 SERVERS = ["ts1.mjs", "ts2.mjs", "py1.py", "py2.py"]
+PINNED = {"pin": "2026-07-28"}
 BREAKAGE = {"mjs": 'throw new Error("broken on purpose");', "py": 'raise RuntimeError("broken on purpose")'}
 
 
@@ -26,6 +27,23 @@ def session(sdk, mode, server, project):
     edit_during_a_question(project, client)
     client.close()
     project.expect_gone()
+
+
+def broken_first_start(mode, server, project):
+    """The proxy accepts the modern era before it can know whether the server speaks it."""
+    server_sdk, language = server.split(".")
+    project.add_server(server, f"server.{language}")
+    project.edit("v0", BREAKAGE[language])
+    client = project.connect(["--", interpreter(server_sdk), project.server], "ts2", mode)
+    assert "reload_status" in client.tools()
+    assert "broken on purpose" in client.call("version")["error"]
+    project.edit("v1")
+    expect_answer(client.call("version"), "v1")
+    client.expect("tools_changed")
+    assert "only_in_v1" in client.tools()
+    project.edit("v2")
+    expect_answer(client.call("typed"), "v2")
+    client.close()
 
 
 def first_calls(client):
@@ -90,6 +108,10 @@ if __name__ == "__main__":
         {
             f"{sdk} client ({mode}), {server[:3]} server": partial(session, sdk, mode, server)
             for sdk, mode in CLIENTS
+            for server in SERVERS
+        }
+        | {
+            f"pinned client, {server[:3]} server broken at first": partial(broken_first_start, PINNED, server)
             for server in SERVERS
         }
     )

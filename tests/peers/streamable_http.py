@@ -4,6 +4,8 @@ Usage: streamable_http.py BINARY [FILTER], once `run` has installed the SDKs.
 """
 
 import json
+import os
+import signal
 import socket
 import subprocess
 from functools import partial
@@ -81,6 +83,52 @@ def run_by_something_else(server, mode, _can_ask, project):
     process.wait()
 
 
+def answers_anew(client, old, new):
+    """Whether the new code answers. The old code must say that it may be old."""
+    reply = client.call("version")
+    if reply.get("content", [{}])[0].get("text") == new:
+        return True
+    if "may have run" not in reply.get("error", ""):
+        expect_answer(reply, old, notice="older code")
+    return False
+
+
+def under_uvicorn_reload(options, mode, project):
+    """Its socket stays open throughout, and its server exits only once every stream is closed."""
+    url = fixed_port(project)
+    project.add_server("py2.py", "server.py")
+    project.source = project.source.replace("server.run()", f"app = server.streamable_http_app({options})")
+    project.edit("v0")
+    command = [interpreter("py2"), "-m", "uvicorn", "--reload", "--port", project.env["PORT"], "server:app"]
+    with project.stderr.open("a") as log:
+        process = subprocess.Popen(
+            command, cwd=project.folder, env=project.env, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        client = project.connect(["--hold", "15s", "--url", url], "ts2", mode)
+        wait_until(lambda: "only_in_v0" in client.tools(), client.tools)
+
+        for old, new in [("v0", "v1"), ("v1", "v2")]:
+            # A new body, which no list of tools shows.
+            project.write("server.py", project.source.replace("return VERSION", f"return {new!r}"))
+            wait_until(partial(answers_anew, client, old, new), lambda: "the old code went on answering")
+        assert len(client.call("version")["content"]) == 1, "the restart went unseen"
+
+        project.edit("v3", sdks.BREAKAGE["py"])
+        wait_until(lambda: "broken on purpose" in project.stderr.read_text(), lambda: "no restart")
+        assert "no request was sent" in client.call("version")["error"]
+
+        while not client.events["tools_changed"].empty():
+            client.expect("tools_changed")
+        project.edit("v4")
+        client.expect("tools_changed")
+        expect_answer(client.call("version"), "v4", notice="only_in_v4")
+        client.close()
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
 # Each with the client's mode, and whether the server can ask the client a question.
 SERVERS = {
     "Python, stateful": (partial(python, ""), "legacy", True),
@@ -100,5 +148,10 @@ if __name__ == "__main__":
             f"HTTP: {name}, {form}": partial(run, *server)
             for name, server in SERVERS.items()
             for form, run in FORMS.items()
+        }
+        | {
+            f"HTTP: uvicorn --reload, {state}, {mode}": partial(under_uvicorn_reload, options, mode)
+            for state, options in [("stateful", ""), ("stateless", "stateless_http=True")]
+            for mode in ["legacy", "auto"]
         }
     )

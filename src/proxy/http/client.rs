@@ -1,19 +1,14 @@
 //! Plain HTTP to one server: pooled connections, redirects, and bodies of a bounded size.
 
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_core::Stream;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes, Frame, Incoming};
-use hyper::header::{CONTENT_TYPE, LOCATION};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method, Request, Response, Uri};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use sse_stream::{Sse, SseStream};
 
 use super::connector::Connector;
 use super::endpoint::redirect_target;
@@ -25,12 +20,14 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MOST_IDLE_CONNECTIONS: usize = 8;
 const MOST_REDIRECTS: usize = 5;
 
+type Pool = Client<Connector, Full<Bytes>>;
+
 pub(super) struct HttpClient {
-    pool: Client<Connector, Full<Bytes>>,
-    /// Where the last redirect led.
-    uri: Mutex<Uri>,
+    connector: Connector,
+    pool: Mutex<Pool>,
+    uri: Uri,
     headers: HeaderMap,
-    max_message: usize,
+    pub(super) max_message: usize,
 }
 
 impl HttpClient {
@@ -40,38 +37,45 @@ impl HttpClient {
         headers: HeaderMap,
         max_message: usize,
     ) -> Self {
-        let pool = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MOST_IDLE_CONNECTIONS)
-            .build(connector);
         Self {
-            pool,
-            uri: Mutex::new(uri),
+            pool: Mutex::new(pool(&connector)),
+            connector,
+            uri,
             headers,
             max_message,
         }
     }
 
+    /// Closes the idle connections, and each of the others once its response has ended.
+    pub(super) fn close_connections(&self) {
+        *self.pool() = pool(&self.connector);
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) async fn send(
         &self,
         method: Method,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Incoming>, HttpProblem> {
         // The pool learns here of connections that the server has closed, before one is written to.
         tokio::task::yield_now().await;
+        if method == Method::POST {
+            let both = HeaderValue::from_static("application/json, text/event-stream");
+            headers.insert(ACCEPT, both);
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        let mut uri = self.uri.clone();
         for _ in 0..MOST_REDIRECTS {
-            let uri = self
-                .uri
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone();
             let mut request = Request::new(Full::new(body.clone()));
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
             *request.headers_mut() = self.headers.clone();
             request.headers_mut().extend(headers.clone());
-            let response = self.pool.request(request).await.map_err(|error| {
+            let response = self.pool().request(request);
+            let response = response.await.map_err(|error| {
                 if error.is_connect() {
                     HttpProblem::NotListening
                 } else {
@@ -87,8 +91,7 @@ impl HttpClient {
                 .get(LOCATION)
                 .and_then(|it| it.to_str().ok());
             let target = location.and_then(|location| redirect_target(&uri, location));
-            *self.uri.lock().unwrap_or_else(PoisonError::into_inner) =
-                target.ok_or(HttpProblem::RedirectElsewhere)?;
+            uri = target.ok_or(HttpProblem::RedirectElsewhere)?;
         }
         Err(HttpProblem::RedirectLoop)
     }
@@ -108,62 +111,12 @@ impl HttpClient {
             Err(_) => Err(HttpProblem::ConnectionLost),
         }
     }
-
-    pub(super) fn events(
-        &self,
-        response: Response<Incoming>,
-    ) -> Events<impl Body<Data = Bytes, Error = hyper::Error> + use<>> {
-        let unfinished = Arc::new(AtomicUsize::new(0));
-        let count = Arc::clone(&unfinished);
-        let body = response.into_body().map_frame(move |frame: Frame<Bytes>| {
-            count.fetch_add(frame.data_ref().map_or(0, Bytes::len), Ordering::Relaxed);
-            frame
-        });
-        Events {
-            stream: Box::pin(SseStream::new(body)),
-            unfinished,
-            limit: self.max_message,
-        }
-    }
 }
 
-/// A stream of server-sent events.
-pub(super) struct Events<B: Body> {
-    stream: Pin<Box<SseStream<B>>>,
-    /// The bytes that have come since the last event.
-    unfinished: Arc<AtomicUsize>,
-    limit: usize,
-}
-
-impl<B: Body<Error = hyper::Error>> Events<B> {
-    pub(super) async fn next(&mut self) -> Result<Option<Sse>, HttpProblem> {
-        let too_long = HttpProblem::TooLong(self.limit);
-        let event = poll_fn(|context| match self.stream.as_mut().poll_next(context) {
-            // The stream is pending after each read from the connection, so this bounds its buffer.
-            std::task::Poll::Pending if self.unfinished.load(Ordering::Relaxed) > self.limit => {
-                std::task::Poll::Ready(Err(too_long))
-            }
-            poll => poll.map(Ok),
-        });
-        let event = event.await?.transpose().map_err(|error| match error {
-            sse_stream::Error::Body(_) => HttpProblem::ConnectionLost,
-            _ => HttpProblem::BadEvent,
-        })?;
-        self.unfinished.store(0, Ordering::Relaxed);
-        match &event {
-            Some(Sse {
-                data: Some(data), ..
-            }) if data.len() > self.limit => Err(too_long),
-            _ => Ok(event),
-        }
-    }
-}
-
-pub(super) fn is_event_stream(response: &Response<Incoming>) -> bool {
-    let kind = response
-        .headers()
-        .get(CONTENT_TYPE)
-        .and_then(|it| it.to_str().ok());
-    response.status().is_success()
-        && kind.is_some_and(|it| it.to_ascii_lowercase().starts_with("text/event-stream"))
+fn pool(connector: &Connector) -> Pool {
+    Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .pool_max_idle_per_host(MOST_IDLE_CONNECTIONS)
+        .build(connector.clone())
 }

@@ -4,22 +4,27 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{self, Arc, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use hyper::Uri;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
-use crate::process::Members;
+use crate::explain::Fault;
 use crate::process::sockets::{self, Holder, Listener};
+use crate::process::{Members, start_time};
 
 /// Reading the system's sockets takes milliseconds, so a burst of connections shares one reading.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the processes of a server that does not accept are checked for life.
+const HOLDER_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(super) struct Connector(Arc<Target>);
@@ -30,6 +35,8 @@ struct Target {
     owner: Option<Members>,
     /// The socket that this session began with, and when it was last seen.
     listener: Mutex<Option<(Listener, Instant)>>,
+    /// The processes that held an outside server's socket when it first accepted a connection.
+    holders: sync::Mutex<Option<Vec<u32>>>,
 }
 
 /// No connection was made, so nothing was sent.
@@ -42,6 +49,7 @@ impl Connector {
             addresses,
             owner,
             listener: Mutex::new(None),
+            holders: sync::Mutex::default(),
         }))
     }
 
@@ -50,6 +58,10 @@ impl Connector {
         let stream = match self.0.owner {
             Some(owner) => TcpStream::connect(self.own_address(owner).await?).await?,
             None => {
+                // Not before one knock has been answered, as a forwarder may never answer any.
+                if self.holders().is_some() {
+                    self.knock().await?;
+                }
                 let stream = TcpStream::connect(&self.0.addresses[..]).await?;
                 self.check_is_same_server(stream.peer_addr()?).await?;
                 stream
@@ -59,15 +71,76 @@ impl Connector {
         Ok(stream)
     }
 
+    pub(super) fn is_outside(&self) -> bool {
+        self.0.owner.is_none()
+    }
+
+    /// Waits until an outside server accepts a connection. Fails if it has gone or has been replaced.
+    ///
+    /// A server closes a connection that ends with no request as soon as it accepts it, and logs nothing.
+    pub(super) async fn knock(&self) -> Result<(), NotConnected> {
+        let has_ended = |pid: &u32| start_time(*pid).is_none();
+        let has_lost_a_holder = || self.holders().iter().flatten().any(has_ended);
+        let mut knock = TcpStream::connect(&self.0.addresses[..]).await?;
+        knock.shutdown().await?;
+        while timeout(HOLDER_INTERVAL, knock.read_u8()).await.is_err() {
+            if has_lost_a_holder() {
+                return Err(NotConnected);
+            }
+        }
+        if self.holders().is_some() && !has_lost_a_holder() {
+            return Ok(());
+        }
+        // A reloader hands its socket to each server in turn. A worker that only ends is no restart.
+        let port = self.0.addresses[0].port();
+        let holders = spawn_blocking(move || sockets::holders(port)).await;
+        let holders = holders.unwrap_or_default();
+        let mut known = self.holders();
+        if (known.iter()).any(|known| holders.iter().any(|pid| !known.contains(pid))) {
+            return Err(NotConnected);
+        }
+        *known = Some(holders);
+        Ok(())
+    }
+
+    fn holders(&self) -> MutexGuard<'_, Option<Vec<u32>>> {
+        self.0
+            .holders
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Who holds the child's port, if that is a process outside its tree.
-    pub(super) async fn stranger(&self) -> Option<Holder> {
+    pub(super) async fn stranger(&self) -> Option<Fault> {
         let (target, owner) = (Arc::clone(&self.0), self.0.owner?);
         let find = move || {
             let is_in_the_way = |it: &Listener| target.addresses.iter().any(|at| covers(it, *at));
-            let listener = sockets::all().into_iter().find(is_in_the_way)?;
-            let holder = sockets::holder(listener.address.port())?;
+            let port = sockets::all()
+                .into_iter()
+                .find(is_in_the_way)?
+                .address
+                .port();
+            let holder = sockets::holder(port)?;
             let is_own = matches!(holder, Holder::Pid(pid) if owner.with_detached().contains(&pid));
-            (!is_own).then_some(holder)
+            (!is_own).then_some(Fault::PortHeld(port, holder))
+        };
+        spawn_blocking(find).await.ok()?
+    }
+
+    /// Where the server listens, if it has the right port but not the URL's address.
+    pub(super) async fn other_address(&self) -> Option<Fault> {
+        let target = Arc::clone(&self.0);
+        let find = move || {
+            let mut listeners = match target.owner {
+                Some(owner) => sockets::held_by(&owner.with_detached()),
+                None => sockets::all(),
+            };
+            listeners.retain(|it| it.address.port() == target.addresses[0].port());
+            let is_reached = |it: &Listener| target.addresses.iter().any(|at| covers(it, *at));
+            let first = listeners
+                .first()
+                .filter(|_| !listeners.iter().any(is_reached));
+            first.map(|it| Fault::ListensElsewhere(it.address))
         };
         spawn_blocking(find).await.ok()?
     }

@@ -10,7 +10,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::wire::{Message, PROTOCOL_META, Request, json};
+use crate::wire::{Era, Message, PROTOCOL_META, Request, json};
 
 pub(super) const SESSION_ID: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
@@ -20,7 +20,8 @@ const VERSION: &str = "mcp-protocol-version";
 pub(super) struct McpHeaders {
     session_id: Option<HeaderValue>,
     version: Option<HeaderValue>,
-    is_modern: bool,
+    /// `None` until `initialize` is answered, or a modern request is sent.
+    era: Option<Era>,
     /// For each tool, the arguments that its schema marks with `x-mcp-header`.
     parameters: HashMap<String, Vec<Parameter>>,
 }
@@ -31,12 +32,8 @@ struct Parameter {
 }
 
 impl McpHeaders {
-    pub(super) fn has_session(&self) -> bool {
-        self.session_id.is_some()
-    }
-
     pub(super) fn is_modern(&self) -> bool {
-        self.is_modern
+        self.era == Some(Era::Modern)
     }
 
     pub(super) fn set_session(&mut self, id: Option<HeaderValue>) {
@@ -50,9 +47,9 @@ impl McpHeaders {
                 if let Some(version) =
                     json::get::<String>(answer, &["result", "protocolVersion"]) =>
             {
-                (self.version, self.is_modern) = (version.parse().ok(), false);
+                (self.version, self.era) = (version.parse().ok(), Some(Era::Legacy));
             }
-            "tools/list" => {
+            "tools/list" if self.era != Some(Era::Legacy) => {
                 let tools = json::find(answer, &["result", "tools"]).unwrap_or_default();
                 for tool in serde_json::from_str::<Vec<&RawValue>>(tools).unwrap_or_default() {
                     let schema = json::get(tool.get(), &["inputSchema"]).unwrap_or_default();
@@ -77,18 +74,19 @@ impl McpHeaders {
     pub(super) fn of(&mut self, message: &Message) -> HeaderMap {
         match message {
             Message::Request(request) if request.method == "initialize" => HeaderMap::new(),
-            Message::Request(request) if let Some(meta) = request.modern_meta() => {
+            Message::Request(request)
+                if self.era != Some(Era::Legacy)
+                    && let Some(meta) = request.modern_meta() =>
+            {
                 let version: String =
                     json::get(meta, &[&format!("{PROTOCOL_META}protocolVersion")])
                         .unwrap_or_default();
-                if !self.has_session() {
-                    (self.version, self.is_modern) = (Some(encode(&version)), true);
-                }
+                (self.version, self.era) = (Some(encode(&version)), Some(Era::Modern));
                 let mut headers = self.copies(request);
                 headers.insert(VERSION, encode(&version));
                 headers
             }
-            Message::Notification(notification) if self.is_modern => {
+            Message::Notification(notification) if self.is_modern() => {
                 let mut headers = self.of_session();
                 headers.insert("mcp-method", encode(&notification.method));
                 headers

@@ -4,18 +4,20 @@
 mod client;
 mod connector;
 mod endpoint;
+mod events;
 mod exchange;
 pub(crate) mod header_variable;
 mod headers;
 mod outbox;
+mod outside;
 mod session;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 pub(crate) use endpoint::{ANY_PORT, Endpoint};
@@ -23,12 +25,13 @@ pub(crate) use endpoint::{ANY_PORT, Endpoint};
 use super::transport::Received;
 use crate::explain::Fault;
 use crate::process::Members;
-use crate::wire::Frame;
+use crate::secret::Redactor;
+use crate::wire::Message;
 use client::HttpClient;
 use connector::Connector;
 use exchange::Exchanger;
 use outbox::{FromServer, Outbox};
-use session::Session;
+use session::{MOST_CALLS, Session};
 
 /// How long a child's exit is waited for once its connections fail.
 const CRASH_DELAY: Duration = Duration::from_millis(250);
@@ -47,6 +50,7 @@ struct Server {
     port: u16,
     owner: Option<Members>,
     max_message: usize,
+    redactor: Redactor,
     lost_sessions: Arc<AtomicU8>,
 }
 
@@ -57,12 +61,14 @@ impl HttpTransport {
         port: u16,
         owner: Option<Members>,
         max_message: usize,
+        redactor: Redactor,
     ) -> Self {
         let server = Server {
             endpoint,
             port,
             owner,
             max_message,
+            redactor,
             lost_sessions: Arc::default(),
         };
         let outbox = Arc::default();
@@ -85,8 +91,8 @@ impl HttpTransport {
             .then_some(self.server.port)
     }
 
-    pub(super) fn send(&mut self, line: String) {
-        self.outbox.push(line);
+    pub(super) fn send(&mut self, message: Message) {
+        self.outbox.push(message);
     }
 
     pub(super) fn backlog(&self) -> usize {
@@ -102,11 +108,11 @@ impl HttpTransport {
     pub(super) fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
         loop {
             return Poll::Ready(match ready!(self.from_server.poll_recv(context)) {
-                Some(FromServer::Line(line)) => Received::Frames(vec![Frame::Line(line)]),
-                Some(FromServer::Stranger(holder)) => {
+                Some(FromServer::Frame(frame)) => Received::Frames(vec![frame]),
+                Some(FromServer::Address(fault)) => {
                     self.has_checked_port = true;
-                    let Some(holder) = holder else { continue };
-                    Received::Fault(Fault::PortHeld(self.server.port, holder), Vec::new())
+                    let Some(fault) = fault else { continue };
+                    Received::Fault(fault, Vec::new())
                 }
                 Some(FromServer::SessionLost) | None => {
                     let unsent = self.take_unsent();
@@ -117,8 +123,8 @@ impl HttpTransport {
         }
     }
 
-    /// The lines that the server cannot have run.
-    pub(super) fn take_unsent(&mut self) -> Vec<String> {
+    /// The messages that the server cannot have run.
+    pub(super) fn take_unsent(&mut self) -> Vec<Message> {
         self.outbox.take_all()
     }
 
@@ -142,14 +148,21 @@ impl Server {
         } else {
             Duration::ZERO
         };
-        let session = Session {
+        let session = Arc::new(Session {
             connector,
-            exchanger: Arc::new(Exchanger::new(client, from_server.clone(), crash_delay)),
+            exchanger: Exchanger {
+                client,
+                headers: Mutex::default(),
+                from_server,
+                redactor: self.redactor.clone(),
+                crash_delay,
+                reopen_streams: Notify::new(),
+            },
             outbox: Arc::clone(outbox),
-            from_server,
             lost_sessions: Arc::clone(&self.lost_sessions),
-            crash_delay,
-        };
+            slots: Semaphore::new(MOST_CALLS),
+            work: Arc::default(),
+        });
         (receiver, tokio::spawn(session.run()))
     }
 }

@@ -5,17 +5,19 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use crate::process::sockets::Holder;
+use crate::explain::Fault;
+use crate::wire::{Frame, Message};
 
 pub(super) enum FromServer {
-    Line(Vec<u8>),
-    /// Whether another process holds the child's port. The first such report follows the start.
-    Stranger(Option<Holder>),
+    Frame(Frame),
+    /// What is wrong with the server's address, if anything. The first such report follows the start.
+    Address(Option<Fault>),
     /// The session is over. What it did not send is in the outbox.
     SessionLost,
 }
 
-/// The lines that have not reached the server, numbered in the order in which they came.
+/// The messages that have not reached the server, numbered in the order in which they came. One that
+/// waits its turn stays here, so that it outlives the server.
 #[derive(Default)]
 pub(super) struct Outbox {
     queue: Mutex<Queue>,
@@ -24,42 +26,47 @@ pub(super) struct Outbox {
 
 #[derive(Default)]
 struct Queue {
-    lines: BTreeMap<u64, String>,
+    messages: BTreeMap<u64, Message>,
     count: u64,
     bytes: usize,
 }
 
 impl Outbox {
-    pub(super) fn push(&self, line: String) {
+    pub(super) fn push(&self, message: Message) {
         let number = self.queue().count;
         self.queue().count += 1;
-        self.put_back(number, line);
+        self.put_back(number, message);
         self.changed.notify_one();
     }
 
-    /// Returns a line that the server cannot have run.
-    pub(super) fn put_back(&self, number: u64, line: String) {
+    /// Returns a message that the server cannot have run.
+    pub(super) fn put_back(&self, number: u64, message: Message) {
         let mut queue = self.queue();
-        queue.bytes += line.len();
-        queue.lines.insert(number, line);
+        queue.bytes += message.len();
+        queue.messages.insert(number, message);
     }
 
-    /// Cancel-safe.
-    pub(super) async fn pop(&self) -> (u64, String) {
+    /// Waits for a message numbered `from` or higher, and has `read` look at it. Cancel-safe.
+    pub(super) async fn peek<T>(&self, from: u64, read: impl Fn(&Message) -> T) -> (u64, T) {
         loop {
-            let next = self.queue().lines.pop_first();
-            if let Some((number, line)) = next {
-                self.queue().bytes -= line.len();
-                return (number, line);
+            if let Some((number, message)) = self.queue().messages.range(from..).next() {
+                return (*number, read(message));
             }
             self.changed.notified().await;
         }
     }
 
-    pub(super) fn take_all(&self) -> Vec<String> {
+    pub(super) fn take(&self, number: u64) -> Option<Message> {
+        let mut queue = self.queue();
+        let message = queue.messages.remove(&number)?;
+        queue.bytes -= message.len();
+        Some(message)
+    }
+
+    pub(super) fn take_all(&self) -> Vec<Message> {
         let mut queue = self.queue();
         queue.bytes = 0;
-        std::mem::take(&mut queue.lines).into_values().collect()
+        std::mem::take(&mut queue.messages).into_values().collect()
     }
 
     pub(super) fn bytes(&self) -> usize {

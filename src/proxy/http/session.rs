@@ -1,22 +1,24 @@
-//! The task that carries one session: it waits for the server, posts each line, and reports the end.
+//! The task that carries one session: it waits for the server, posts each message, and reports the end.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::connector::Connector;
-use super::exchange::{Exchanger, NotRun};
+use super::exchange::{Exchanger, SessionOver};
 use super::outbox::{FromServer, Outbox};
-use crate::wire::{Id, Message};
+use super::outside;
+use crate::explain::Fault;
+use crate::wire::{Id, Message, MethodKind};
 
-/// How often a child that is not listening yet is checked for a stranger on its port.
-const STRANGER_INTERVAL: Duration = Duration::from_millis(250);
-/// How long the next line waits for a notification or an answer to be accepted, to keep their order.
+/// How often the address of a server that is not listening yet is looked at.
+const ADDRESS_INTERVAL: Duration = Duration::from_millis(250);
+/// How long the next message waits for a notification or an answer to be accepted, to keep their order.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long `notifications/initialized` waits for the standalone stream, which the server may use at once.
 const STREAM_TIMEOUT: Duration = Duration::from_millis(50);
@@ -24,185 +26,212 @@ const STREAM_TIMEOUT: Duration = Duration::from_millis(50);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const DELETE_TIMEOUT: Duration = Duration::from_millis(200);
 /// Each call takes a connection, and a process may have as few as 256 descriptors.
-const MOST_CALLS: usize = 128;
+pub(super) const MOST_CALLS: usize = 128;
 /// After this many sessions in a row that served no call, a request fails and is not sent again.
 const MOST_LOST_SESSIONS: u8 = 3;
 
 pub(super) struct Session {
     pub(super) connector: Connector,
-    pub(super) exchanger: Arc<Exchanger>,
+    pub(super) exchanger: Exchanger,
     pub(super) outbox: Arc<Outbox>,
-    pub(super) from_server: mpsc::Sender<FromServer>,
     pub(super) lost_sessions: Arc<AtomicU8>,
-    pub(super) crash_delay: Duration,
+    pub(super) slots: Semaphore,
+    /// Each request that may do work holds a clone while it is with the server.
+    pub(super) work: Arc<()>,
 }
 
 /// The exchanges that are under way. Each ends with the id that can cancel it, or with the session.
 #[derive(Default)]
 struct Exchanges {
-    calls: JoinSet<Result<Option<Id>, NotRun>>,
+    calls: JoinSet<Result<Option<Id>, SessionOver>>,
     /// Those that never end by themselves.
-    streams: JoinSet<Result<Option<Id>, NotRun>>,
-    by_id: HashMap<Id, AbortHandle>,
+    streams: JoinSet<Result<Option<Id>, SessionOver>>,
+    /// Each with its message's number in the outbox.
+    by_id: HashMap<Id, (u64, AbortHandle)>,
+}
+
+/// What is done with a message, as far as that is decided before it leaves the outbox.
+enum Errand {
+    Request(Id, MethodKind),
+    Cancel(Id),
+    OpenStream,
+    Other,
 }
 
 impl Session {
     /// Runs until the session is lost, or the transport is closed.
-    pub(super) async fn run(self) {
+    pub(super) async fn run(self: Arc<Self>) {
+        let from_server = &self.exchanger.from_server;
         tokio::select! {
             () = self.serve() => {
-                let _ = self.from_server.send(FromServer::SessionLost).await;
+                let _ = from_server.send(FromServer::SessionLost).await;
             }
-            () = self.from_server.closed() => {
+            () = from_server.closed() => {
                 let _ = timeout(DELETE_TIMEOUT, self.exchanger.end_session()).await;
             }
         }
     }
 
-    async fn serve(&self) {
+    async fn serve(self: &Arc<Self>) {
         self.await_server().await;
-        let (mut exchanges, slots) = (Exchanges::default(), Arc::new(Semaphore::new(MOST_CALLS)));
-        loop {
-            let ended = tokio::select! {
-                // A line that has been put back must not be posted again in this session.
-                biased;
-                Some(ended) = exchanges.calls.join_next() => ended,
-                Some(ended) = exchanges.streams.join_next() => ended,
-                (number, line) = self.outbox.pop() => {
-                    self.dispatch(number, line, &mut exchanges, &slots).await;
-                    continue;
-                }
-            };
-            match ended {
-                Ok(Err(NotRun(_))) => break,
-                Ok(Ok(Some(id))) => {
-                    exchanges.by_id.remove(&id);
-                }
-                _ => {}
-            }
+        let mut exchanges = Exchanges::default();
+        let is_busy = || Arc::strong_count(&self.work) > 1;
+        tokio::select! {
+            () = self.post_all(&mut exchanges) => {}
+            () = outside::until_gone(&self.connector, &self.exchanger, is_busy),
+                if self.connector.is_outside() => {}
         }
-        let _ = timeout(DRAIN_TIMEOUT, async {
-            while exchanges.calls.join_next().await.is_some() {}
-        })
-        .await;
-        sleep(self.crash_delay).await;
+        self.slots.close();
+        exchanges.streams.abort_all();
+        let drained = async { while exchanges.calls.join_next().await.is_some() {} };
+        let _ = timeout(DRAIN_TIMEOUT, drained).await;
+        sleep(self.exchanger.crash_delay).await;
         self.lost_sessions.fetch_add(1, Ordering::Relaxed);
     }
 
     /// No event tells of a new socket, so this looks often at first and then less so.
     async fn await_server(&self) {
         let (began, mut next_check) = (Instant::now(), Instant::now());
-        loop {
+        let mut was_elsewhere = false;
+        while self.connector.connect().await.is_err() {
             if Instant::now() >= next_check {
-                next_check += STRANGER_INTERVAL;
-                let _ = self
-                    .from_server
-                    .send(FromServer::Stranger(self.connector.stranger().await))
+                next_check += ADDRESS_INTERVAL;
+                // A server that takes both addresses has only one of them for a moment.
+                let elsewhere = self.connector.other_address().await;
+                let is_lasting = std::mem::replace(&mut was_elsewhere, elsewhere.is_some());
+                let fault = self.connector.stranger().await;
+                self.report(fault.or(elsewhere.filter(|_| is_lasting)))
                     .await;
-            }
-            if self.connector.connect().await.is_ok() {
-                return;
             }
             let pause = began.elapsed() / 50;
             sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(250))).await;
         }
+        self.report(None).await;
     }
 
-    async fn dispatch(
-        &self,
-        number: u64,
-        line: String,
-        exchanges: &mut Exchanges,
-        slots: &Arc<Semaphore>,
-    ) {
-        let Ok(message) = Message::from_text(line) else {
-            return;
-        };
-        let mut cancelled = None;
-        if let Message::Notification(notification) = &message {
-            match notification.method.as_str() {
-                "notifications/initialized" => self.open_stream(exchanges).await,
-                "notifications/cancelled" => {
-                    cancelled = Id::at(&notification.line, &["params", "requestId"])
+    async fn report(&self, fault: Option<Fault>) {
+        let report = FromServer::Address(fault);
+        let _ = self.exchanger.from_server.send(report).await;
+    }
+
+    async fn post_all(self: &Arc<Self>, exchanges: &mut Exchanges) {
+        let mut next = 0;
+        loop {
+            let ended = tokio::select! {
+                biased;
+                Some(ended) = exchanges.calls.join_next() => ended,
+                Some(ended) = exchanges.streams.join_next() => ended,
+                (number, errand) = self.outbox.peek(next, Errand::of) => {
+                    next = number + 1;
+                    self.dispatch(number, errand, exchanges).await;
+                    continue;
                 }
+            };
+            match ended {
+                Ok(Err(SessionOver(_))) => return,
+                Ok(Ok(Some(id))) => drop(exchanges.by_id.remove(&id)),
                 _ => {}
             }
         }
-        if let Some(exchange) = cancelled.as_ref().and_then(|id| exchanges.by_id.remove(id)) {
-            exchange.abort();
-        }
-        // In the modern era, closing the response is the cancellation.
-        if cancelled.is_some() && self.exchanger.is_modern() {
-            return;
-        }
-
-        let mut outgoing = self.exchanger.prepare(message);
-        let id = outgoing.unanswered.first().cloned();
-        let is_endless = matches!(
-            outgoing.method.as_str(),
-            "subscriptions/listen" | "events/stream"
-        );
-        let slots = (id.is_some() && !is_endless).then(|| Arc::clone(slots));
-        let (exchanger, outbox, lost_sessions) = (
-            Arc::clone(&self.exchanger),
-            Arc::clone(&self.outbox),
-            Arc::clone(&self.lost_sessions),
-        );
-        let (running, accepted) = oneshot::channel::<()>();
-        let exchange = async move {
-            let (_running, id) = (running, outgoing.unanswered.first().cloned());
-            let _slot = match slots {
-                Some(slots) => slots.acquire_owned().await.ok(),
-                None => None,
-            };
-            match exchanger.post(&mut outgoing).await {
-                Ok(()) if is_work(&outgoing.method) => lost_sessions.store(0, Ordering::Relaxed),
-                Ok(()) => {}
-                Err(NotRun(problem))
-                    if id.is_some()
-                        && lost_sessions.load(Ordering::Relaxed) >= MOST_LOST_SESSIONS =>
-                {
-                    lost_sessions.store(0, Ordering::Relaxed);
-                    exchanger.fail(&mut outgoing, problem).await;
-                }
-                Err(not_run) => {
-                    outbox.put_back(number, String::from_utf8_lossy(&outgoing.body).into_owned());
-                    return Err(not_run);
-                }
-            }
-            Ok(id)
-        };
-        let set = if is_endless {
-            &mut exchanges.streams
-        } else {
-            &mut exchanges.calls
-        };
-        let exchange = set.spawn(exchange);
-        match id {
-            Some(id) => {
-                exchanges.by_id.insert(id, exchange);
-            }
-            None => {
-                let _ = timeout(ACCEPT_TIMEOUT, accepted).await;
-            }
-        }
     }
 
-    async fn open_stream(&self, exchanges: &mut Exchanges) {
-        let (exchanger, opened) = (Arc::clone(&self.exchanger), Arc::new(Notify::new()));
+    async fn dispatch(self: &Arc<Self>, number: u64, errand: Errand, exchanges: &mut Exchanges) {
+        let session = Arc::clone(self);
+        match errand {
+            Errand::Request(id, kind) => {
+                let set = match kind {
+                    MethodKind::Stream => &mut exchanges.streams,
+                    _ => &mut exchanges.calls,
+                };
+                let key = id.clone();
+                let exchange =
+                    async move { session.post(number, Some(kind)).await.map(|()| Some(id)) };
+                exchanges.by_id.insert(key, (number, set.spawn(exchange)));
+                return;
+            }
+            Errand::Cancel(id) => {
+                if let Some((request, exchange)) = exchanges.by_id.remove(&id) {
+                    exchange.abort();
+                    self.outbox.take(request);
+                }
+                // In the modern era, closing the response is the cancellation.
+                if self.exchanger.is_modern() {
+                    return drop(self.outbox.take(number));
+                }
+            }
+            Errand::OpenStream => self.open_stream(exchanges).await,
+            Errand::Other => {}
+        }
+        let (running, accepted) = oneshot::channel::<()>();
+        exchanges.calls.spawn(async move {
+            let _running = running;
+            session.post(number, None).await.map(|()| None)
+        });
+        let _ = timeout(ACCEPT_TIMEOUT, accepted).await;
+    }
+
+    /// Posts a message from the outbox, once it has its turn. Only a request has a `kind`.
+    async fn post(&self, number: u64, kind: Option<MethodKind>) -> Result<(), SessionOver> {
+        let _slot = match kind {
+            None | Some(MethodKind::Stream) => None,
+            Some(_) => Some(self.slots.acquire().await),
+        };
+        if self.slots.is_closed() {
+            return Ok(());
+        }
+        let Some(message) = self.outbox.take(number) else {
+            return Ok(());
+        };
+        let work = (kind == Some(MethodKind::Work)).then(|| Arc::clone(&self.work));
+        let mut outgoing = self.exchanger.prepare(message);
+        let lost_sessions = &self.lost_sessions;
+        match self.exchanger.post(&mut outgoing).await {
+            Ok(()) if work.is_some() => lost_sessions.store(0, Ordering::Relaxed),
+            Ok(()) => {}
+            Err(over) if kind.is_some() && outgoing.unanswered.is_empty() => return Err(over),
+            Err(SessionOver(problem))
+                if kind.is_some()
+                    && lost_sessions.load(Ordering::Relaxed) >= MOST_LOST_SESSIONS =>
+            {
+                lost_sessions.store(0, Ordering::Relaxed);
+                self.exchanger.fail(&mut outgoing, problem).await;
+            }
+            Err(over) => {
+                if let Ok(message) = Message::parse(outgoing.body.into()) {
+                    self.outbox.put_back(number, message);
+                }
+                return Err(over);
+            }
+        }
+        Ok(())
+    }
+
+    async fn open_stream(self: &Arc<Self>, exchanges: &mut Exchanges) {
+        let (session, opened) = (Arc::clone(self), Arc::new(Notify::new()));
         let has_opened = Arc::clone(&opened);
-        exchanges
-            .streams
-            .spawn(async move { exchanger.follow_stream(&opened).await.map(|()| None) });
+        let stream = async move {
+            session
+                .exchanger
+                .follow_stream(&opened)
+                .await
+                .map(|()| None)
+        };
+        exchanges.streams.spawn(stream);
         let _ = timeout(STREAM_TIMEOUT, has_opened.notified()).await;
     }
 }
 
-/// Whether a method is more than the opening of a session, which even a broken server may get through.
-fn is_work(method: &str) -> bool {
-    !(method.ends_with("/list")
-        || matches!(
-            method,
-            "" | "initialize" | "server/discover" | "logging/setLevel" | "resources/subscribe"
-        ))
+impl Errand {
+    fn of(message: &Message) -> Self {
+        if let Some(id) = message.request_ids().into_iter().next() {
+            return Self::Request(id, MethodKind::of(message.method()));
+        }
+        match message.method() {
+            "notifications/initialized" => Self::OpenStream,
+            "notifications/cancelled" => {
+                Id::at(message.line(), &["params", "requestId"]).map_or(Self::Other, Self::Cancel)
+            }
+            _ => Self::Other,
+        }
+    }
 }

@@ -13,7 +13,6 @@ use crate::reload::phase::Phase;
 use crate::reload::spares::Warmth;
 use crate::reload::timers::Timer;
 use crate::router::{lifecycle, stand_in};
-use crate::wire::Era;
 
 impl Stepper<'_> {
     /// Some servers exit on the client's probe, or refuse `initialize` after it. They get a second start.
@@ -33,8 +32,8 @@ impl Stepper<'_> {
         }
         // Over HTTP, each request stands alone.
         let may_be_the_probe = self.cx.settings.connection == Connection::Stdio
-            && server.link().saw_probe()
-            && self.cx.client.era() != Some(Era::Modern);
+            && lifecycle::may_blame_probe(&self.cx.client, server.link())
+            && !server.child().left_probe_unread();
         if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
             return self.fail(server, fault, plan);
         }

@@ -20,10 +20,10 @@ use super::preloading::Preloading;
 use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, Fault, Files, LogEntry, NotUp, Swap, ToolChanges};
 use crate::process::sockets::Holder;
 use crate::router::lifecycle::{self};
-use crate::router::{Generation, Stamp};
+use crate::router::{Generation, Stamp, outside};
 use crate::watch::{ChangedFile, SpareEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
@@ -189,10 +189,14 @@ impl Reloader {
         }
     }
 
-    /// No save tells when a server that something else runs is mended, so each request tries it again.
+    /// No save tells when an outside server is mended or a port is freed, so each request tries again.
     pub(super) fn on_request(&mut self, cx: &Context) {
         self.want_latest();
-        if cx.settings.connection == Connection::Attached && self.servers().next().is_none() {
+        let error = self.history.last_error();
+        let is_outside = cx.settings.connection == Connection::Attached;
+        if self.servers().next().is_none()
+            && (is_outside || error.is_some_and(Failure::has_outside_cause))
+        {
             self.crashes.on_session_lost();
         }
     }
@@ -207,6 +211,10 @@ impl Reloader {
         stamp: Stamp,
         files: Vec<ChangedFile>,
     ) {
+        if cx.settings.connection == Connection::Attached {
+            let files = Files(files.into_iter().map(|file| file.name).collect());
+            return outside::on_edit(&mut cx.client, files, cx.timers.now());
+        }
         let mut kinds = Vec::new();
         for file in &files {
             let (kind, finding) = self.loops.on_change(cx.timers.now(), file);

@@ -7,15 +7,13 @@ use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage, Swap};
 use crate::reload::attempt::{Attempt, Cause, Plan};
 use crate::reload::child::Server;
 use crate::reload::context::Context;
-use crate::reload::event::{Action, Connection, StopMode};
+use crate::reload::event::{Action, StopMode};
 use crate::reload::phase::Phase;
 use crate::reload::preloading::Preloading;
 use crate::reload::timers::Timer;
 use crate::router::lifecycle::{self, Announce};
 use crate::watch::ChildEvent;
 
-/// A request this young may have been written between a child's exit and the report of it.
-const JUST_SENT: Duration = Duration::from_millis(150);
 const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Reloader {
@@ -92,7 +90,7 @@ impl Reloader {
         let now = cx.timers.now();
         self.conclude(&plan);
         self.loops.on_start_stopped(now);
-        if plan.cause == Cause::Crash && cx.settings.connection != Connection::Attached {
+        if plan.cause == Cause::Crash && !failure.has_outside_cause() {
             self.crashes.on_failed_restart(now);
             self.report_crash(cx, failure.clone());
             return Progress::Failed(plan.stamp, failure);
@@ -119,14 +117,11 @@ impl Reloader {
         let Some(end) = server.child_mut().take_termination() else {
             return;
         };
-        let now = cx.timers.now();
-        let is_http = cx.settings.connection != Connection::Stdio;
         lifecycle::take_back(
             &mut cx.client,
             server.link_mut(),
             end.unsent,
-            (!is_http).then_some(JUST_SENT),
-            now,
+            cx.timers.now(),
         );
         if end.fault == Fault::SessionLost && self.attempt.is_none() {
             return self.renew_session(cx);
@@ -135,7 +130,7 @@ impl Reloader {
 
         self.children
             .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
-        self.crashes.on_crash(now, end.fault);
+        self.crashes.on_crash(cx.timers.now(), end.fault);
         self.report_crash(cx, failure);
     }
 

@@ -126,9 +126,11 @@ impl Schedule {
             .requests
             .values()
             .filter(|sent| sent.is_listen() && sent.is_open());
+        // The proxy keeps the listens itself for a legacy server that it translates for.
+        let server = self.world.serving().unwrap();
         assert_eq!(
-            self.world.serving().unwrap().listens.len(),
-            listens.count(),
+            server.listens.len(),
+            listens.filter(|_| server.era != Some(Era::Legacy)).count(),
             "a listen did not survive"
         );
     }

@@ -56,7 +56,7 @@ pub(super) enum Effect {
 
 pub(super) struct Server {
     pub(super) code: Code,
-    era: Option<Era>,
+    pub(super) era: Option<Era>,
     /// Until when its job file says `running`.
     pub(super) job_until: Time,
     /// When each task finishes.

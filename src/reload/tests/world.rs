@@ -93,6 +93,7 @@ pub(super) fn settings() -> Settings {
             notices: true,
             max_message: 1 << 20,
             is_built_in: false,
+            is_outside: false,
             is_http: false,
             redactor: Redactor::default(),
         },
@@ -284,7 +285,7 @@ impl World {
             .values()
             .filter_map(|happening| match happening {
                 Happening::Read(reader, line) if *reader == child && child.0.is_multiple_of(2) => {
-                    Some(format!("{line}\n"))
+                    crate::wire::Message::from_text(format!("{line}\n")).ok()
                 }
                 _ => None,
             });
@@ -366,8 +367,11 @@ impl World {
             while let Some(action) = self.proxy.poll_action() {
                 if self.is_traced {
                     match &action {
-                        Action::Route(Output::ToClient(line) | Output::ToChild(_, line)) => {
+                        Action::Route(Output::ToClient(line)) => {
                             eprint!("{:>9}   -> {action}: {line}", self.now);
+                        }
+                        Action::Route(Output::ToChild(_, message)) => {
+                            eprint!("{:>9}   -> {action}: {}", self.now, message.line());
                         }
                         action => eprintln!("{:>9}   -> {action}", self.now),
                     }
@@ -436,7 +440,7 @@ impl World {
                     "a spare was sent a line"
                 );
                 let wait = self.processes[&child].reads_from.saturating_sub(self.now);
-                self.plan(wait, Happening::Read(child, line.parse().unwrap()));
+                self.plan(wait, Happening::Read(child, line.line().parse().unwrap()));
             }
             Action::Route(Output::Log(entry)) => self.log.push(entry.to_string()),
             Action::Stray(line) => self

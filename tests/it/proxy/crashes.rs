@@ -120,3 +120,26 @@ fn the_old_child_may_crash_while_the_new_one_starts() {
         assert_eq!(client.answer(&held).version(), "v1");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn calls_that_the_server_never_read_are_held_for_the_next() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    let pid = client.whoami().pid();
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::STOP).unwrap();
+    let stat = format!("/proc/{pid}/stat");
+    crate::support::until("the server to stop", || {
+        std::fs::read_to_string(&stat).unwrap().contains(") T ")
+    });
+    // Some are in the pipe, and the rest do not fit.
+    let padding = "x".repeat(30_000);
+    let calls = [(); 5].map(|()| client.start_call("echo", json!({"padding": padding})));
+    client.status();
+    crate::support::process::kill(pid);
+    for call in calls {
+        assert_ne!(client.answer(&call).pid(), pid);
+    }
+}

@@ -6,12 +6,13 @@ use crate::support::{Client, Era, Project, TOOLS_CHANGED, assert_mentions};
 
 /// Connects as Claude Code does: the probe, and `initialize` once that is refused.
 fn connect_after_refused_probe(project: &Project) -> Client {
-    let mut client = Client::spawn(project.proxy(&[]), Era::Modern);
-    assert_eq!(
-        client.request("server/discover", json!({})).error().0,
-        -32601
-    );
-    client.era = Era::Legacy;
+    let mut client = Client::spawn(project.proxy(&[]), Era::Legacy);
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "claude-code"},
+    });
+    let probe = client.request("server/discover", json!({"_meta": meta}));
+    assert_eq!(probe.error().0, -32601);
     client.handshake();
     client
 }
@@ -215,5 +216,51 @@ fn a_bare_name_is_also_found_in_the_working_directory() {
         assert_eq!(client.version(), "v0");
         project.save("v1");
         assert_eq!(client.version(), "v1");
+    }
+}
+
+#[test]
+fn a_client_that_is_pinned_to_the_modern_era_connects_whichever_era_the_fix_speaks() {
+    for speaks in ["modern", "legacy"] {
+        let project = Project::new();
+        project.save_with("v0", json!({"fail": "boom"}));
+        let mut client = Client::spawn(project.proxy(&[]), Era::Modern);
+        // Other systems do not tell that the server never read the probe.
+        if !cfg!(target_os = "linux") {
+            project.until_state_says("lastError", "boom");
+        }
+        assert_eq!(client.handshake()["supportedVersions"][0], "2026-07-28");
+        client.follow_lists();
+        assert_mentions(client.whoami().restarted(), &["boom"]);
+        for version in ["v1", "v2"] {
+            project.save_with(version, json!({"speaks": speaks}));
+            assert_eq!(client.version(), version);
+        }
+        client.handshake();
+        let list = client.request("tools/list", json!({}));
+        assert_eq!(list.result()["ttlMs"], 0);
+        assert_mentions(&list.line, &["whoami", "cacheScope"]);
+    }
+}
+
+#[test]
+fn what_the_stand_in_claimed_works_with_a_server_that_lacks_it() {
+    let project = Project::new();
+    project.save_with("v0", json!({"fail": "boom"}));
+    let mut client = project.connect(Era::Legacy, &[]);
+    let methods = [
+        "logging/setLevel",
+        "resources/subscribe",
+        "completion/complete",
+    ];
+    let capabilities = json!({"logging": null, "resources": null, "completions": null});
+    project.save_with(
+        "v1",
+        json!({"lacks": methods, "capabilities": capabilities}),
+    );
+    assert_eq!(client.version(), "v1");
+    for method in methods {
+        let params = json!({"level": "info", "uri": "file:///a"});
+        assert!(!client.request(method, params).failed(), "{method}");
     }
 }

@@ -1,5 +1,7 @@
 //! Servers on Streamable HTTP, in the three forms of `--url`.
 
+use std::thread;
+
 use serde_json::{Value, json};
 
 use crate::support::process::{self, Running, until_gone};
@@ -8,7 +10,7 @@ use crate::support::{Client, Era, Project, TOOLS_CHANGED, assert_mentions, free_
 const ANY_PORT: &str = "http://127.0.0.1:{port}/mcp";
 const EVENTS: [(&str, &str); 1] = [("content-type", "text/event-stream")];
 
-fn url(port: u16) -> String {
+pub(super) fn url(port: u16) -> String {
     format!("http://127.0.0.1:{port}/mcp")
 }
 
@@ -34,7 +36,7 @@ fn on_fixed_port(project: &Project, port: u16) -> std::process::Command {
 }
 
 /// Runs the server as something other than the proxy would.
-fn run_server(project: &Project, port: u16) -> Running {
+pub(super) fn run_server(project: &Project, port: u16) -> Running {
     let count = project.versions("listening").len();
     let server = Running(
         project
@@ -49,7 +51,7 @@ fn run_server(project: &Project, port: u16) -> Running {
     server
 }
 
-fn calls_of(project: &Project, tool: &str) -> usize {
+pub(super) fn calls_of(project: &Project, tool: &str) -> usize {
     let needle = format!(r#""name":"{tool}""#);
     project
         .ledger()
@@ -354,4 +356,140 @@ fn a_broken_edit_straight_after_the_handshake_keeps_the_first_server() {
     let answer = client.whoami();
     assert_eq!(answer.version(), "v0");
     assert_mentions(&answer.notice(), &["boom"]);
+}
+
+#[test]
+fn an_error_with_the_requests_id_is_its_answer_whatever_its_status_and_words() {
+    let project = project(json!({}));
+    let mut client = project.connect(Era::Legacy, &["--url", ANY_PORT]);
+    let statuses = [400, 403, 404, 500, 503];
+    for status in statuses {
+        let error = json!({"code": 7, "message": "session 3 is not initialized"});
+        let body = json!({"jsonrpc": "2.0", "id": status, "error": error}).to_string();
+        let params = json!({"name": "raw_reply", "arguments": {"status": status, "body": body}});
+        let call = client.start_as(status.into(), "tools/call", params);
+        let answer = client.answer(&call);
+        assert_eq!(answer.error().0, 7);
+        assert!(answer.error().1.starts_with("session 3 is not initialized"));
+    }
+    assert_eq!(calls_of(&project, "raw_reply"), statuses.len());
+    assert_eq!(client.whoami().notice(), "", "the session was begun anew");
+}
+
+#[test]
+fn an_http_error_keeps_its_reason_and_gets_the_advice_for_its_status() {
+    let project = project(json!({}));
+    let flags = ["--url", ANY_PORT, "--header", "X-Key: s3cr3t-marker"];
+    let mut client = project.connect(Era::Legacy, &flags);
+    for (status, body, words) in [
+        (
+            400,
+            "no such browser session",
+            ["no such browser session", "400"],
+        ),
+        (
+            401,
+            r#"{"error_description": "s3cr3t-marker expired"}"#,
+            ["[hidden] expired", "--header"],
+        ),
+        (403, "Invalid Host", ["Invalid Host", "hosts"]),
+        (
+            413,
+            "<html><pre>too large<br>at x</pre></html>",
+            ["(too large)", "limit"],
+        ),
+        (429, r#"{"detail": "slow down"}"#, ["slow down", "in 9 s"]),
+    ] {
+        let reply = json!({"status": status, "body": body, "headers": {"retry-after": "9"}});
+        let message = client.call("raw_reply", reply).text();
+        assert_mentions(&message, &words);
+        assert!(!message.contains("--url"), "{message}");
+        assert_eq!(message.contains("--header"), status == 401, "{message}");
+    }
+    assert_eq!(calls_of(&project, "raw_reply"), 5);
+}
+
+#[test]
+fn a_server_that_warms_up_is_waited_for() {
+    for era in Era::BOTH {
+        let project = project(json!({"warmGate": "warm"}));
+        let mut client = Client::spawn(project.proxy(&["--url", ANY_PORT]), era);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                until("the reason", || project.stderr().contains("warming up"));
+                project.open("warm");
+            });
+            assert_mentions(&client.handshake().to_string(), &["fixture"]);
+        });
+        assert_eq!(client.version(), "v0");
+    }
+}
+
+#[test]
+fn a_port_that_has_been_freed_is_tried_again_on_the_next_call() {
+    let (project, port) = (project(json!({})), free_port());
+    let stranger = run_server(&project, port);
+    let mut client = Client::connect(on_fixed_port(&project, port), Era::Legacy);
+    // More than the limit on crashes.
+    for _ in 0..7 {
+        assert_mentions(&client.whoami().text(), &["is held by"]);
+    }
+    drop(stranger);
+    assert_eq!(client.version(), "v0");
+}
+
+#[test]
+fn a_listener_on_another_loopback_address_is_named() {
+    let (project, port) = (project(json!({})), free_port());
+    let own = project.proxy(&["--url", "http://127.0.0.2:{port}/mcp"]);
+    if cfg!(target_os = "linux") {
+        assert_mentions(&refusal(own), &["listens on 127.0.0.1:", "localhost"]);
+    }
+    let _server = run_server(&project, port);
+    let outside = project.command(&["--url", &format!("http://[::1]:{port}/mcp")]);
+    assert_mentions(&refusal(outside), &[&format!("127.0.0.1:{port}")]);
+}
+
+#[test]
+fn a_redirect_holds_for_its_own_request() {
+    let project = project(json!({"onGet": {"status": 302, "headers": {"location": "/docs"}}}));
+    let mut client = project.connect(Era::Legacy, &["--url", ANY_PORT]);
+    until("the redirect", || project.versions("GET").len() == 2);
+    assert_eq!(client.version(), "v0");
+}
+
+#[test]
+fn a_cut_stream_is_resumed_in_any_legal_spelling() {
+    let answer = "\u{feff}unknown: field\rretry: soon\revent: other\revent: message\rid\r\
+                  data:{\"jsonrpc\":\"2.0\",\r\ndata\ndata: \"id\":\"cut\",\"result\":{\"is\":1}}\r\r";
+    let events = Value::from_iter(EVENTS);
+    let project = project(json!({"onResume": {"headers": events, "body": answer}}));
+    let mut client = project.connect(Era::Legacy, &["--url", ANY_PORT]);
+    let body = "id: 1\nretry: 10\ndata:\n\ndata: {\"half";
+    let arguments = json!({"headers": events, "body": body, "cut": true});
+    let params = json!({"name": "raw_reply", "arguments": arguments});
+    let call = client.start_as("cut".into(), "tools/call", params);
+    assert_eq!(client.answer(&call).result()["is"], 1);
+    assert_eq!(calls_of(&project, "raw_reply"), 1);
+}
+
+#[test]
+fn calls_that_wait_their_turn_when_the_server_dies_are_held() {
+    let project = project(json!({}));
+    let mut client = project.connect(Era::Legacy, &["--url", ANY_PORT]);
+    let pid = client.whoami().pid();
+    let running = [(); 128].map(|()| client.start_call("wait", json!({"gate": "never"})));
+    let queued = [(); 5].map(|()| client.start_call("echo", json!({})));
+    until("every turn to be taken", || {
+        calls_of(&project, "wait") == 128
+    });
+    client.status();
+    process::kill(pid);
+    for call in &running {
+        client.answer(call).restarted();
+    }
+    for call in &queued {
+        assert_eq!(client.answer(call).version(), "v0");
+    }
+    assert_eq!(calls_of(&project, "echo"), queued.len());
 }

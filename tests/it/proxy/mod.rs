@@ -17,6 +17,7 @@ mod limits;
 mod listens;
 mod lists;
 mod notices;
+mod outside;
 mod own_tools;
 mod questions;
 mod routing;
