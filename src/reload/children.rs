@@ -92,7 +92,7 @@ impl Children {
 
     pub(super) fn on_inspected(&mut self, inspection: Box<Inspection>) {
         if let Some((asked, answer)) = &mut self.inspection {
-            if asked.serving.is_some() {
+            if asked.serving.is_some() && asked.moment != Moment::Answered {
                 self.ports.clone_from(&inspection.serving.ports);
             }
             *answer = Some(inspection);

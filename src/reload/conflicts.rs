@@ -39,7 +39,9 @@ pub(crate) enum Moment {
     /// The new server is slow to answer.
     Starting,
     Failed,
-    /// It has answered and settled.
+    /// It has answered its handshake. All that is asked is whether its data is [`Data::Unknown`].
+    Answered,
+    /// It has been told the session, and has settled.
     Proved,
     /// The old server has exited since.
     OldIsGone,

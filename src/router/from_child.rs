@@ -65,6 +65,7 @@ impl FromChild<'_> {
         match message {
             Message::Response(answer) => self.on_answer(answer),
             Message::Notification(notification) => self.on_notification(notification),
+            Message::Request(_) if self.link.is_trial => {}
             Message::Request(request) => {
                 self.client.habits.asks_for_roots |=
                     request.method == "roots/list" && self.link.is_opening(self.now);

@@ -23,6 +23,8 @@ pub(crate) struct Link {
     handshake: Handshake,
     /// The client has been told of this child, and any of its lines may be passed on.
     is_open: bool,
+    /// The child only has to show that its code works, so the client is not asked its questions.
+    pub(crate) is_trial: bool,
     /// The client's requests that a reload waits for.
     blocking: Ledger<Pending>,
     non_blocking: Ledger<Pending>,
@@ -93,6 +95,7 @@ impl Link {
             generation,
             handshake: Handshake::NotSent,
             is_open: false,
+            is_trial: false,
             blocking: Ledger::default(),
             non_blocking: Ledger::default(),
             own_requests: HashMap::new(),

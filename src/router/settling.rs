@@ -43,6 +43,9 @@ pub(crate) fn of_child(
     if new.is_listing() || old.is_some_and(Link::is_listing) {
         return Settling::Waiting;
     }
+    if new.is_trial {
+        return Settling::Done;
+    }
     let for_roots = match client.server_requests.roots(new.generation()) {
         Roots::Asked => return Settling::Waiting,
         Roots::Answered(at) => Some(at + roots_delay(new)),

@@ -58,16 +58,33 @@ impl Inspector {
         children: &Children,
         watcher: &Watcher,
     ) -> Inspection {
-        if whom.moment == Moment::OldIsGone {
-            let data = self
+        let data = match whom.moment {
+            Moment::Answered
+                if whom
+                    .new
+                    .is_some_and(|new| watcher.has_complete_report(new.0)) =>
+            {
+                Data::None
+            }
+            Moment::Answered => Data::Unknown,
+            Moment::OldIsGone => self
                 .snapshot
                 .first_change()
-                .map_or(Data::Shared, Data::Changed);
-            return Inspection {
-                data,
-                ..Inspection::default()
-            };
+                .map_or(Data::Shared, Data::Changed),
+            _ => return self.inspect_holdings(whom, children, watcher),
+        };
+        Inspection {
+            data,
+            ..Inspection::default()
         }
+    }
+
+    fn inspect_holdings(
+        &mut self,
+        whom: &Inspect,
+        children: &Children,
+        watcher: &Watcher,
+    ) -> Inspection {
         let mut inspection = Inspection {
             serving: holdings(whom.serving.as_slice(), children),
             stopping: holdings(&whom.stopping, children),

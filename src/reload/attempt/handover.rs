@@ -41,6 +41,7 @@ impl Stepper<'_> {
         let why = match inspection.data {
             _ if lacks_holdings => SecondStart::Held(Box::new(held)),
             _ if self.cx.settings.stateless => return Next::Up(server),
+            _ if server.link().is_trial => SecondStart::NoReport,
             Data::None => return Next::Up(server),
             Data::Unknown => SecondStart::NoReport,
             Data::Changed(path) => SecondStart::Changed(path),

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::child::{Child, Server};
 use super::children::{Children, Role};
-use super::conflicts::{Moment, Rivals};
+use super::conflicts::{Data, Moment, Rivals};
 use super::context::Context;
 use super::event::Action;
 use super::phase::{Phase, with_server};
@@ -284,6 +284,15 @@ impl Stepper<'_> {
     }
 
     fn replay(&mut self, mut server: Server) -> Phase {
+        if server.rivals().is_some() && !self.cx.settings.stateless {
+            match self
+                .children
+                .inspection(self.cx, Moment::Answered, Some(&server))
+            {
+                Some(inspection) => server.link_mut().is_trial = inspection.data == Data::Unknown,
+                None => return Phase::Ready(server),
+            }
+        }
         let now = self.cx.timers.now();
         lifecycle::replay_session(&mut self.cx.client, server.link_mut(), now);
         self.cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);

@@ -653,7 +653,12 @@ impl World {
 
     fn inspect(&self, whom: &Inspect) -> Inspection {
         let new = whom.new.map(|new| &self.processes[&new]);
-        let data = match new.filter(|_| matches!(whom.moment, Moment::Proved | Moment::OldIsGone)) {
+        let data = match new.filter(|_| {
+            matches!(
+                whom.moment,
+                Moment::Answered | Moment::Proved | Moment::OldIsGone
+            )
+        }) {
             Some(new) if !new.reports => Data::Unknown,
             Some(Process {
                 loaded: Some(saves),

@@ -77,3 +77,12 @@ fn a_stateless_server_starts_once_and_waits_for_no_exit() {
     assert_eq!(project.starts(), ["v0", "v1"]);
     project.open("never");
 }
+
+#[test]
+fn a_trial_asks_the_client_nothing() {
+    let project = Project::new();
+    let mut client = connect(&project, Era::Legacy);
+    project.save_with("v1", json!({"asksForRoots": true}));
+    client.until_received("roots/list", 1);
+    assert_eq!(project.starts(), ["v0", "v1", "v1"]);
+}
