@@ -104,6 +104,8 @@ pub(crate) struct Failure {
     pub(crate) fault: Fault,
     /// The last lines that the process printed.
     pub(crate) output: String,
+    /// What a reader is shown of them.
+    pub(crate) gist: String,
     /// The limit on crashes, if this failure went over it.
     pub(crate) over_crash_limit: Option<usize>,
     /// What the servers beside a failed start held, if that may be the cause.
@@ -139,9 +141,8 @@ impl fmt::Display for Failure {
             )?;
         }
         f.write_str(&self.summary())?;
-        let gist = super::output::gist(&self.output, matches!(self.stage, Stage::Build(_)));
-        if !gist.is_empty() {
-            write!(f, ":\n{gist}")?;
+        if !self.gist.is_empty() {
+            write!(f, ":\n{}", self.gist)?;
         }
         if let Some(port) = self.listens_on {
             write!(f, "\n{}", url_hint(port))?;

@@ -22,6 +22,7 @@ pub(crate) use handover::{SecondStart, Times};
 pub(crate) use http::{HttpProblem, HttpStatus, UnseenEdit};
 pub(crate) use log::LogEntry;
 pub(crate) use notes::{Advice, Files, HowToReload, Note, Staleness, Swap};
+pub(crate) use output::gist;
 pub(crate) use preload::PreloadOff;
 pub(crate) use replies::{NotUp, PauseReply, Peer, Refusal, ReloadReply, Unpassable};
 pub(crate) use tools::{Access, AddedTool, OutOfReach, ToolChanges};

@@ -10,7 +10,7 @@ const LONGEST_LINE: usize = 300;
 const RECENT_LINES: usize = 30;
 /// What the path of a frame holds if it is the runtime's own, or the preload's.
 const RUNTIME_PATHS: Words = Words(
-    "node: <frozen <anonymous>) (native ext: /lib/python /Lib/ /rustc/ java.base/ /mcp-reload/",
+    "node: <frozen <anonymous>) (native (ext: /lib/python /Lib/ /rustc/ java.base/ state/mcp-reload/",
 );
 const PACKAGE_PATHS: Words = Words("node_modules/ -packages/ /.cargo/ /gems/");
 /// The starts of the lines that runtimes and launchers add to every failure.
@@ -20,6 +20,8 @@ const BOILERPLATE: [&str; 4] = [
     "Bun v",
     "npm error A complete",
 ];
+/// What comes before the text of a line, in a plain traceback or in a boxed one.
+const MARGIN: [char; 5] = [' ', '\t', '|', '│', '❱'];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
@@ -29,7 +31,7 @@ enum Origin {
 }
 
 /// A compiler's first error causes the rest, and a server's last is the one that ended it.
-pub(super) fn gist(output: &str, is_build: bool) -> String {
+pub(crate) fn gist(output: &str, is_build: bool) -> String {
     let lines = without_foreign_frames(output);
     let Some(last) = lines.len().checked_sub(1) else {
         return String::new();
@@ -76,24 +78,37 @@ pub(super) fn gist(output: &str, is_build: bool) -> String {
     shown.join("\n")
 }
 
-/// A package's frames stay only where none is the project's.
+/// Where no frame is the project's, the innermost one of a package stays.
 fn without_foreign_frames(output: &str) -> Vec<String> {
-    let has_own_frame = output.lines().any(|it| origin(it) == Some(Origin::Project));
-    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t', '|']).len();
+    let frames = |of| output.lines().filter(move |line| origin(line) == Some(of));
+    let innermost = match frames(Origin::Package).next() {
+        _ if frames(Origin::Project).next().is_some() => None,
+        // Python prints its innermost frame last.
+        Some(first) if !first.trim_start().starts_with("at ") => {
+            frames(Origin::Package).next_back()
+        }
+        first => first,
+    };
+    let indent = |line: &str| line.len() - line.trim_start_matches(MARGIN).len();
     // The indentation of the frame that is being left out, with the source lines under it.
     let mut skipped = None;
     let mut kept = Vec::new();
     for line in output.lines() {
         skipped = match origin(line) {
             Some(Origin::Runtime) => Some(indent(line)),
-            Some(Origin::Package) if has_own_frame => Some(indent(line)),
+            Some(Origin::Package) if innermost != Some(line) => Some(indent(line)),
             Some(_) => None,
             None => skipped.filter(|frame| indent(line) > *frame),
         };
         // Such as a row of `^` under a line of source, or the edge of a box.
         let is_drawing = !line.contains(char::is_alphanumeric);
         let is_boilerplate = BOILERPLATE.iter().any(|it| line.starts_with(it));
-        if skipped.is_none() && !is_drawing && !is_boilerplate {
+        // A boxed traceback shows the lines round each frame's own, which has the arrow.
+        let is_context = line.starts_with("│  ")
+            && line
+                .trim_start_matches(MARGIN)
+                .starts_with(char::is_numeric);
+        if skipped.is_none() && !is_drawing && !is_context && !is_boilerplate {
             let line = line.trim_end_matches([' ', '│', '─', '╮']);
             kept.push(shorten(line, LONGEST_LINE));
         }
@@ -103,10 +118,11 @@ fn without_foreign_frames(output: &str) -> Vec<String> {
 
 /// Whose code a line points at, if it is a frame of a traceback.
 fn origin(line: &str) -> Option<Origin> {
-    let text = line.trim_start_matches([' ', '\t', '|']).replace('\\', "/");
+    let text = line.trim_start_matches(MARGIN).replace('\\', "/");
     let is_frame = text.starts_with("File \"")
         || (text.starts_with("at ") && line.starts_with([' ', '\t']))
-        || text.starts_with("node:internal/");
+        || text.starts_with("node:internal/")
+        || (line.starts_with('│') && text.contains(".py:"));
     let is_in = |paths: Words| paths.iter().any(|path| text.contains(path));
     is_frame.then(|| match () {
         () if is_in(PACKAGE_PATHS) => Origin::Package,
@@ -117,7 +133,7 @@ fn origin(line: &str) -> Option<Origin> {
 
 /// Whether a line begins as `ValueError: …` or `Error [ERR_X]: …` does.
 fn names_exception(line: &str) -> bool {
-    let name = line.trim_start_matches([' ', '|']).split([':', ' ']).next();
+    let name = line.trim_start_matches(MARGIN).split([':', ' ']).next();
     name.is_some_and(|name| name.ends_with("Error") || name.ends_with("Exception"))
 }
 
@@ -161,6 +177,23 @@ Node.js v20.20.2";
         assert_eq!(
             gist(output, false),
             "Error: Cannot find module 'nope'\n    at Object.<anonymous> (/app/server.js:1:1)\n  code: 'MODULE_NOT_FOUND'"
+        );
+    }
+
+    #[test]
+    fn a_boxed_traceback_keeps_the_projects_frames_and_their_lines() {
+        let output = "\
+│ /app/.venv/lib/python3.12/site-packages/typer/main.py:7 in run │
+│ ❱ 7 │   return callback()                                      │
+│                                                                │
+│ /app/server.py:2 in main                                       │
+│   1 def main():                                                │
+│ ❱ 2 │   import nope                                            │
+╰────────────────────────────────────────────────────────────────╯
+ModuleNotFoundError: nope";
+        assert_eq!(
+            gist(output, false),
+            "│ /app/server.py:2 in main\n│ ❱ 2 │   import nope\nModuleNotFoundError: nope"
         );
     }
 

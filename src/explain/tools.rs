@@ -52,7 +52,7 @@ impl fmt::Display for OutOfReach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::OnlyForApps => "is only for the server's own views.",
-            Self::Listed => "has been in your tool list, so call it directly.",
+            Self::Listed => "has been listed to your client, so call it directly, if the client allows that.",
             Self::Restricted => {
                 "is disabled or needs approval in the client's config, so reload_call does not run it. \
                  Reconnect the client, which then applies its rules."

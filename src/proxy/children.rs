@@ -17,7 +17,7 @@ use super::stdio::StdioTransport;
 use super::supervisor::{Process, Report, Reports, Stdout, StopPlan};
 use super::transport::{Received, Transport};
 use crate::explain::Fault;
-use crate::process::{Members, PIPE_DELAY};
+use crate::process::Members;
 use crate::reload::{Event, StopMode, Termination};
 use crate::router::Generation;
 use crate::secret::Redactor;
@@ -44,9 +44,9 @@ struct Child {
     process: Option<Process>,
     /// Becomes the transport when the child is released.
     way_in: Option<WayIn>,
-    transport: Option<Transport>,
+    transport: Option<Box<dyn Transport>>,
     /// The transport of a child that is being killed, which must not see its input end first.
-    unclosed: Option<Transport>,
+    unclosed: Option<Box<dyn Transport>>,
     /// Its output is left in its pipe until the client has caught up.
     is_paused: bool,
     draining: Option<Draining>,
@@ -147,25 +147,27 @@ impl Children {
         };
         self.redactor.read_env_files();
         child.process.iter().for_each(Process::relay_output);
-        child.transport = child.way_in.take().map(|way_in| match way_in {
-            WayIn::Stdio(stdin, stdout) => {
-                let redactor = self.redactor.clone();
-                Transport::Stdio(StdioTransport::new(
-                    stdin,
-                    stdout,
-                    self.max_message,
-                    redactor,
-                ))
-            }
-            WayIn::Http(endpoint, port) => {
-                let owner = child.process.as_ref().map(Process::members);
-                Transport::Http(HttpTransport::open(
-                    endpoint,
-                    port,
-                    owner,
-                    self.max_message,
-                    self.redactor.clone(),
-                ))
+        child.transport = child.way_in.take().map(|way_in| -> Box<dyn Transport> {
+            match way_in {
+                WayIn::Stdio(stdin, stdout) => {
+                    let redactor = self.redactor.clone();
+                    Box::new(StdioTransport::new(
+                        stdin,
+                        stdout,
+                        self.max_message,
+                        redactor,
+                    ))
+                }
+                WayIn::Http(endpoint, port) => {
+                    let owner = child.process.as_ref().map(Process::members);
+                    Box::new(HttpTransport::open(
+                        endpoint,
+                        port,
+                        owner,
+                        self.max_message,
+                        self.redactor.clone(),
+                    ))
+                }
             }
         });
     }
@@ -183,13 +185,13 @@ impl Children {
     /// The bytes that are still to be written to children.
     pub(super) fn backlog(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.map(Transport::backlog).sum()
+        transports.map(|it| it.backlog()).sum()
     }
 
     /// The same, less the largest line for each: one message alone does not fill a queue.
     pub(super) fn queued(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.map(Transport::queued).sum()
+        transports.map(|it| it.queued()).sum()
     }
 
     pub(super) fn members(&self, child: Generation) -> Option<Members> {
@@ -203,7 +205,7 @@ impl Children {
     /// The ports that were picked for one child each, and so are in no other's way.
     pub(super) fn own_ports(&self) -> Vec<u16> {
         let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.filter_map(Transport::own_port).collect()
+        transports.filter_map(|it| it.own_port()).collect()
     }
 
     pub(super) fn pause(&mut self, child: Generation) {
@@ -302,10 +304,8 @@ impl Children {
 
 impl Child {
     fn on_exit(&mut self, fault: Fault) {
-        let delay = match self.transport {
-            Some(Transport::Stdio(_)) => DRAIN_DELAY + PIPE_DELAY,
-            _ => DRAIN_DELAY,
-        };
+        let latency = self.transport.as_ref().map(|it| it.latency());
+        let delay = DRAIN_DELAY + latency.unwrap_or_default();
         self.draining = Some(Draining {
             fault,
             reads: 0,
@@ -358,7 +358,7 @@ impl Child {
         let unsent = self
             .transport
             .as_mut()
-            .map(Transport::take_unsent)
+            .map(|it| it.take_unsent())
             .unwrap_or_default();
         let exited = Event::Exited(generation, Termination { fault, unsent });
         Poll::Ready(FromChildren::Event(exited))

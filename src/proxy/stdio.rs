@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::reader::{LineReader, Read};
 use super::supervisor::relay_to_log;
+use super::transport::{Received, Transport};
 use super::writer::LineWriter;
 use crate::explain::Fault;
+use crate::process::PIPE_DELAY;
 use crate::secret::Redactor;
 use crate::state::log;
 use crate::wire::{Frame, Message};
@@ -40,26 +43,27 @@ impl StdioTransport {
             redactor,
         }
     }
+}
 
-    pub(super) fn send(&mut self, message: Message) {
+impl Transport for StdioTransport {
+    fn send(&mut self, message: Message) {
         self.stdin.push(message);
     }
 
-    pub(super) fn backlog(&self) -> usize {
+    fn backlog(&self) -> usize {
         self.stdin.backlog()
     }
 
-    pub(super) fn queued(&self) -> usize {
+    fn queued(&self) -> usize {
         self.stdin.backlog_less_largest()
     }
 
-    /// Writes what can be written now.
-    pub(super) fn flush(&mut self, context: &mut Context<'_>) {
-        let _ = self.stdin.poll_flush(context);
+    fn latency(&self) -> Duration {
+        PIPE_DELAY
     }
 
-    /// Why the child can no longer serve, even if it goes on running.
-    pub(super) fn fault(&self) -> Option<Fault> {
+    fn flush(&mut self, context: &mut Context<'_>) -> Option<Fault> {
+        let _ = self.stdin.poll_flush(context);
         if self.stdout.has_ended() {
             Some(Fault::ClosedStdout)
         } else {
@@ -67,12 +71,12 @@ impl StdioTransport {
         }
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         self.stdout.has_ended()
     }
 
-    pub(super) fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Vec<Frame>> {
-        Poll::Ready(match ready!(self.stdout.poll_read(context)) {
+    fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
+        let frames = match ready!(self.stdout.poll_read(context)) {
             Read::Frames(frames) => frames,
             Read::End(None) => Vec::new(),
             Read::End(Some(line)) if Message::parse(line.clone()).is_ok() => {
@@ -83,23 +87,24 @@ impl StdioTransport {
                 log::relay(&self.redactor.redact(half));
                 Vec::new()
             }
-        })
+        };
+        Poll::Ready(Received::Frames(frames))
     }
 
-    /// The messages of which the server has read no byte.
-    pub(super) fn take_unsent(&mut self) -> Vec<Message> {
+    fn take_unsent(&mut self) -> Vec<Message> {
         let unread = left_in_pipe(self.stdin.writer());
         self.stdin.take_unread(unread)
     }
 
     /// Closes stdin, and sends the rest of stdout to the log.
-    pub(super) fn close(self) {
+    fn close(self: Box<Self>) -> Option<JoinHandle<()>> {
         let (mut stdin, (stdout, half_line)) = (self.stdin, self.stdout.into_rest());
         // What is queued may be the cancellation of the last call.
         let flushed = poll_fn(move |context| stdin.poll_flush(context));
         tokio::spawn(timeout(CLOSE_TIMEOUT, flushed));
         let rest = Cursor::new(half_line.unwrap_or_default()).chain(stdout);
         tokio::spawn(relay_to_log(rest, self.redactor, None));
+        None
     }
 }
 

@@ -6,7 +6,7 @@ use super::conflicts::{Inspection, Rivals};
 use super::event::{Action, Termination};
 use super::spares::Warmth;
 use super::tail::Tail;
-use crate::explain::{Failure, Fault, Stage, Start};
+use crate::explain::{Failure, Fault, Stage, Start, gist};
 use crate::router::{Generation, Link, Stamp};
 use crate::secret::Redacted;
 use crate::watch::{ChildEvent, SpareEvent};
@@ -81,6 +81,7 @@ impl Child {
 
     pub(super) fn failure(&self, stage: Stage, fault: Fault) -> Failure {
         Failure {
+            gist: gist(&self.output.text(), matches!(stage, Stage::Build(_))),
             stage,
             fault,
             output: self.output.excerpt(),

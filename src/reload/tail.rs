@@ -5,6 +5,8 @@ use crate::text::plain;
 
 /// Enough for a traceback or a few compiler errors, and well under what a client shows of an error.
 const EXCERPT: usize = 4000;
+/// A deep traceback has the project's frames at its top, and a build its first error.
+const KEPT: usize = 32 * 1024;
 
 #[derive(Default)]
 pub(super) struct Tail(Vec<u8>);
@@ -12,16 +14,18 @@ pub(super) struct Tail(Vec<u8>);
 impl Tail {
     pub(super) fn push(&mut self, printed: &Redacted) {
         let bytes = printed.as_bytes();
-        // Colour codes can take as much room as the text.
-        let kept = 2 * EXCERPT;
         self.0
-            .extend_from_slice(&bytes[bytes.len().saturating_sub(kept)..]);
-        self.0.drain(..self.0.len().saturating_sub(kept));
+            .extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
+        self.0.drain(..self.0.len().saturating_sub(KEPT));
+    }
+
+    pub(super) fn text(&self) -> String {
+        plain(&String::from_utf8_lossy(&self.0))
     }
 
     /// The last lines, as plain text.
     pub(super) fn excerpt(&self) -> String {
-        let text = plain(&String::from_utf8_lossy(&self.0));
+        let text = self.text();
         let text = text.trim_end().trim_start_matches('\n');
         if text.len() <= EXCERPT {
             return text.to_owned();

@@ -51,7 +51,7 @@ pub(super) fn annotate(
     };
     // What is told only once is kept for an answer that the model reads.
     let is_app_call = || {
-        tool.and_then(|name| link.features().tool(name))
+        tool.and_then(|name| link.features.tool(name))
             .is_some_and(is_app_only)
     };
     let has_news =

@@ -28,7 +28,7 @@ pub(super) fn begin(client: &mut ClientSide, link: &mut Link) -> bool {
         "clientInfo": {"name": name, "version": "unknown"},
     });
     let (id, line) = client.session.bare_request("initialize", params);
-    link.expect_own(id, OwnRequest::Bridge);
+    link.own_requests.insert(id, OwnRequest::Bridge);
     client.out.child(link.generation(), line);
     true
 }

@@ -82,7 +82,7 @@ impl FromChild<'_> {
         for message in Message::in_batch(line) {
             match message {
                 Message::Response(answer) => match &answer.id {
-                    Some(id) if self.link.on_answer(id) || self.link.uses_id(id) => {
+                    Some(id) if self.link.batch_ids.remove(id) || self.link.uses_id(id) => {
                         self.client.session.on_batch_answered();
                         self.on_answer(answer);
                     }
@@ -97,11 +97,9 @@ impl FromChild<'_> {
 
     /// An error with a null id refuses a handshake or a batch. Anything else is returned as a stray.
     fn on_null_id(&mut self, answer: Response) -> Option<String> {
-        if answer.is_error() && *self.link.handshake() == Handshake::Sent && !self.link.is_open() {
-            self.link.set_handshake(Handshake::Refused(refusal(
-                &answer,
-                &self.client.settings.redactor,
-            )));
+        if answer.is_error() && self.link.handshake == Handshake::Sent && !self.link.is_open {
+            self.link.handshake =
+                Handshake::Refused(refusal(&answer, &self.client.settings.redactor));
         } else if answer.is_error() && !self.link.take_batches().is_empty() {
             self.client.out.client(answer.line);
         } else {
@@ -112,13 +110,11 @@ impl FromChild<'_> {
 
     fn on_answer(&mut self, answer: Response) {
         let Some(id) = answer.id.clone() else { return };
-        self.link.on_answer(&id);
+        self.link.batch_ids.remove(&id);
         if let Some(pending) = self.link.take_pending(&id) {
-            self.link
-                .jobs()
-                .on_answer(self.now, &pending.label, &answer);
+            self.link.jobs.on_answer(self.now, &pending.label, &answer);
             self.pass_answer(pending, answer);
-        } else if let Some(request) = self.link.take_own(&id) {
+        } else if let Some(request) = self.link.own_requests.remove(&id) {
             self.on_own_answer(request, &answer);
         } else if self.client.listens.contains(&id) {
             self.on_listen_ended(&id, answer.line);
@@ -169,19 +165,17 @@ impl FromChild<'_> {
             // other refusal is the client's to hear.
             Purpose::Handshake(ref request)
                 if request.method == "initialize"
-                    && !self.link.is_open()
+                    && !self.link.is_open
                     && answer.error_code() == Some(INTERNAL_ERROR) =>
             {
-                self.link.set_handshake(Handshake::Refused(refusal(
-                    &answer,
-                    &self.client.settings.redactor,
-                )));
+                self.link.handshake =
+                    Handshake::Refused(refusal(&answer, &self.client.settings.redactor));
                 return self.link.expect(request.id.clone(), pending);
             }
             Purpose::Handshake(_)
-                if *self.link.handshake() == Handshake::Sent && !self.link.owes_answers() =>
+                if self.link.handshake == Handshake::Sent && !self.link.owes_answers() =>
             {
-                self.link.set_handshake(Handshake::NotSent);
+                self.link.handshake = Handshake::NotSent;
             }
             Purpose::List {
                 list,
@@ -193,7 +187,7 @@ impl FromChild<'_> {
             Purpose::Subscribe { uri } if succeeded => session.subscribe(uri),
             Purpose::Unsubscribe { uri } => session.unsubscribe(&uri),
             Purpose::Task { verb, task_id } => {
-                let jobs = self.link.jobs();
+                let jobs = &mut self.link.jobs;
                 jobs.on_task_answer(self.now, verb, &task_id, &answer, SeenBy::Client);
                 match verb {
                     TaskVerb::Get => self.annotate_task(&mut answer.line, &["result"]),
@@ -241,7 +235,7 @@ impl FromChild<'_> {
                 } else {
                     Handshake::Answered
                 };
-                self.link.set_handshake(handshake);
+                self.link.handshake = handshake;
             }
             OwnRequest::Bridge if answer.is_error() => {
                 let handshake = match refusal(answer, &self.client.settings.redactor) {
@@ -249,7 +243,7 @@ impl FromChild<'_> {
                     Fault::WrongVersion(_) => Handshake::Answered,
                     fault => Handshake::Refused(fault),
                 };
-                self.link.set_handshake(handshake);
+                self.link.handshake = handshake;
             }
             OwnRequest::Bridge => {
                 self.link.is_bridged = true;
@@ -278,7 +272,7 @@ impl FromChild<'_> {
                 }
             }
             OwnRequest::TaskStatus { task_id } => {
-                let jobs = self.link.jobs();
+                let jobs = &mut self.link.jobs;
                 jobs.on_task_answer(self.now, TaskVerb::Get, &task_id, answer, SeenBy::Proxy);
             }
         }
@@ -286,7 +280,7 @@ impl FromChild<'_> {
 
     /// A child has ended or refused a listen with `line`. The client's stays open, to hear of reloads.
     fn on_listen_ended(&mut self, id: &Id, line: String) {
-        if self.link.listens().on_ended(id) {
+        if self.link.listens.on_ended(id) {
             self.client.out.log(LogEntry::RefusedListen(id.clone()));
             let told = self.client.listens.on_refusal(id, line);
             self.client.out.client_all(told);
@@ -299,7 +293,7 @@ impl FromChild<'_> {
                 let Some(id) = Id::at(&line, &["params", "_meta", SUBSCRIPTION_ID]) else {
                     return;
                 };
-                self.link.listens().on_acknowledged(&id);
+                self.link.listens.on_acknowledged(&id);
                 let first = self.client.listens.pass_acknowledgement(&id, line);
                 return self.client.out.client_all(first);
             }
@@ -317,17 +311,17 @@ impl FromChild<'_> {
             "notifications/tasks/status" | "notifications/tasks" => {
                 let view = json::find(&line, &["params"]).unwrap_or_default();
                 let task_id: String = json::get(view, &["taskId"]).unwrap_or_default();
-                let jobs = self.link.jobs();
+                let jobs = &mut self.link.jobs;
                 jobs.on_status(self.now, &task_id, view, SeenBy::Client);
                 self.annotate_task(&mut line, &["params"]);
             }
             method if method.ends_with("/list_changed") => {
                 if method == Kind::Tools.list_changed() {
-                    self.link.on_tools_changed();
+                    self.link.is_list_current = false;
                     self.client.habits.adds_tools_late |= self.link.is_opening(self.now);
                 }
                 // Until the link is open, the client would only list the old child's again.
-                if !self.link.is_open() {
+                if !self.link.is_open {
                     return;
                 }
                 if method == Kind::Tools.list_changed() {

@@ -136,8 +136,9 @@ impl FromClient<'_> {
     fn on_reload_call(&mut self, call: &Request) -> Option<Demand> {
         match own_tools::unwrap_call(call) {
             Ok(inner) => {
-                let held = HeldLine::new(ClientLine::Request(inner), self.now, self.code_stamp);
-                self.client.held.push_back(held.through_reload_call());
+                let mut held = HeldLine::new(ClientLine::Request(inner), self.now, self.code_stamp);
+                held.is_through_reload_call = true;
+                self.client.held.push_back(held);
                 Some(Demand::ToolCall)
             }
             Err(mistake) => {
@@ -192,7 +193,7 @@ impl FromClient<'_> {
     fn on_ping(&mut self, ping: Request) {
         let is_full = self.is_full();
         match &mut self.link {
-            Some(link) if link.is_open() && !is_full => {
+            Some(link) if link.is_open && !is_full => {
                 to_child::forward(self.client, link, ping, None, self.now);
             }
             _ => {
@@ -205,8 +206,8 @@ impl FromClient<'_> {
     fn on_listen(&mut self, listen: Request) {
         let client = &mut *self.client;
         match &mut self.link {
-            Some(link) if link.is_open() && !link.is_bridged => {
-                link.listens().on_sent(listen.id.clone(), self.now);
+            Some(link) if link.is_open && !link.is_bridged => {
+                link.listens.on_sent(listen.id.clone(), self.now);
                 client.out.child(link.generation(), listen.line.clone());
                 client.listens.open(listen);
             }
@@ -225,7 +226,7 @@ impl FromClient<'_> {
         let name = request.name.as_deref()?;
         let tool = OwnTool::ALL.into_iter().find(|tool| tool.name() == name)?;
         let is_the_servers = match &self.link {
-            Some(link) if link.is_open() => link.has_tool(name),
+            Some(link) if link.is_open => link.has_tool(name),
             _ => self
                 .client
                 .last_features
@@ -255,7 +256,7 @@ impl FromClient<'_> {
             "notifications/progress" => {
                 let token = param("progressToken");
                 let asker = token.and_then(|it| self.client.server_requests.owner_of_progress(&it));
-                let open = self.link.as_ref().filter(|link| link.is_open());
+                let open = self.link.as_ref().filter(|link| link.is_open);
                 match asker.or(open.map(|link| link.generation())) {
                     Some(child) => self.client.out.child(child, notification.line),
                     None => self.hold_untracked(ClientLine::Notification(notification)),
@@ -272,9 +273,9 @@ impl FromClient<'_> {
         }
         self.client.listens.close(id);
         let Some(link) = &mut self.link else { return };
-        let was_sent = link.take_pending(id).is_some() || link.listens().on_cancelled(id);
+        let was_sent = link.take_pending(id).is_some() || link.listens.on_cancelled(id);
         // An open link also hears of ids that are not tracked, such as a batch's.
-        if was_sent || link.is_open() {
+        if was_sent || link.is_open {
             self.client.out.child(link.generation(), line);
         }
     }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::ledger::Ledger;
+use hashlink::LinkedHashMap;
+
 use crate::wire::{Id, Message, Notification, Request, compose};
 
 /// The bytes that may be queued for a child before new requests are refused.
@@ -14,12 +15,20 @@ const LARGE: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Held {
-    lines: Ledger<HeldLine>,
+    lines: LinkedHashMap<Key, HeldLine>,
+    count: u64,
     bytes: usize,
     /// The costs of the lines over [`LARGE`].
     large: Vec<usize>,
     /// The ids in the held batches that have not been cancelled.
     batched: HashSet<Id>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Request(Id),
+    /// The number of a line that has no id.
+    Other(u64),
 }
 
 /// The age of some code: when it was last changed, in milliseconds since the epoch.
@@ -42,28 +51,16 @@ pub(super) enum ClientLine {
 
 impl Held {
     pub(super) fn push_back(&mut self, held: HeldLine) {
-        if let ClientLine::Batch(line) = &held.line {
-            self.batched
-                .extend(
-                    Message::in_batch(line)
-                        .into_iter()
-                        .filter_map(|message| match message {
-                            Message::Request(request) => Some(request.id),
-                            _ => None,
-                        }),
-                );
-        }
-        self.count(&held);
-        self.lines.push_back(held.id(), held);
+        self.insert(held);
     }
 
     pub(super) fn push_front(&mut self, held: HeldLine) {
-        self.count(&held);
-        self.lines.push_front(held.id(), held);
+        let key = self.insert(held);
+        self.lines.to_front(&key);
     }
 
     pub(super) fn front(&self) -> Option<&HeldLine> {
-        self.lines.front()
+        self.lines.front().map(|(_, held)| held)
     }
 
     pub(super) fn pop_front(&mut self) -> Option<HeldLine> {
@@ -89,12 +86,13 @@ impl Held {
 
     /// Returns whether the request was held.
     pub(super) fn cancel(&mut self, id: &Id) -> bool {
-        let held = self.lines.take(id).inspect(|held| self.uncount(held));
+        let held = self.lines.remove(&Key::Request(id.clone()));
+        let held = held.inspect(|held| self.uncount(held));
         held.is_some() || self.batched.remove(id)
     }
 
     pub(super) fn contains(&self, id: &Id) -> bool {
-        self.lines.contains(id) || self.batched.contains(id)
+        self.lines.contains_key(&Key::Request(id.clone())) || self.batched.contains(id)
     }
 
     /// The bytes that are held, less the largest line: one message alone does not fill the queue.
@@ -102,11 +100,21 @@ impl Held {
         self.bytes - self.large.iter().max().unwrap_or(&0)
     }
 
-    fn count(&mut self, held: &HeldLine) {
+    fn insert(&mut self, held: HeldLine) -> Key {
+        self.count += 1;
         self.bytes += held.cost();
         if held.cost() > LARGE {
             self.large.push(held.cost());
         }
+        if let ClientLine::Batch(line) = &held.line {
+            let messages = Message::in_batch(line);
+            self.batched
+                .extend(messages.iter().flat_map(Message::request_ids));
+        }
+        let id = held.request().map(|request| request.id.clone());
+        let key = id.map_or(Key::Other(self.count), Key::Request);
+        self.lines.insert(key.clone(), held);
+        key
     }
 
     fn uncount(&mut self, held: &HeldLine) {
@@ -135,11 +143,6 @@ impl HeldLine {
             stamp: None,
             is_through_reload_call: false,
         }
-    }
-
-    pub(super) fn through_reload_call(mut self) -> Self {
-        self.is_through_reload_call = true;
-        self
     }
 
     pub(crate) fn since(&self) -> Instant {
@@ -174,10 +177,6 @@ impl HeldLine {
     pub(super) fn is_handshake(&self) -> bool {
         let method = self.request().map(|request| request.method.as_str());
         matches!(method, Some("initialize" | "server/discover"))
-    }
-
-    fn id(&self) -> Option<Id> {
-        self.request().map(|request| request.id.clone())
     }
 
     fn cost(&self) -> usize {

@@ -22,7 +22,7 @@ pub(crate) enum Announce {
 
 /// Sends a new child its handshake, if there is one to send yet.
 pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant) {
-    match (link.handshake().clone(), client.era()) {
+    match (link.handshake.clone(), client.era()) {
         (Handshake::Refused(_), _) => {}
         (_, None) => pass_clients_handshakes(client, link, now),
         (Handshake::NotSent, Some(_)) if client.is_probe_fatal && bridge::begin(client, link) => {
@@ -30,7 +30,7 @@ pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant
         }
         (Handshake::NotSent, Some(_)) => {
             let (id, line) = client.session.handshake();
-            link.expect_own(id, OwnRequest::Handshake);
+            link.own_requests.insert(id, OwnRequest::Handshake);
             link.on_handshake_replayed(now);
             client.out.child(link.generation(), line);
         }
@@ -44,9 +44,9 @@ pub(crate) fn may_blame_probe(client: &ClientSide, link: &Link) -> bool {
         Some(Era::Modern) => {
             bridge::is_allowed(client)
                 && !client.is_probe_fatal
-                && *link.handshake() == Handshake::Sent
+                && link.handshake == Handshake::Sent
         }
-        _ => link.saw_probe(),
+        _ => link.saw_probe,
     }
 }
 
@@ -55,14 +55,14 @@ fn pass_clients_handshakes(client: &mut ClientSide, link: &mut Link, now: Instan
     while !client.has_been_served && client.held.front().is_some_and(HeldLine::is_handshake) {
         to_child::release_next_held(client, link, now);
     }
-    link.set_handshake(if link.oldest_in_flight().is_some() {
+    link.handshake = if link.oldest_in_flight().is_some() {
         Handshake::Sent
     } else if client.has_been_served || client.held.front().is_some() {
         // This client does without a handshake, so there is nothing to wait for.
         Handshake::Answered
     } else {
         Handshake::NotSent
-    });
+    };
 }
 
 /// Tells a child that has answered its handshake the rest of the session.
@@ -95,8 +95,8 @@ pub(crate) fn list_tools(client: &mut ClientSide, link: &mut Link) {
 /// A task or a pending input that would be lost with the child. The child is asked about any task
 /// that the client has stopped polling.
 pub(crate) fn running_job(client: &mut ClientSide, link: &mut Link, now: Instant) -> Option<Job> {
-    let running = link.jobs().running(now);
-    for task_id in link.jobs().take_unpolled(now) {
+    let running = link.jobs.running(now);
+    for task_id in link.jobs.take_unpolled(now) {
         let params = json!({ "taskId": task_id });
         client.ask(
             link,
@@ -116,7 +116,7 @@ pub(crate) fn open(
     announce: Announce,
     now: Instant,
 ) -> ToolChanges {
-    link.open();
+    link.is_open = true;
     client.has_been_served = true;
     client.unreloaded = Default::default();
     to_child::sync_listens(client, link, now);
@@ -138,11 +138,11 @@ pub(super) fn tell_of_swap(
     announce: Announce,
     now: Instant,
 ) -> ToolChanges {
-    let changes = link.features().changes_since(&before);
+    let changes = link.features.changes_since(&before);
     let is_announced = announce == Announce::Always || changes.summary().is_some();
     if is_announced && client.era().is_some() {
         let either_has = |kind: &Kind| {
-            *kind == Kind::Tools || !before.lacks(*kind) || !link.features().lacks(*kind)
+            *kind == Kind::Tools || !before.lacks(*kind) || !link.features.lacks(*kind)
         };
         let kinds: Vec<Kind> = Kind::ALL.into_iter().filter(either_has).collect();
         let lines = match client.era() {
@@ -150,15 +150,14 @@ pub(super) fn tell_of_swap(
             _ => listens::changes(kinds, client.session.subscriptions()).collect(),
         };
         if changes.summary().is_some() && !(lines.is_empty() || client.listed_tools.is_empty()) {
-            let tools = link.features().new_output_schemas(&before);
+            let tools = link.features.new_output_schemas(&before);
             client.relist.begin(tools, now);
         }
         client.out.client_all(lines);
     }
     // The wait for late tools was in vain. A server that does add them is about to show that again.
     client.habits.adds_tools_late &= changes.removed.is_empty();
-    if let (Some(agreed), Some(spoken)) =
-        (client.session.legacy_version(), link.features().version())
+    if let (Some(agreed), Some(spoken)) = (client.session.legacy_version(), link.features.version())
         && agreed != spoken
         && before.version() != Some(spoken)
     {
@@ -166,7 +165,7 @@ pub(super) fn tell_of_swap(
             .notices
             .advise(Advice::ReconnectToSpeak(spoken.to_owned()));
     }
-    client.notices.on_swap(swap, before, link.features());
+    client.notices.on_swap(swap, before, &link.features);
     changes
 }
 
@@ -208,7 +207,7 @@ pub(crate) fn close(client: &mut ClientSide, mut link: Link, why: &NotUp) {
     client.out.client_all(client.listens.acknowledge_all());
     let cancellations = client.server_requests.withdraw(link.generation());
     client.out.client_all(cancellations);
-    client.last_features = Some(link.into_features());
+    client.last_features = Some(link.features);
 }
 
 /// Ends a link that was never opened. The client's handshakes, all that it can owe, are held again.

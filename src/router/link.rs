@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::time::{Duration, Instant};
 
+use hashlink::LinkedHashMap;
+
 use super::catalog::Features;
 use super::held::Stamp;
 use super::jobs::Jobs;
-use super::ledger::Ledger;
 use super::listens::SentListens;
 use super::output::Generation;
 use super::pages::{Page, Pages};
@@ -20,31 +21,31 @@ const OPENING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Link {
     generation: Generation,
-    handshake: Handshake,
+    pub(super) handshake: Handshake,
     /// The client has been told of this child, and any of its lines may be passed on.
-    is_open: bool,
+    pub(super) is_open: bool,
     /// The child only has to show that its code works, so the client is not asked its questions.
     pub(crate) is_trial: bool,
     /// The client's requests that a reload waits for.
-    blocking: Ledger<Pending>,
-    non_blocking: Ledger<Pending>,
-    own_requests: HashMap<Id, OwnRequest>,
-    listens: SentListens,
-    jobs: Jobs,
+    blocking: LinkedHashMap<Id, Pending>,
+    non_blocking: LinkedHashMap<Id, Pending>,
+    pub(super) own_requests: HashMap<Id, OwnRequest>,
+    pub(super) listens: SentListens,
+    pub(super) jobs: Jobs,
     /// It was sent the client's `server/discover`, which locks some servers and kills others.
-    saw_probe: bool,
+    pub(super) saw_probe: bool,
     /// The ids in the batches that it has been sent and has not answered, cancelled ones included.
-    batch_ids: BTreeSet<Id>,
+    pub(super) batch_ids: BTreeSet<Id>,
     /// When its handshake was sent again, and when that was answered.
     replayed_at: Option<Instant>,
     answered_at: Option<Instant>,
     /// When the ping that it has yet to answer was sent.
-    pinged_at: Option<Instant>,
+    pub(super) pinged_at: Option<Instant>,
     /// When the last ping that it answered was sent.
-    alive_at: Option<Instant>,
-    features: Features,
+    pub(super) alive_at: Option<Instant>,
+    pub(super) features: Features,
     /// A list of its tools has been asked for since it last announced a change.
-    is_list_current: bool,
+    pub(super) is_list_current: bool,
     client_pages: Option<Pages>,
     own_pages: Option<Pages>,
     /// While its tools are listed as a check: what it offered before.
@@ -96,8 +97,8 @@ impl Link {
             handshake: Handshake::NotSent,
             is_open: false,
             is_trial: false,
-            blocking: Ledger::default(),
-            non_blocking: Ledger::default(),
+            blocking: LinkedHashMap::new(),
+            non_blocking: LinkedHashMap::new(),
             own_requests: HashMap::new(),
             listens: SentListens::default(),
             jobs: Jobs::default(),
@@ -124,19 +125,15 @@ impl Link {
         &self.handshake
     }
 
-    pub(super) fn saw_probe(&self) -> bool {
-        self.saw_probe
-    }
-
     /// The label of the oldest request that a reload waits for, and when it was sent.
     pub(crate) fn oldest_in_flight(&self) -> Option<(&str, Instant)> {
-        let oldest = self.blocking.front()?;
+        let (_, oldest) = self.blocking.front()?;
         Some((&oldest.label, oldest.since))
     }
 
     /// Whether an answer is to come that the client waits for.
     pub(crate) fn owes_answers(&self) -> bool {
-        let is_ping = |pending: &Pending| matches!(pending.purpose, Purpose::Ping);
+        let is_ping = |(_, it): (_, &Pending)| matches!(it.purpose, Purpose::Ping);
         !self.blocking.is_empty() || self.non_blocking.front().is_some_and(is_ping)
     }
 
@@ -149,36 +146,24 @@ impl Link {
         self.features.tools_json()
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        self.is_open
-    }
-
-    pub(super) fn open(&mut self) {
-        self.is_open = true;
-    }
-
-    pub(super) fn set_handshake(&mut self, handshake: Handshake) {
-        self.handshake = handshake;
-    }
-
     pub(super) fn accept_handshake(&mut self, answer: &str, now: Instant) {
         self.answered_at = Some(now);
         self.features.update(answer);
         self.handshake = Handshake::Answered;
         // Some servers never answer the probe, and clients move on without cancelling it.
-        for (id, pending) in self.blocking.take_all() {
+        for (id, pending) in mem::take(&mut self.blocking) {
             let ledger = if pending.purpose.is_probe() {
                 &mut self.non_blocking
             } else {
                 &mut self.blocking
             };
-            ledger.push_back(Some(id), pending);
+            ledger.insert(id, pending);
         }
     }
 
     /// Whether what the child sends now is part of its start, and no effect of a tool call.
     pub(super) fn is_opening(&self, now: Instant) -> bool {
-        let is_call = |it: &Pending| matches!(it.purpose, Purpose::ToolCall { .. });
+        let is_call = |(_, it): (_, &Pending)| matches!(it.purpose, Purpose::ToolCall { .. });
         self.answered_at.is_none_or(|at| now - at < OPENING)
             && !self.blocking.front().is_some_and(is_call)
     }
@@ -190,7 +175,7 @@ impl Link {
         } else {
             &mut self.non_blocking
         };
-        ledger.push_back(Some(id), pending);
+        ledger.insert(id, pending);
     }
 
     pub(super) fn pending(&self, id: &Id) -> Option<&Pending> {
@@ -203,21 +188,13 @@ impl Link {
 
     pub(super) fn take_pending(&mut self, id: &Id) -> Option<Pending> {
         self.blocking
-            .take(id)
-            .or_else(|| self.non_blocking.take(id))
+            .remove(id)
+            .or_else(|| self.non_blocking.remove(id))
     }
 
     pub(super) fn take_all_pending(&mut self) -> Vec<(Id, Pending)> {
-        let blocking = self.blocking.take_all();
-        blocking.chain(self.non_blocking.take_all()).collect()
-    }
-
-    pub(super) fn expect_own(&mut self, id: Id, request: OwnRequest) {
-        self.own_requests.insert(id, request);
-    }
-
-    pub(super) fn take_own(&mut self, id: &Id) -> Option<OwnRequest> {
-        self.own_requests.remove(id)
+        let blocking = self.blocking.drain();
+        blocking.chain(self.non_blocking.drain()).collect()
     }
 
     pub(super) fn uses_id(&self, id: &Id) -> bool {
@@ -234,10 +211,10 @@ impl Link {
         while self
             .blocking
             .front()
-            .is_some_and(|it| it.doubtful_from.is_some_and(|at| at <= now))
+            .is_some_and(|(_, it)| it.doubtful_from.is_some_and(|at| at <= now))
             && let Some((id, pending)) = self.blocking.pop_front()
         {
-            self.non_blocking.push_back(id, pending);
+            self.non_blocking.insert(id, pending);
         }
     }
 
@@ -247,18 +224,9 @@ impl Link {
         ids.filter(|id| self.take_pending(id).is_some()).collect()
     }
 
-    /// Returns whether the answer is to a request in a batch.
-    pub(super) fn on_answer(&mut self, id: &Id) -> bool {
-        self.batch_ids.remove(id)
-    }
-
     /// Whether the child has answered a ping that was sent at `time` or later.
     pub(crate) fn was_alive_at(&self, time: Instant) -> bool {
         self.alive_at >= Some(time)
-    }
-
-    pub(super) fn alive_at(&self) -> Option<Instant> {
-        self.alive_at
     }
 
     pub(crate) fn unanswered_ping(&self) -> Option<Instant> {
@@ -275,10 +243,6 @@ impl Link {
         times.map_or(Duration::ZERO, |(answered, sent)| answered - sent)
     }
 
-    pub(super) fn on_ping_sent(&mut self, now: Instant) {
-        self.pinged_at = Some(now);
-    }
-
     pub(super) fn on_ping_answered(&mut self) {
         self.alive_at = self.pinged_at.take();
     }
@@ -288,32 +252,12 @@ impl Link {
         self.listens.next_reopening()
     }
 
-    pub(super) fn listens(&mut self) -> &mut SentListens {
-        &mut self.listens
-    }
-
-    pub(super) fn jobs(&mut self) -> &mut Jobs {
-        &mut self.jobs
-    }
-
-    pub(super) fn features(&self) -> &Features {
-        &self.features
-    }
-
-    pub(super) fn into_features(self) -> Features {
-        self.features
-    }
-
     pub(super) fn has_tool(&self, name: &str) -> bool {
         self.features.tool(name).is_some()
             || self
                 .client_pages
                 .iter()
                 .any(|it| it.tools().contains_key(name))
-    }
-
-    pub(super) fn on_tools_changed(&mut self) {
-        self.is_list_current = false;
     }
 
     /// Takes in a page that the client asked for.

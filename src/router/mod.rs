@@ -13,7 +13,6 @@ pub(crate) mod from_child;
 pub(crate) mod from_client;
 mod held;
 mod jobs;
-mod ledger;
 pub(crate) mod lifecycle;
 mod link;
 mod listens;
@@ -209,9 +208,9 @@ impl ClientSide {
     /// What has changed since the model was last told of a swap; after this, it counts as told.
     pub(crate) fn take_untold_swap(&mut self, link: &Link) -> Option<(Swap, ToolChanges)> {
         let (swap, before) = self.notices.take_swap()?;
-        let mut changes = link.features().changes_since(&before);
+        let mut changes = link.features.changes_since(&before);
         for tool in &mut changes.added {
-            let definition = link.features().tool(&tool.name);
+            let definition = link.features.tool(&tool.name);
             let definition = definition.map(|it| self.hasher.hash_one(it));
             tool.access = match reach::obstacle(self, link, &tool.name) {
                 // Claude Code keeps the first definition that it is given, so only that one is no news.
@@ -239,7 +238,7 @@ impl ClientSide {
             true => self.session.bare_request(method, params),
             false => self.session.own_request(method, params),
         };
-        link.expect_own(id, request);
+        link.own_requests.insert(id, request);
         self.out.child(link.generation(), line);
     }
 

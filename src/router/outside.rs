@@ -38,7 +38,7 @@ pub(crate) fn needs_check(client: &ClientSide, link: &Link, held: &HeldLine) -> 
     let is_checked = match &client.outside_edit {
         Some(edit) if held.since() < edit.at + RESTART_WINDOW => link.was_alive_at(held.since()),
         _ => link
-            .alive_at()
+            .alive_at
             .is_some_and(|at| held.since() < at + CHECK_INTERVAL),
     };
     let is_request = held.request().is_some() && !held.is_handshake();
@@ -48,7 +48,7 @@ pub(crate) fn needs_check(client: &ClientSide, link: &Link, held: &HeldLine) -> 
 /// When to check with no request waiting, so that the client hears of the tools that an edit adds.
 pub(crate) fn next_check(client: &ClientSide, link: &Link, now: Instant) -> Option<Instant> {
     let edit = client.outside_edit.as_ref()?;
-    let last = link.alive_at().filter(|at| *at >= edit.at);
+    let last = link.alive_at.filter(|at| *at >= edit.at);
     let next = last.map_or(edit.at, |at| at + CHECK_INTERVAL);
     let is_due = next < edit.at + RESTART_WINDOW && link.unanswered_ping().is_none();
     (is_due && client.session.is_open()).then(|| next.max(now + Duration::from_millis(1)))

@@ -31,12 +31,12 @@ pub(super) fn obstacle(client: &ClientSide, link: &Link, tool: &str) -> Option<O
         .first_tools
         .as_ref()
         .is_none_or(|it| it.contains(tool));
-    if link.features().tool(tool).is_some_and(is_app_only) {
+    if link.features.tool(tool).is_some_and(is_app_only) {
         Some(OutOfReach::OnlyForApps)
-    } else if client.listed_tools.contains_key(tool) {
-        Some(OutOfReach::Listed)
     } else if client.settings.tool_rules.restrict(tool) {
         Some(OutOfReach::Restricted)
+    } else if client.listed_tools.contains_key(tool) {
+        Some(OutOfReach::Listed)
     } else {
         was_there_first.then_some(OutOfReach::NotAdded)
     }
@@ -44,7 +44,7 @@ pub(super) fn obstacle(client: &ClientSide, link: &Link, tool: &str) -> Option<O
 
 /// Keeps the server's first whole list of tools, if `link` has just given it.
 pub(super) fn remember_first_tools(client: &mut ClientSide, link: &Link) {
-    if client.first_tools.is_none() && link.features().knows_tools() {
-        client.first_tools = Some(link.features().tool_names().cloned().collect());
+    if client.first_tools.is_none() && link.features.knows_tools() {
+        client.first_tools = Some(link.features.tool_names().cloned().collect());
     }
 }

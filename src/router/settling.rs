@@ -69,8 +69,10 @@ fn roots_delay(child: &Link) -> Duration {
 
 /// Whether a tool is missing that may yet be registered.
 fn may_add_tools(client: &ClientSide, new: &Link, old: Option<&Link>) -> bool {
-    let before = old.map(Link::features).or(client.last_features.as_ref());
-    let (Some(before), true) = (before, new.features().knows_tools()) else {
+    let before = old
+        .map(|old| &old.features)
+        .or(client.last_features.as_ref());
+    let (Some(before), true) = (before, new.features.knows_tools()) else {
         return false;
     };
     let is_missing = |name: &str| !new.has_tool(name);

@@ -33,10 +33,10 @@ pub(crate) fn begin(client: &mut ClientSide, link: Option<&mut Link>, why: NotUp
             };
             // A second `initialize` may be refused, so the client's becomes the proxy's own.
             if request.method == "initialize" {
-                link.expect_own(id, OwnRequest::Handshake);
-                link.set_handshake(Handshake::Sent);
-            } else if *link.handshake() == Handshake::Sent {
-                link.set_handshake(Handshake::NotSent);
+                link.own_requests.insert(id, OwnRequest::Handshake);
+                link.handshake = Handshake::Sent;
+            } else if link.handshake == Handshake::Sent {
+                link.handshake = Handshake::NotSent;
             }
             answer_or_hold(client, HeldLine::again(*request, now));
         }
@@ -196,7 +196,7 @@ pub(super) fn keep_claim(
     if let (Some(id), Some(era)) = (&answer.id, client.era())
         && answer.error_code() == Some(METHOD_NOT_FOUND)
         && client.notices.client_knows_of(capability)
-        && !link.features().capabilities().any(|it| it == capability)
+        && !link.features.capabilities().any(|it| it == capability)
     {
         (answer.line, answer.outcome) = (compose::result(id, era, result), Outcome::Complete);
     }

@@ -61,7 +61,7 @@ pub(super) fn forward(
     }
     // The proxy advertises every kind, so it lists those that the child lacks.
     if let Purpose::List { list, .. } = purpose
-        && link.features().lacks(list.kind)
+        && link.features.lacks(list.kind)
     {
         let items = match list.kind {
             Kind::Tools => client.list_own_tools(Some(link), None),
@@ -119,7 +119,7 @@ fn pending(
         Some(name) => shorten(&format!("{} {name}", request.method), LONGEST_LABEL),
         None => shorten(&request.method, LONGEST_LABEL),
     };
-    link.jobs().on_request(&label, request);
+    link.jobs.on_request(&label, request);
     Pending {
         label,
         purpose,
@@ -135,7 +135,7 @@ pub(crate) fn sync_listens(client: &mut ClientSide, link: &mut Link, now: Instan
     if link.is_bridged {
         return;
     }
-    for line in link.listens().sync(&client.listens, now) {
+    for line in link.listens.sync(&client.listens, now) {
         client.out.child(link.generation(), line);
     }
 }
@@ -146,7 +146,7 @@ pub(crate) fn ping(client: &mut ClientSide, link: &mut Link, now: Instant) {
     if link.unanswered_ping().is_some() {
         return;
     }
-    link.on_ping_sent(now);
+    link.pinged_at = Some(now);
     if client.settings.is_outside && link.begin_check() {
         client.ask(link, OwnRequest::Tools, "tools/list", "{}");
     } else {

@@ -22,7 +22,7 @@ use tokio::task::JoinHandle;
 
 pub(crate) use endpoint::{ANY_PORT, Endpoint};
 
-use super::transport::Received;
+use super::transport::{Received, Transport};
 use crate::explain::Fault;
 use crate::process::Members;
 use crate::secret::Redactor;
@@ -81,9 +81,10 @@ impl HttpTransport {
             has_checked_port: false,
         }
     }
+}
 
-    /// The port, if it was picked for this child alone.
-    pub(super) fn own_port(&self) -> Option<u16> {
+impl Transport for HttpTransport {
+    fn own_port(&self) -> Option<u16> {
         self.server
             .endpoint
             .fixed_port()
@@ -91,21 +92,21 @@ impl HttpTransport {
             .then_some(self.server.port)
     }
 
-    pub(super) fn send(&mut self, message: Message) {
+    fn send(&mut self, message: Message) {
         self.outbox.push(message);
     }
 
-    pub(super) fn backlog(&self) -> usize {
+    fn backlog(&self) -> usize {
         self.outbox.bytes()
     }
 
     /// A child that exits at once may have done so because its port was taken.
-    pub(super) fn has_checked_port(&self) -> bool {
-        self.has_checked_port
+    fn has_more(&self) -> bool {
+        !self.has_checked_port
     }
 
     /// After [`Fault::SessionLost`], the next lines go to a new session.
-    pub(super) fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
+    fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
         loop {
             return Poll::Ready(match ready!(self.from_server.poll_recv(context)) {
                 Some(FromServer::Frame(frame)) => Received::Frames(vec![frame]),
@@ -123,14 +124,13 @@ impl HttpTransport {
         }
     }
 
-    /// The messages that the server cannot have run.
-    pub(super) fn take_unsent(&mut self) -> Vec<Message> {
+    fn take_unsent(&mut self) -> Vec<Message> {
         self.outbox.take_all()
     }
 
     /// Drops every connection. The task that is returned ends the session with the server.
-    pub(super) fn close(self) -> JoinHandle<()> {
-        self.session
+    fn close(self: Box<Self>) -> Option<JoinHandle<()>> {
+        Some(self.session)
     }
 }
 

@@ -195,3 +195,54 @@ fn with_no_tools_a_notice_names_none_of_them() {
         "{notice}"
     );
 }
+
+#[test]
+fn a_days_ordinary_edits_get_short_notes_that_say_what_changed() {
+    let tools = |path: &str, extra: Option<serde_json::Value>| {
+        let schema = json!({"type": "object", "properties": {"path": {"description": path}}});
+        let tool = |n| json!({"name": format!("git_{n:02}"), "inputSchema": schema});
+        json!({"tools": (0..24).map(tool).chain(extra).collect::<Vec<_>>()})
+    };
+    let schema =
+        json!({"type": "object", "required": ["city"], "properties": {"city": {"type": "string"}}});
+    let forecast = json!({"name": "forecast", "description": "Says it all. ".repeat(50), "inputSchema": schema});
+    let project = Project::new();
+    project.save_with("v0", tools("A file", None));
+    let mut client = project.connect(Era::Legacy, &[]);
+    client.tools();
+    for (script, words) in [
+        (tools("A file", None), "(server.js)"),
+        (
+            tools("A folder", None),
+            r#"git_00 and 23 more: path.description is now "A folder""#,
+        ),
+        (
+            tools("A folder", Some(forecast)),
+            "forecast(city: string): Says it all.",
+        ),
+    ] {
+        project.save_with("v1", script);
+        let note = client.whoami().notice();
+        assert!(note.contains(words) && note.len() < 300, "{note}");
+    }
+
+    let frames = "\n    at load (node:internal/modules/cjs/loader:1:1)".repeat(100);
+    project.save_with(
+        "v2",
+        json!({"stderrBytes": 5000, "fail": format!("boom{frames}")}),
+    );
+    let note = client.whoami().notice();
+    assert_mentions(&note, &["Error: boom", "server.js:1"]);
+    assert!(!note.contains("node:") && note.len() < 800, "{note}");
+}
+
+#[test]
+fn sources_are_named_before_lock_files() {
+    let project = Project::new();
+    let mut client = project.connect(Era::Legacy, &[]);
+    project.run(&["pause"]).success();
+    project.write("package-lock.json", "{}");
+    project.save("v1");
+    let reply = client.call("reload_server", json!({})).text();
+    assert_mentions(&reply, &["(server.js, package-lock.json)"]);
+}
