@@ -1,5 +1,6 @@
 //! Writes lines to one peer, and queues those that it has not taken yet.
 
+use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -23,7 +24,7 @@ pub(super) struct LineWriter<W, Line = String> {
     is_broken: bool,
 }
 
-impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
+impl<W: AsyncWrite + Unpin, Line: BorrowMut<String>> LineWriter<W, Line> {
     pub(super) fn new(writer: W) -> Self {
         Self {
             writer,
@@ -48,8 +49,12 @@ impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
         &self.writer
     }
 
-    pub(super) fn push(&mut self, line: Line) {
-        self.backlog += line.as_ref().len();
+    pub(super) fn push(&mut self, mut line: Line) {
+        // A long line comes with up to four times its size in spare room, which a queue would pile up.
+        if self.backlog > 0 {
+            line.borrow_mut().shrink_to_fit();
+        }
+        self.backlog += line.borrow().len();
         self.lines.push_back(line);
     }
 
@@ -67,7 +72,7 @@ impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
         if self.backlog < QUEUE_LIMIT / 2 {
             return self.backlog;
         }
-        let largest = self.lines.iter().map(|it| it.as_ref().len()).max();
+        let largest = self.lines.iter().map(|it| it.borrow().len()).max();
         self.backlog.saturating_sub(largest.unwrap_or(0))
     }
 
@@ -86,7 +91,7 @@ impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
         let mut left = mem::take(&mut self.backlog) + unread;
         (self.next, self.written, self.remembered) = (0, 0, 0);
         let last_first = self.lines.drain(..).rev().map_while(|line| {
-            left = left.checked_sub(line.as_ref().len())?;
+            left = left.checked_sub(line.borrow().len())?;
             Some(line)
         });
         let mut lines: Vec<Line> = last_first.collect();
@@ -95,7 +100,7 @@ impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
     }
 
     fn poll_write_all(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(line) = self.lines.get(self.next).map(Line::as_ref) {
+        while let Some(line) = self.lines.get(self.next).map(|it| it.borrow().as_bytes()) {
             let count =
                 ready!(Pin::new(&mut self.writer).poll_write(context, &line[self.written..]))?;
             if count == 0 {
@@ -111,7 +116,7 @@ impl<W: AsyncWrite + Unpin, Line: AsRef<[u8]>> LineWriter<W, Line> {
             while self.remembered > self.most_remembered
                 && let Some(oldest) = self.lines.pop_front()
             {
-                self.remembered -= oldest.as_ref().len();
+                self.remembered -= oldest.borrow().len();
                 self.next -= 1;
             }
         }

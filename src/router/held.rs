@@ -100,7 +100,11 @@ impl Held {
         self.bytes - self.large.iter().max().unwrap_or(&0)
     }
 
-    fn insert(&mut self, held: HeldLine) -> Key {
+    fn insert(&mut self, mut held: HeldLine) -> Key {
+        // A long line comes with spare room, which a queue would pile up.
+        if let (1.., ClientLine::Request(request)) = (self.bytes, &mut held.line) {
+            request.line.shrink_to_fit();
+        }
         self.count += 1;
         self.bytes += held.cost();
         if held.cost() > LARGE {

@@ -1,5 +1,6 @@
 //! The envelope of a line: what routing needs to know, read in one pass.
 
+use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
 use std::ops::Range;
 use std::str::Utf8Error;
@@ -175,7 +176,7 @@ impl Message {
         }
     }
 
-    pub(crate) fn line(&self) -> &str {
+    pub(crate) fn line(&self) -> &String {
         let (Self::Request(Request { line, .. })
         | Self::Notification(Notification { line, .. })
         | Self::Response(Response { line, .. })
@@ -220,9 +221,15 @@ impl Message {
     }
 }
 
-impl AsRef<[u8]> for Message {
-    fn as_ref(&self) -> &[u8] {
-        self.as_bytes()
+impl Borrow<String> for Message {
+    fn borrow(&self) -> &String {
+        self.line()
+    }
+}
+
+impl BorrowMut<String> for Message {
+    fn borrow_mut(&mut self) -> &mut String {
+        self.line_mut()
     }
 }
 
