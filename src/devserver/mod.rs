@@ -2,12 +2,12 @@
 //!
 //! `mcp` and `http` face the client. `processes` holds one `run` for each name in the `config`.
 //! A run feeds its `log` and its judge in `ready`, for which `page` makes the HTTP requests.
-//! `follow` waits for the verdict, and `outcome`, `summary` and `sentences` put it into words.
+//! `outcome`, `summary` and `sentences` put the verdict into words.
 //! `record` keeps it on disk for the commands. Of the proxy it knows only the `job` file.
 
+mod busy_port;
 mod config;
 mod edits;
-mod follow;
 mod http;
 mod job;
 mod log;
@@ -38,7 +38,7 @@ use tokio::time::timeout;
 use crate::process::StopSignals;
 use mcp::Server;
 use processes::Processes;
-use record::Recorder;
+use record::RecordWriter;
 
 /// Once input has ended: for requests to be answered, and again for their replies to be written.
 const LAST_REPLIES_TIMEOUT: Duration = Duration::from_millis(250);
@@ -63,10 +63,10 @@ pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
+    let is_shared = options.http.is_some();
     let recorder = options
         .state_root
-        .clone()
-        .map(|root| Recorder::new(root, &options));
+        .map(|root| RecordWriter::new(root, is_shared));
     let processes = Processes::new(options.config, recorder);
     let server = Server(Arc::clone(&processes));
     let mut session = None;

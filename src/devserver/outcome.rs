@@ -1,20 +1,14 @@
 //! The reply to a restart or a wait: what came of it, why, and what to do next.
 
-use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::follow::End;
-use super::log::Source;
-use super::pattern::built_in;
 use super::processes::Processes;
-use super::ready::{Edit, HttpReply, Mode, Pending, Verdict};
+use super::ready::{Conclusion, HttpReply, Mode, Pending, Verdict};
 use super::run::{Ending, Run, State};
-use super::sentences;
-use crate::process::sockets::{self, Holder};
+use super::{busy_port, sentences};
 use crate::text::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -32,7 +26,7 @@ pub(super) enum Status {
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Outcome {
-    status: Status,
+    pub(super) status: Status,
     message: String,
     /// Milliseconds that the call took.
     duration: u64,
@@ -52,56 +46,48 @@ pub(super) struct Outcome {
     cursor: u64,
 }
 
-/// What the caller asked, and what else it is to be told.
-pub(super) struct Call {
-    pub(super) began: Instant,
-    /// The cursor after which a rebuild was awaited.
-    pub(super) since: Option<u64>,
-    pub(super) notices: Vec<String>,
-}
-
 impl Outcome {
-    /// Describes `end`. A failure is then taken as told, and the hook does not repeat it.
-    pub(super) fn report(processes: &Processes, run: &Run, end: &End, call: Call) -> Self {
-        let state = run.state();
+    /// Describes the `end` of a call that `began` then, with the lines from `since` on and the
+    /// `notices` that it gathered. A failure is then taken as told, and the hook does not repeat it.
+    pub(super) fn report(
+        processes: &Processes,
+        run: &Run,
+        end: &Result<Conclusion, Ending>,
+        (began, since): (Instant, Option<u64>),
+        notices: &[String],
+    ) -> Self {
+        let (state, mut hints) = (run.state(), Vec::new());
         let (log, evidence) = (&state.log, state.evidence());
         let serving = state.ending.is_none().then_some(evidence);
         let reply = serving.and_then(|evidence| evidence.reply(Instant::now()));
-        let Finding {
-            status,
-            said,
-            mut hints,
-        } = match end {
-            End::Over(ending) => of_ending(ending, &state),
-            End::Timeout => of_timeout(&state, call.since),
-            End::Verdict(verdict, unbuilt) => {
-                of_verdict(verdict, unbuilt.as_ref(), &state, reply, call.since)
-            }
+        let (status, said) = match end {
+            Ok(conclusion) => of_conclusion(conclusion, &state, reply, &mut hints),
+            Err(ending) => of_ending(ending, &state, &mut hints),
         };
         let went_wrong = matches!(status, Status::Failed | Status::Timeout);
-        if went_wrong && let Some(busy) = busy_port(processes, run, &state) {
-            hints.insert(0, busy);
+        if went_wrong {
+            hints.splice(..0, busy_port::hint(run, &state, &processes.runs()));
         }
-        hints.extend(call.notices.into_iter().chain(run.warnings.iter().cloned()));
-        let from = call
-            .since
-            .filter(|&since| since < log.cursor())
-            .unwrap_or(0);
-        let cause = match end {
-            End::Verdict(Verdict::Failed(failure), _) => failure.line(),
+        hints.extend(notices.iter().chain(&run.warnings).cloned());
+        let from = since.filter(|&since| since < log.cursor()).unwrap_or(0);
+        let cause = match &state.judge.verdict {
+            Verdict::Failed(failure) => failure.line(),
             _ => evidence.last_error(),
         };
+        let (port, url) = serving
+            .map(|evidence| evidence.address())
+            .unwrap_or_default();
         let outcome = Self {
             status,
             message: format!("Process '{}' {said}", run.name),
-            duration: u64::try_from(call.began.elapsed().as_millis()).unwrap_or(u64::MAX),
+            duration: u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX),
             exit_code: match end {
-                End::Over(Ending::Exited(exit)) => exit.code(),
-                End::Over(Ending::Finished) => Some(0),
+                Err(Ending::Exited(exit)) => exit.code(),
+                Err(Ending::Finished) => Some(0),
                 _ => None,
             },
-            url: serving.and_then(|evidence| evidence.url()),
-            port: serving.and_then(|evidence| evidence.port()),
+            url,
+            port,
             http_status: reply.map(|reply| reply.status),
             hint: (!hints.is_empty()).then(|| shorten(&hints.join("\n"), 1_200)),
             logs: if went_wrong || reply.is_some_and(HttpReply::is_server_error) {
@@ -138,206 +124,118 @@ impl Outcome {
             ..self
         }
     }
-
-    pub(super) fn status(&self) -> Status {
-        self.status
-    }
 }
 
-struct Finding {
-    status: Status,
-    /// What follows the process's name in the message.
-    said: String,
-    hints: Vec<String>,
-}
+/// The status, and what follows the process's name in the message.
+type Headline = (Status, String);
 
-impl Finding {
-    fn new(status: Status, said: impl Into<String>) -> Self {
-        Self {
-            status,
-            said: said.into(),
-            hints: Vec::new(),
-        }
-    }
-
-    fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hints.push(hint.into());
-        self
-    }
-}
-
-fn of_verdict(
-    verdict: &Verdict,
-    unbuilt: Option<&Edit>,
+fn of_conclusion(
+    conclusion: &Conclusion,
     state: &State,
     reply: Option<&HttpReply>,
-    since: Option<u64>,
-) -> Finding {
-    let mut finding = match verdict {
-        Verdict::Failed(failure) => Finding::new(Status::Failed, sentences::failure(failure))
-            .hint(sentences::way_out(failure)),
-        Verdict::Ready => of_ready(state, reply, since),
-        Verdict::Unjudged | Verdict::Pending(_) => return of_unjudged(state, since),
+    hints: &mut Vec<String>,
+) -> Headline {
+    let (evidence, log) = (state.evidence(), &state.log);
+    let is_unchecked = conclusion.has_rebuilt == Some(false) && evidence.needs_browser();
+    let (status, mut said) = match (&conclusion.verdict, reply) {
+        (None | Some(Verdict::Pending(_)), _) => return of_timeout(conclusion, state, hints),
+        (Some(Verdict::Failed(failure)), _) => {
+            hints.push(sentences::way_out(failure).to_owned());
+            (Status::Failed, sentences::failure(failure, log))
+        }
+        (Some(Verdict::Unjudged), _) => {
+            hints.push(sentences::unjudged(evidence.checks.mode).to_owned());
+            let has_printed = conclusion.has_rebuilt.is_some();
+            let said = if has_printed {
+                "runs, but nothing says whether a rebuild went well"
+            } else {
+                "started"
+            };
+            return (Status::Started, said.to_owned());
+        }
+        (Some(Verdict::Ready), Some(reply)) if reply.is_server_error() => {
+            hints.push(sentences::FIX_AND_WAIT.to_owned());
+            (
+                Status::Ready,
+                sentences::server_error(reply, evidence.last_error(), log),
+            )
+        }
+        (Some(Verdict::Ready), _) => {
+            hints.extend(evidence.caveats().iter().map(sentences::caveat));
+            if is_unchecked {
+                return (
+                    Status::Started,
+                    "is up, but the edit could not be checked".to_owned(),
+                );
+            }
+            let is_rebuild = conclusion.has_rebuilt == Some(true) && evidence.is_rebuilt();
+            let said = match (reply, &evidence.served_ports()[..]) {
+                (Some(reply), _) if is_rebuild => format!("rebuilt, and answers {reply}"),
+                _ if is_rebuild => "rebuilt".to_owned(),
+                (_, []) => "is ready".to_owned(),
+                (_, ports) => format!("is ready on {}", sentences::ports(ports)),
+            };
+            (Status::Ready, said)
+        }
     };
-    if let Some(Edit { file, .. }) = unbuilt {
-        finding = finding.hint(format!(
-            "{} has changed since it started, and no rebuild has followed. If the process uses \
-             that file, call restart_process.",
+    if conclusion.has_rebuilt == Some(false) {
+        said += ". No rebuild was seen";
+        hints.push(sentences::no_rebuild(evidence).to_owned());
+    }
+    if let Some(file) = &conclusion.unbuilt {
+        hints.push(format!(
+            "{} has changed since it started, and no rebuild has followed. If the process reads \
+             that file only at its start, call restart_process.",
             file.display()
         ));
     }
-    finding
+    (status, said)
 }
 
-fn of_ready(state: &State, reply: Option<&HttpReply>, since: Option<u64>) -> Finding {
-    let evidence = state.evidence();
-    if let Some(reply) = reply.filter(|reply| reply.is_server_error()) {
-        let said = sentences::server_error(reply, evidence.last_error());
-        return Finding::new(Status::Ready, said).hint(sentences::FIX_AND_WAIT);
-    }
-    let is_rebuild = since.is_some() && state.judge.has_rebuilt();
-    let said = match (reply, &evidence.served_ports()[..]) {
-        (Some(reply), _) if is_rebuild => format!("rebuilt, and answers {reply}"),
-        _ if is_rebuild => "rebuilt".to_owned(),
-        (_, []) => "is ready".to_owned(),
-        (_, ports) => format!("is ready on {}", sentences::ports(ports)),
-    };
-    let mut finding = Finding::new(Status::Ready, said);
-    finding
-        .hints
-        .extend(evidence.caveats().iter().map(sentences::caveat));
-    finding
-}
-
-fn of_unjudged(state: &State, since: Option<u64>) -> Finding {
-    if since.is_some() && state.evidence().needs_browser() {
-        let caveats = state.evidence().caveats();
-        let mut finding = Finding::new(Status::Started, "is up, but the edit could not be checked");
-        finding.hints.extend(caveats.iter().map(sentences::caveat));
-        return finding;
-    }
-    if since.is_some() {
-        let said = "printed more, but nothing says whether that is a good rebuild";
-        return Finding::new(Status::Started, said)
-            .hint("Read the logs, or set ready.pattern and ready.failPattern.");
-    }
-    Finding::new(Status::Started, "started").hint(match state.checks().mode {
-        Mode::Off => "Readiness is not checked. Check logs with get_process_logs in a few seconds.",
-        Mode::Unrecognised => "Call wait_for_process to wait until it listens, finishes or fails.",
-        _ => {
-            "It has printed no error, and opened no port so far. If it is a server, go on with \
-             wait_for_process. If not, set ready.pattern to a line that it prints."
-        }
-    })
-}
-
-fn of_ending(ending: &Ending, state: &State) -> Finding {
-    let said = sentences::ending(ending, state);
-    let failed = Finding::new(Status::Failed, &said);
-    match ending {
-        Ending::Finished => Finding::new(Status::Finished, said),
-        Ending::NotSpawned { hint, .. } => failed.hint(hint),
-        Ending::Exited(exit) if exit.success() && state.checks().expects_server() => failed.hint(
-            "It ended without an error, but was expected to keep running. If it is meant to end, \
-             set \"ready\": {\"exit\": true}.",
-        ),
-        Ending::Exited(exit) if exit.success() && state.evidence().lacks_pattern() => {
-            failed.hint(sentences::unmet(&Pending::Pattern, state.evidence()) + ".")
-        }
-        Ending::Exited(_) => failed,
-        Ending::Stopped => failed.hint("Start it with restart_process."),
-        Ending::Superseded => failed.hint("Call wait_for_process to follow the newer run."),
-    }
-}
-
-fn of_timeout(state: &State, since: Option<u64>) -> Finding {
+fn of_timeout(conclusion: &Conclusion, state: &State, hints: &mut Vec<String>) -> Headline {
     const GO_ON: &str = "The process is running: check the logs, or go on with wait_for_process.";
     let evidence = state.evidence();
-    let pending = match (state.judge.verdict(), since) {
-        (Verdict::Pending(pending), _) => pending,
-        (_, Some(_)) => return of_no_rebuild(state),
-        (Verdict::Unjudged, None) => &Pending::Port(None),
-        (_, None) => {
-            let reason = "A file has just changed, or the server has yet to answer again";
-            return Finding::new(Status::Timeout, "is running, but its state is unclear")
-                .hint(format!("{reason}. {GO_ON}"));
+    let (said, unmet) = match &state.judge.verdict {
+        Verdict::Pending(pending) if evidence.was_ready => {
+            ("is running, but is no longer ready", pending)
         }
+        Verdict::Pending(pending) => ("started but ready state unclear", pending),
+        _ if conclusion.has_rebuilt == Some(false) => {
+            hints.push(sentences::no_rebuild(evidence).to_owned());
+            hints.extend(sentences::problem(state).map(|it| format!("Before that, it {it}")));
+            return (
+                Status::Timeout,
+                "is running, but no rebuild was seen".to_owned(),
+            );
+        }
+        Verdict::Unjudged => ("started but ready state unclear", &Pending::Port(None)),
+        _ => ("is running, but its state is unclear", &Pending::Settle),
     };
-    let said = if evidence.was_ready {
-        "is running, but is no longer ready"
-    } else {
-        "started but ready state unclear"
-    };
-    let mut finding = Finding::new(Status::Timeout, said)
-        .hint(format!("{}. {GO_ON}", sentences::unmet(pending, evidence)));
-    if let Some(line) = evidence.last_error() {
-        finding = finding.hint(format!("Its last error was: {}", sentences::quote(line)));
-    }
+    hints.push(format!("{}. {GO_ON}", sentences::unmet(unmet, evidence)));
+    let error = evidence.last_error().map(|line| state.log.quote(line));
+    hints.extend(error.map(|error| format!("Its last error was: {error}")));
     let prompt = state
         .log
         .unfinished_text()
         .filter(|text| text.ends_with([':', '>', '?', ']', ')']));
-    finding.hints.extend(prompt.map(sentences::possible_prompt));
-    finding
+    hints.extend(prompt.map(sentences::possible_prompt));
+    (Status::Timeout, said.to_owned())
 }
 
-fn of_no_rebuild(state: &State) -> Finding {
-    let advice = if state.evidence().compiles_on_request() {
-        "It compiles only what is requested. To check the page that you edited, call \
-         wait_for_process with its path."
-    } else if state.evidence().has_known_watcher() {
-        "Its watcher may not cover the file that you edited. To run the new code anyway, call \
-         restart_process."
-    } else {
-        "It may not watch its files at all. To run the new code, call restart_process."
-    };
-    let finding = Finding::new(Status::Timeout, "is running, but no rebuild was seen").hint(
-        format!("Nothing since that cursor shows a rebuild. {advice}"),
-    );
-    match sentences::problem(state) {
-        Some(problem) => finding.hint(format!("Before that, it {problem}")),
-        None => finding,
-    }
-}
-
-/// Names the holder of a port that the run could not have.
-fn busy_port(processes: &Processes, run: &Run, state: &State) -> Option<String> {
-    static IN_USE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"(?i-u)EADDRINUSE|\bin use\b|already allocated|only one usage of each socket")
+fn of_ending(ending: &Ending, state: &State, hints: &mut Vec<String>) -> Headline {
+    let (evidence, said) = (state.evidence(), sentences::ending(ending, state));
+    hints.extend(match ending {
+        Ending::Finished => return (Status::Finished, said),
+        Ending::NotSpawned { hint, .. } => Some(hint.clone()),
+        Ending::Exited(exit) if exit.success() && evidence.checks.mode != Mode::Exit => Some(
+            "It exited with status 0, but was expected to keep running. If it is meant to end, \
+             set \"ready\": {\"exit\": true}."
+                .to_owned(),
+        ),
+        Ending::Exited(exit) => (exit.success() && evidence.lacks_pattern())
+            .then(|| sentences::unmet(&Pending::Pattern, evidence) + "."),
+        Ending::Stopped => Some("Start it with restart_process.".to_owned()),
+        Ending::Superseded => Some("Call wait_for_process to follow the newer run.".to_owned()),
     });
-    static NUMBER: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"(?i-u)(?:port |:|', )([0-9]{2,5})\b"));
-    let printed = state
-        .log
-        .lines_from(0)
-        .rev()
-        .take(100)
-        .filter(|line| line.source != Source::System);
-    let complaints = Vec::from_iter(printed.filter(|line| IN_USE.is_match(&line.text)));
-    let numbers = complaints
-        .iter()
-        .flat_map(|line| NUMBER.captures_iter(&line.text));
-    let mut ports = Vec::from_iter(numbers.filter_map(|found| found[1].parse().ok()));
-    match &complaints[..] {
-        [] => ports.extend(state.checks().port),
-        // A framework that moved to a free port has no quarrel with the holder of the first.
-        _ if state.evidence().was_ready && state.evidence().port().is_some() => return None,
-        _ => ports.extend(state.evidence().wanted_ports()),
-    }
-    let own = run.pids();
-    let (port, holder) =
-        ports
-            .into_iter()
-            .take(8)
-            .find_map(|port| match sockets::holder(port)? {
-                Holder::Pid(pid) if own.contains(&pid) => None,
-                holder => Some((port, holder)),
-            })?;
-    let holds = |run: &Arc<Run>| run.pids().into_iter().any(|pid| holder == Holder::Pid(pid));
-    let owner = processes.runs().into_iter().find(holds);
-    Some(sentences::busy_port(
-        port,
-        holder,
-        owner.as_ref().map(|run| &*run.name),
-    ))
+    (Status::Failed, said)
 }

@@ -18,39 +18,47 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::devserver::pattern::built_in;
-use crate::devserver::ready::{Answer, HttpReply, Request};
+use crate::devserver::ready::{HttpReply, PageRequest};
 
 const MAX_BODY: usize = 4 << 20;
 /// For the page's body, and again for its modules. What is not fetched by then is not judged.
 const BODY_TIMEOUT: Duration = Duration::from_secs(3);
 /// For the whole of a request. A framework can take half a minute over its first page.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// For the body of a page that has no modules to fetch. It may be a stream with no end.
+const PLAIN_BODY_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// The page, or the first path or module that gives a server error. `None` if HTTP is not answered.
-pub(super) async fn fetch(request: &Request) -> Option<Answer> {
+pub(super) async fn fetch(request: &PageRequest) -> Option<HttpReply> {
     timeout(REQUEST_TIMEOUT, fetch_all(request)).await.ok()?
 }
 
-async fn fetch_all(request: &Request) -> Option<Answer> {
-    let (mut reply, mut digest) = fetch_page(request, &request.path).await?;
-    if request.retries_unavailable && matches!(reply.status, 502..=504) {
-        return None;
+async fn fetch_all(request: &PageRequest) -> Option<HttpReply> {
+    let mut reply = fetch_page(request, &request.path).await?;
+    // A page with a time or a token in it differs at every request, which says nothing of an edit.
+    if request
+        .last_digest
+        .is_some_and(|last| reply.digest != Some(last))
+        && !reply.is_server_error()
+    {
+        let again = fetch_page(request, &request.path).await?;
+        reply = HttpReply {
+            digest: again.digest.filter(|_| again == reply),
+            ..again
+        };
     }
     for path in &request.other_paths {
-        if reply.is_server_error() {
-            break;
-        }
-        if let Some((other, other_digest)) = fetch_page(request, path).await {
-            digest = digest.wrapping_add(other_digest);
-            if other.is_server_error() {
-                reply = other;
-            }
+        if !reply.is_server_error() {
+            reply = fetch_page(request, path)
+                .await
+                .filter(HttpReply::is_server_error)
+                .unwrap_or(reply);
         }
     }
-    Some(Answer { reply, digest })
+    Some(reply)
 }
 
-async fn fetch_page(request: &Request, path: &str) -> Option<(HttpReply, u64)> {
+async fn fetch_page(request: &PageRequest, path: &str) -> Option<HttpReply> {
     let is_file = path
         .rsplit_once('.')
         .is_some_and(|(_, end)| end != "html" && !end.contains('/'));
@@ -59,22 +67,25 @@ async fn fetch_page(request: &Request, path: &str) -> Option<(HttpReply, u64)> {
     let (status, html) = get(request, path, accept).await?;
     let mut hasher = DefaultHasher::new();
     (status, &html).hash(&mut hasher);
-    let broken = timeout(
-        BODY_TIMEOUT,
-        broken_module(request, path, &html, &mut hasher),
-    )
-    .await;
+    let entries = if request.with_modules {
+        entry_modules(path, &html)
+    } else {
+        Vec::new()
+    };
+    let broken = timeout(BODY_TIMEOUT, broken_module(request, entries, &mut hasher)).await;
     let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
-    Some((HttpReply { status, path }, hasher.finish()))
+    Some(HttpReply {
+        status,
+        path,
+        digest: Some(hasher.finish()),
+    })
 }
 
 async fn broken_module(
-    request: &Request,
-    page: &str,
-    html: &str,
+    request: &PageRequest,
+    mut queue: Vec<String>,
     hasher: &mut DefaultHasher,
 ) -> Option<(u16, String)> {
-    let mut queue = entry_modules(page, html);
     let mut seen = HashSet::new();
     while let Some(path) = queue.pop() {
         let is_dependency =
@@ -99,9 +110,6 @@ fn entry_modules(page: &str, html: &str) -> Vec<String> {
     static SCRIPT: LazyLock<Regex> =
         LazyLock::new(|| built_in(r#"<script[^>]*type=["']?module[^>]*>"#));
     static SOURCE: LazyLock<Regex> = LazyLock::new(|| built_in(r#"src=["']?([^"'> ]+)"#));
-    if html.is_empty() {
-        return Vec::new();
-    }
     let folder = page.rsplit_once('/').map_or("", |(folder, _)| folder);
     SCRIPT
         .find_iter(html)
@@ -124,7 +132,7 @@ fn imports(code: &str) -> impl Iterator<Item = String> {
     IMPORT.captures_iter(code).map(|found| found[1].to_owned())
 }
 
-async fn get(request: &Request, path: &str, accept: &str) -> Option<(u16, String)> {
+async fn get(request: &PageRequest, path: &str, accept: &str) -> Option<(u16, String)> {
     let stream = TcpStream::connect(&routes(request.socket)[..]).await.ok()?;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
         .await
@@ -144,16 +152,19 @@ async fn get(request: &Request, path: &str, accept: &str) -> Option<(u16, String
         BODY_TIMEOUT,
         Limited::new(response.into_body(), MAX_BODY).collect(),
     );
-    if !request.with_modules {
-        // Servers log an error for a client that leaves early, so the body is still read.
-        tokio::spawn(async move { (body.await.is_ok(), driver) });
-        return Some((status, String::new()));
-    }
-    let body = body.await.ok().and_then(Result::ok).unwrap_or_default();
-    Some((
-        status,
-        String::from_utf8_lossy(&body.to_bytes()).into_owned(),
-    ))
+    // Servers log an error for a client that leaves early, so a task of its own reads to the end.
+    let reader = tokio::spawn(async move { (body.await.ok().and_then(Result::ok), driver) });
+    let patience = if request.with_modules {
+        BODY_TIMEOUT
+    } else {
+        PLAIN_BODY_TIMEOUT
+    };
+    let read = timeout(patience, reader).await.ok().and_then(Result::ok);
+    let body = read
+        .and_then(|(body, _)| body)
+        .unwrap_or_default()
+        .to_bytes();
+    Some((status, String::from_utf8_lossy(&body).into_owned()))
 }
 
 /// The addresses by which a socket bound to `bound` is reached.

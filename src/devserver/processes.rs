@@ -11,13 +11,13 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::config::{Config, Process};
-use super::record::Recorder;
+use super::record::RecordWriter;
 use super::run::{Ending, Run, STOP_TIMEOUT};
 use super::sentences;
 
 pub(super) struct Processes {
     config_file: Option<PathBuf>,
-    recorder: Option<Arc<Recorder>>,
+    recorder: Option<Arc<Mutex<RecordWriter>>>,
     table: Mutex<Table>,
 }
 
@@ -49,7 +49,10 @@ struct Slot {
 }
 
 impl Processes {
-    pub(super) fn new(config_file: Option<PathBuf>, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
+    pub(super) fn new(
+        config_file: Option<PathBuf>,
+        recorder: Option<Arc<Mutex<RecordWriter>>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             config_file,
             recorder,
@@ -87,7 +90,7 @@ impl Processes {
         self.order(name, Order::Restart(process)).await.ok()?
     }
 
-    /// The same, but a run that is not over is left alone, and returned.
+    /// Starts `process`, unless its run is not over: that is left alone, and returned.
     pub(super) async fn start(self: &Arc<Self>, name: &str, process: Process) -> Option<Started> {
         self.order(name, Order::StartUnlessRunning(process))
             .await
@@ -118,7 +121,10 @@ impl Processes {
             run.gone().await;
         }
         if let Some(recorder) = &self.recorder {
-            recorder.close();
+            recorder
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .close();
         }
     }
 
@@ -174,7 +180,7 @@ impl Processes {
         let slot = table.slots.get_mut(name)?;
         let run = Arc::clone(slot.run.insert(Run::start(name, process, cursor)));
         if let Some(recorder) = self.recorder.clone() {
-            let recording = recorder.follow(Arc::clone(&run), slot.recording.take());
+            let recording = RecordWriter::follow(recorder, Arc::clone(&run), slot.recording.take());
             slot.recording = Some(tokio::spawn(recording));
         }
         Some(Started { run, notices })

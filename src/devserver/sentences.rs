@@ -3,22 +3,10 @@
 
 use std::fmt;
 
-use super::log::Entry;
-use super::ready::{Caveat, Evidence, Failure, HttpReply, Mode, Note, Pending, Verdict};
+use super::log::{Entry, Log};
+use super::ready::{Caveat, Evidence, Failure, HttpReply, Mode, Pending, Verdict};
 use super::run::{Ending, STOP_TIMEOUT, State};
-use crate::process::sockets::Holder;
 use crate::text::shorten;
-
-impl fmt::Display for Note {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::PortOpened(port) => write!(f, "Port {port} opened"),
-            Self::PortClosed(port) => write!(f, "Port {port} closed"),
-            Self::HolderLeft(port) => write!(f, "A process that served port {port} ended"),
-            Self::PageChanged(port) => write!(f, "The page on port {port} changed"),
-        }
-    }
-}
 
 impl fmt::Display for HttpReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,11 +15,11 @@ impl fmt::Display for HttpReply {
 }
 
 /// What follows the process's name, as in "Process 'web' crashed: ...".
-pub(super) fn failure(failure: &Failure) -> String {
+pub(super) fn failure(failure: &Failure, log: &Log) -> String {
     match failure {
-        Failure::Error(line) => format!("reported an error: {}", quote(line)),
-        Failure::Crash(line) => format!("crashed: {}", quote(line)),
-        Failure::Http(reply, line) => server_error(reply, line.as_ref()),
+        Failure::Error(line) => format!("reported an error: {}", log.quote(line)),
+        Failure::Crash(line) => format!("crashed: {}", log.quote(line)),
+        Failure::Http(reply, line) => server_error(reply, line.as_ref(), log),
         Failure::PortLost(port) => format!("no longer serves on port {port}"),
         Failure::Prompt(question) => {
             format!(
@@ -42,8 +30,8 @@ pub(super) fn failure(failure: &Failure) -> String {
     }
 }
 
-pub(super) fn server_error(reply: &HttpReply, cause: Option<&Entry>) -> String {
-    format!("is up, but answers {reply}{}", because(cause))
+pub(super) fn server_error(reply: &HttpReply, cause: Option<&Entry>, log: &Log) -> String {
+    format!("is up, but answers {reply}{}", because(cause, log))
 }
 
 /// The way out of a failure that leaves the command running.
@@ -68,8 +56,11 @@ pub(super) fn ending(ending: &Ending, state: &State) -> String {
         Ending::NotSpawned { error, .. } => format!("could not be started. {error}"),
         Ending::Finished => "finished, with exit status 0".to_owned(),
         Ending::Exited(exit) if exit.success() => {
-            let cause = state.evidence().last_error();
-            format!("exited unexpectedly, with {exit}{}", because(cause))
+            let cause = state.exit_cause();
+            format!(
+                "exited unexpectedly, with {exit}{}",
+                because(cause, &state.log)
+            )
         }
         // A process that a signal killed did not get to say why.
         Ending::Exited(exit) if exit.code().is_none() => {
@@ -83,9 +74,12 @@ pub(super) fn ending(ending: &Ending, state: &State) -> String {
             };
             match (state.exit_cause(), state.log.last_printed()) {
                 (None, Some(line)) => {
-                    format!("{verb}, with {exit}. Its last line was: {}", quote(line))
+                    format!(
+                        "{verb}, with {exit}. Its last line was: {}",
+                        shorten(line.text.trim(), 300)
+                    )
                 }
-                (cause, _) => format!("{verb}, with {exit}{}", because(cause)),
+                (cause, _) => format!("{verb}, with {exit}{}", because(cause, &state.log)),
             }
         }
         Ending::Stopped => "was stopped".to_owned(),
@@ -95,15 +89,15 @@ pub(super) fn ending(ending: &Ending, state: &State) -> String {
 
 /// What went wrong with the run, if anything has. It names no argument of the command.
 pub(super) fn problem(state: &State) -> Option<String> {
-    match (&state.ending, state.judge.verdict()) {
+    match (&state.ending, &state.judge.verdict) {
         (Some(Ending::NotSpawned { .. }), _) => Some("could not be started".to_owned()),
         (Some(exited @ Ending::Exited(_)), _) => Some(ending(exited, state)),
-        (None, Verdict::Failed(cause)) => Some(failure(cause)),
+        (None, Verdict::Failed(cause)) => Some(failure(cause, &state.log)),
         _ => None,
     }
 }
 
-/// The same, unless a reply has told of it.
+/// What went wrong with the run, unless a reply has told of it.
 pub(super) fn unreported_problem(state: &State) -> Option<String> {
     if state.reported == Some(state.failure_id()) {
         return None;
@@ -116,7 +110,8 @@ pub(super) fn unmet(pending: &Pending, evidence: &Evidence) -> String {
     let listening = evidence.listening_ports();
     match pending {
         Pending::Exit => "It has not exited".to_owned(),
-        Pending::Delay | Pending::Settle => "Its delay has not passed".to_owned(),
+        Pending::Delay => "Its delay has not passed".to_owned(),
+        Pending::Settle => "A file has just changed, or it has yet to answer again".to_owned(),
         Pending::Pattern => {
             let pattern = evidence
                 .checks
@@ -142,6 +137,29 @@ pub(super) fn unmet(pending: &Pending, evidence: &Evidence) -> String {
     }
 }
 
+/// The hint for a run that has no verdict.
+pub(super) fn unjudged(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Off => "Readiness is not checked. Check logs with get_process_logs in a few seconds.",
+        _ => {
+            "It has not failed, and shows neither a port nor a ready line so far. If it is a server, \
+             go on with wait_for_process. If not, set ready.pattern to a line that it prints."
+        }
+    }
+}
+
+/// The hint for a wait that saw no rebuild.
+pub(super) fn no_rebuild(evidence: &Evidence) -> &'static str {
+    if evidence.compiles_on_request() {
+        "It compiles only what is requested. To check the page that you edited, call \
+         wait_for_process with its path."
+    } else if evidence.has_known_watcher() {
+        "If the edit does not show, its watcher may not cover that file: call restart_process."
+    } else {
+        "If the edit does not show, it may not watch its files at all: call restart_process."
+    }
+}
+
 pub(super) fn caveat(caveat: &Caveat) -> String {
     match caveat {
         Caveat::Https(port) => format!(
@@ -155,24 +173,6 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
         Caveat::UnjudgedPrograms(count) => format!(
             "Of the programs behind this command, {count} showed neither a port nor a ready line, \
              and only an error of theirs would be seen."
-        ),
-    }
-}
-
-/// `owner` is the dev process that the holder belongs to, if any.
-pub(super) fn busy_port(port: u16, holder: Holder, owner: Option<&str>) -> String {
-    match (holder, owner) {
-        (Holder::Pid(pid), Some(name)) => format!(
-            "Port {port} is held by PID {pid}, of the dev process '{name}'. Stop that with \
-             stop_process, or use another port."
-        ),
-        (Holder::Pid(pid), None) => format!(
-            "Port {port} is held by PID {pid}, a process that this run did not start. Use another \
-             port, or ask the user whether to stop it. For a container, use ready.pattern."
-        ),
-        (Holder::Hidden, _) => format!(
-            "Port {port} is held by another user's process, one that this run did not start. Use \
-             another port. For a container, use ready.pattern."
         ),
     }
 }
@@ -204,12 +204,8 @@ pub(super) fn ports(numbers: &[u16]) -> String {
     )
 }
 
-pub(super) fn quote(line: &Entry) -> String {
-    shorten(line.text.trim(), 300)
-}
-
-fn because(cause: Option<&Entry>) -> String {
+fn because(cause: Option<&Entry>, log: &Log) -> String {
     cause
-        .map(|line| format!(": {}", quote(line)))
+        .map(|line| format!(": {}", log.quote(line)))
         .unwrap_or_default()
 }

@@ -13,7 +13,7 @@ use super::sentences;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
-pub(crate) enum Phase {
+pub(crate) enum RunPhase {
     Running,
     Stopping,
     #[default]
@@ -25,7 +25,7 @@ pub(crate) enum Phase {
 #[schemars(inline)]
 pub(crate) struct Summary {
     pub(crate) name: String,
-    pub(crate) state: Phase,
+    pub(crate) state: RunPhase,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pid: Option<u32>,
     /// Its readiness, how it ended, or what is wrong with its settings.
@@ -48,30 +48,35 @@ impl Summary {
     pub(super) fn of(run: &Run) -> Self {
         let state = run.state();
         let evidence = state.evidence();
-        let (phase, detail) = match (&state.ending, state.judge.verdict()) {
-            (Some(Ending::NotSpawned { error, .. }), _) => (Phase::Error, Some(error.clone())),
-            (Some(Ending::Finished), _) => (Phase::Stopped, Some("finished".to_owned())),
-            (Some(Ending::Exited(exit)), _) => (Phase::Stopped, Some(format!("ended with {exit}"))),
-            (Some(_), _) if run.is_gone() => (Phase::Stopped, None),
-            (Some(_), _) => (Phase::Stopping, None),
-            (None, _) if state.exiting => (Phase::Stopping, None),
-            (None, Verdict::Unjudged) => (Phase::Running, None),
+        let (phase, detail) = match (&state.ending, &state.judge.verdict) {
+            (Some(Ending::NotSpawned { error, .. }), _) => (RunPhase::Error, Some(error.clone())),
+            (Some(Ending::Finished), _) => (RunPhase::Stopped, Some("finished".to_owned())),
+            (Some(Ending::Exited(exit)), _) => {
+                (RunPhase::Stopped, Some(format!("ended with {exit}")))
+            }
+            (Some(_), _) if run.is_gone() => (RunPhase::Stopped, None),
+            (Some(_), _) => (RunPhase::Stopping, None),
+            (None, _) if state.exiting => (RunPhase::Stopping, None),
+            (None, Verdict::Unjudged) => (RunPhase::Running, None),
             // It may be a worker, which never shows that it is ready.
             (None, Verdict::Pending(_))
                 if state.checks().mode == Mode::Unrecognised && !evidence.was_ready =>
             {
-                (Phase::Running, None)
+                (RunPhase::Running, None)
             }
-            (None, Verdict::Pending(_)) => (Phase::Running, Some("not ready".to_owned())),
+            (None, Verdict::Pending(_)) => (RunPhase::Running, Some("not ready".to_owned())),
             (None, Verdict::Failed(failure)) => (
-                Phase::Running,
-                Some(format!("failed: it {}", sentences::failure(failure))),
+                RunPhase::Running,
+                Some(format!(
+                    "failed: it {}",
+                    sentences::failure(failure, &state.log)
+                )),
             ),
             (None, Verdict::Ready) => match evidence.reply(Instant::now()) {
                 Some(reply) if reply.is_server_error() => {
-                    (Phase::Running, Some(format!("up, but answers {reply}")))
+                    (RunPhase::Running, Some(format!("up, but answers {reply}")))
                 }
-                _ => (Phase::Running, Some("ready".to_owned())),
+                _ => (RunPhase::Running, Some("ready".to_owned())),
             },
         };
         let mut summary = Self {
@@ -79,11 +84,11 @@ impl Summary {
             detail,
             ..Self::stopped(&run.name)
         };
-        if matches!(phase, Phase::Running | Phase::Stopping) {
+        if matches!(phase, RunPhase::Running | RunPhase::Stopping) {
             summary.pid = run.pid();
         }
-        if phase == Phase::Running {
-            (summary.url, summary.port) = (evidence.url(), evidence.port());
+        if phase == RunPhase::Running {
+            (summary.port, summary.url) = evidence.address();
         }
         summary
     }
@@ -92,10 +97,10 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let phase = match self.state {
-            Phase::Running => "running",
-            Phase::Stopping => "stopping",
-            Phase::Stopped => "stopped",
-            Phase::Error => "error",
+            RunPhase::Running => "running",
+            RunPhase::Stopping => "stopping",
+            RunPhase::Stopped => "stopped",
+            RunPhase::Error => "error",
         };
         write!(f, "{}: {phase}", self.name)?;
         if let Some(pid) = self.pid {

@@ -99,6 +99,12 @@ pub(crate) fn start_time(pid: u32) -> Option<u64> {
     table::facts(pid).map(|facts| facts.start_time)
 }
 
+/// The CPU time that those of `pids` which are alive have used.
+pub(crate) fn cpu_time(pids: &[u32]) -> Duration {
+    let living = pids.iter().filter_map(|&pid| table::facts(pid));
+    living.map(|facts| facts.cpu_time).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -110,6 +116,15 @@ mod tests {
         assert_eq!(line[0], own);
         #[cfg(unix)]
         assert_eq!(line[1], std::os::unix::process::parent_id());
+    }
+
+    #[test]
+    fn work_adds_to_the_cpu_time() {
+        let (own, began) = ([std::process::id()], std::time::Instant::now());
+        let before = cpu_time(&own);
+        while cpu_time(&own) == before {
+            assert!(began.elapsed() < Duration::from_secs(60));
+        }
     }
 
     #[test]

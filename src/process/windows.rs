@@ -15,7 +15,7 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ct
 use tokio::time::{sleep, timeout};
 
 use super::{Exit, KILL_TIMEOUT, KillScope, table};
-use crate::command_line::batch::is_batch_file;
+use crate::launch::batch::is_batch_file;
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]

@@ -50,7 +50,7 @@ fn root_path() -> Option<PathBuf> {
 }
 
 /// One process's folder, named for its pid.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Folder(pub(crate) PathBuf);
 
 impl Folder {
@@ -89,9 +89,10 @@ impl Folder {
         }
     }
 
-    /// Marks the folder as a live proxy's for as long as the returned file is open. Unlike a pid, a
-    /// lock cannot be inherited by chance.
+    /// Makes the folder if it is missing, and marks it as a live process's for as long as the
+    /// returned file is open. Unlike a pid, a lock cannot be inherited by chance.
     pub(crate) fn lock(&self) -> io::Result<File> {
+        private::create_folder(&self.0)?;
         let file = File::create(self.0.join("lock"))?;
         file.lock()?;
         Ok(file)
@@ -109,7 +110,7 @@ impl Folder {
         }
     }
 
-    pub(super) fn is_locked(&self) -> bool {
+    pub(crate) fn is_locked(&self) -> bool {
         File::open(self.0.join("lock"))
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }

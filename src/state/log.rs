@@ -18,7 +18,7 @@ use crate::text::plain;
 
 const QUEUE_LIMIT: usize = 512 * 1024;
 /// The live log is two files of this size at most.
-const HALF_LOG: u64 = 1024 * 1024;
+pub(crate) const HALF_LOG: u64 = 1024 * 1024;
 const HALF_DEBUG_LOG: u64 = 8 * HALF_LOG;
 /// A sink that takes longer than this over one write is not waited for.
 const STALL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -254,52 +254,47 @@ impl Write for BlockingStderr {
     }
 }
 
+/// Appends to the second of `files`, which first takes the place of the other if it would pass `limit`.
+pub(crate) fn append_rotating(
+    [older, path]: &[PathBuf; 2],
+    limit: u64,
+    bytes: &[u8],
+) -> io::Result<()> {
+    let size = fs::metadata(path).map_or(0, |file| file.len());
+    if size > 0 && size + bytes.len() as u64 > limit {
+        fs::rename(path, older)?;
+    }
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)?
+        .write_all(bytes)
+}
+
 struct RotatingFile {
-    older: PathBuf,
-    path: PathBuf,
-    file: Option<File>,
-    size: u64,
+    files: [PathBuf; 2],
     limit: u64,
     has_warned: bool,
 }
 
 impl RotatingFile {
-    fn new([older, path]: [PathBuf; 2], limit: u64) -> Self {
+    fn new(files: [PathBuf; 2], limit: u64) -> Self {
         Self {
-            older,
-            path,
-            file: None,
-            size: 0,
+            files,
             limit,
             has_warned: false,
         }
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if !self.path.exists() {
-            (self.file, self.size) = (None, 0);
-        }
-        if self.size > 0 && self.size + bytes.len() as u64 > self.limit {
-            (self.file, self.size) = (None, 0);
-            fs::rename(&self.path, &self.older)?;
-        }
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => self.file.insert(File::create(&self.path)?),
-        };
-        self.size += bytes.len() as u64;
-        file.write_all(bytes)
     }
 }
 
 impl Write for RotatingFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Err(error) = self.append(bytes)
+        if let Err(error) = append_rotating(&self.files, self.limit, bytes)
             && !mem::replace(&mut self.has_warned, true)
         {
             let warning = format!(
                 "mcp-reload: cannot write {}: {error}\n",
-                self.path.display()
+                self.files[1].display()
             );
             STDERR.push(warning.as_bytes(), true);
         }

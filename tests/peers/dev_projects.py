@@ -1,4 +1,4 @@
-"""The minimal projects that dev_servers.py runs."""
+"""The minimal projects that dev_servers.py runs and dev_record.py records."""
 
 from dataclasses import dataclass, field
 
@@ -19,6 +19,13 @@ class Framework:
     # Its front page gives the version of `source` and the pid that serves it.
     shows_version: bool = False
     listens: bool = True
+    # The path that shows the version, if the front page does not, and whether it is compiled on request.
+    module: str = ""
+    compiles_module: bool = False
+
+    @property
+    def line(self):
+        return self.script or self.command
 
 
 BROKEN_PYTHON = "def broken(:\n"
@@ -35,6 +42,8 @@ FRAMEWORKS = {
         broken="export const word = ;\n",
         when_broken={"status": "ready", "httpStatus": 500},
         error="word.ts",
+        module="/word.ts",
+        compiles_module=True,
     ),
     "next": Framework(
         command="npm run dev",
@@ -58,6 +67,7 @@ FRAMEWORKS = {
         broken="const x = ;\n",
         when_broken={"status": "failed"},
         error="Module parse failed",
+        module="/main.js",
     ),
     "flask": Framework(
         command="flask run --debug --port {port}",
@@ -92,6 +102,69 @@ FRAMEWORKS = {
         broken=BROKEN_PYTHON,
         when_broken={"status": "failed"},
         error="SyntaxError",
+    ),
+}
+
+# These have no preset. They are not installed for the tests, which replay their recordings.
+RECORDED = {
+    "eleventy": Framework(
+        command="npm run dev",
+        script="eleventy --serve --port={port}",
+        files={"index.njk": "<h1>v0</h1>\n"},
+        source="index.njk",
+        broken="<h1>{% if %}</h1>\n",
+        when_broken={"status": "failed"},
+        error="index.njk",
+    ),
+    "rsbuild": Framework(
+        command="npm run dev",
+        script="rsbuild dev --host 127.0.0.1 --port {port}",
+        files={"src/index.js": 'console.log("v0");\n'},
+        source="src/index.js",
+        broken="const x = ;\n",
+        when_broken={"status": "failed"},
+        error="index.js",
+        module="/static/js/index.js",
+    ),
+    "nuxt": Framework(
+        command="npm run dev",
+        script="nuxt dev --host 127.0.0.1 --port {port}",
+        env={"NUXT_TELEMETRY_DISABLED": "1"},
+        files={
+            "nuxt.config.ts": "export default { compatibilityDate: '2025-07-15', devtools: { enabled: false } };\n",
+            "app/app.vue": "<template><h1>v0</h1></template>\n",
+        },
+        source="app/app.vue",
+        broken="<template><h1>{{ a b }}</h1></template>\n",
+        when_broken={"status": "failed"},
+        error="app.vue",
+    ),
+    "sanic": Framework(
+        command="sanic server:app --dev --port {port}",
+        files={
+            "server.py": 'from sanic import Sanic, text\napp = Sanic("app")\n'
+            '@app.get("/")\nasync def front(_):\n    return text("v0")\n'
+        },
+        source="server.py",
+        broken=BROKEN_PYTHON,
+        when_broken={"status": "failed"},
+        error="SyntaxError",
+    ),
+    "gunicorn": Framework(
+        command="gunicorn app:app --reload --bind 127.0.0.1:{port}",
+        files=FRAMEWORKS["flask"].files,
+        source="app.py",
+        broken=BROKEN_PYTHON,
+        when_broken={"status": "failed"},
+        error="SyntaxError",
+    ),
+    "sphinx-autobuild": Framework(
+        command="sphinx-autobuild docs site --port {port}",
+        files={"docs/conf.py": 'project = "v0"\n', "docs/index.rst": "Title\n=====\n"},
+        source="docs/conf.py",
+        broken=BROKEN_PYTHON,
+        when_broken={"status": "failed"},
+        error="conf.py",
     ),
 }
 

@@ -65,7 +65,7 @@ def install():
 class Project:
     """A scratch project. It lies below the installed packages, since Next does not follow a link to them."""
 
-    def __init__(self, binary, framework, folder):
+    def __init__(self, binary, framework, folder, installed=INSTALLED):
         self.binary, self.framework, self.folder = binary, framework, Path(folder)
         with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
             self.port, self.other_port = first.getsockname()[1], second.getsockname()[1]
@@ -77,7 +77,7 @@ class Project:
         self.write("rewatch.config.json", json.dumps({"processes": {"web": process}}))
         # Some frameworks need a newer Node than the one that installed them.
         node = next(INSTALLED.glob("node_modules/node-linux-*/bin"))
-        tools = [self.folder / "bin", PYTHON.parent, node, INSTALLED / "node_modules/.bin", CONDA]
+        tools = [self.folder / "bin", installed / "venv/bin", node, installed / "node_modules/.bin", CONDA]
         self.home = tempfile.TemporaryDirectory(prefix="mcp-reload-peers-")
         self.env = {
             "HOME": self.home.name,

@@ -4,7 +4,6 @@
 mod dependencies;
 mod launch_json;
 mod node;
-mod package;
 mod parse;
 mod procfile;
 mod project;
@@ -16,7 +15,6 @@ use std::time::Duration;
 use dependencies::Dependency;
 pub(super) use dependencies::start_order;
 pub(super) use node::url_path;
-pub(super) use package::Package;
 use regex::Regex;
 
 use crate::paths::find_upward;

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use super::package::{self, Package};
-use super::{Config, Process, launch_json, procfile, refuse_foreign};
+use serde_json::Value;
+
+use super::{Config, Process, cannot_read, launch_json, procfile, refuse_foreign};
+use crate::launch::workspace::package_manager;
 use crate::paths::search_path;
 use crate::text_file;
 
@@ -13,7 +15,7 @@ type Reader = fn(&Path) -> Result<Entries, String>;
 
 /// Each file that can name processes. Where two use a name, the later gets its prefix before it.
 const SOURCES: [(&str, &str, Reader); 4] = [
-    (package::FILE_NAME, "script", read_scripts),
+    ("package.json", "script", read_scripts),
     (".claude/launch.json", "launch", launch_json::read),
     ("Procfile.dev", "procfile", procfile::read),
     ("Procfile", "procfile", procfile::read),
@@ -48,51 +50,59 @@ pub(super) fn discover(cwd: &Path) -> Option<Config> {
     None
 }
 
+/// The `dev*` and `start:dev` scripts, run by the package manager that the project uses.
 fn read_scripts(path: &Path) -> Result<Entries, String> {
-    Ok(Package::read(path)?.dev_processes())
+    let json: Value = text_file::read(path)
+        .and_then(|text| Ok(serde_json::from_str(&text)?))
+        .map_err(|error| cannot_read(path, &error))?;
+    let folder = path.parent().unwrap_or(path);
+    let process = |name: &String| Process {
+        command: package_manager(folder).to_owned(),
+        args: vec!["run".to_owned(), name.clone()],
+        cwd: folder.to_owned(),
+        ..Process::default()
+    };
+    let scripts = json["scripts"].as_object().into_iter().flatten();
+    let offered = scripts.filter(|(name, line)| {
+        line.is_string() && (name.starts_with("dev") || *name == "start:dev")
+    });
+    Ok(offered
+        .map(|(name, _)| (name.clone(), Ok(process(name))))
+        .collect())
 }
+
+/// A file, a word in it, and the command that the two suggest. The first row that fits is used.
+const EXAMPLES: [(&str, &str, &str); 16] = [
+    ("manage.py", "", "python manage.py runserver"),
+    ("Cargo.toml", "", "cargo run"),
+    ("go.mod", "", "go run ."),
+    ("bin/rails", "", "bin/rails server"),
+    ("artisan", "", "php artisan serve"),
+    ("mix.exs", "", "mix phx.server"),
+    ("pom.xml", "", "mvn spring-boot:run"),
+    ("gradlew", "", "./gradlew run"),
+    ("deno.json", "", "deno task dev"),
+    (PYTHON_FILES, "fastapi", "uvicorn main:app --reload"),
+    (PYTHON_FILES, "flask", "flask run --debug"),
+    (PYTHON_FILES, "streamlit", "streamlit run app.py"),
+    (PYTHON_FILES, "", "python main.py"),
+    ("main.py", "", "python main.py"),
+    ("Gemfile", "", "bundle exec rackup"),
+    ("package.json", "", "npm start"),
+];
+const PYTHON_FILES: &str = "pyproject.toml requirements.txt Pipfile";
 
 /// A config for the project in `folder`, as one line of JSON.
 pub(super) fn example(folder: &Path) -> String {
-    let (command, args) = example_command(folder)
-        .split_first()
-        .map_or(("", &[][..]), |(first, rest)| (*first, rest));
+    let fits = |(files, word, _): &&(&str, &str, &str)| {
+        let mut paths = files.split(' ').map(|file| folder.join(file));
+        paths.any(|path| path.exists() && text_file::lossy(&path).to_lowercase().contains(word))
+    };
+    let line = EXAMPLES
+        .iter()
+        .find(fits)
+        .map_or("npm run dev", |row| row.2);
+    let words = Vec::from_iter(line.split(' '));
+    let (command, args) = (words[0], &words[1..]);
     format!(r#"{{"processes": {{"web": {{"command": "{command}", "args": {args:?}}}}}}}"#)
-}
-
-fn example_command(folder: &Path) -> &'static [&'static str] {
-    let has = |file: &str| folder.join(file).exists();
-    let python = ["pyproject.toml", "requirements.txt", "Pipfile"];
-    let packages = python
-        .map(|file| text_file::lossy(&folder.join(file)))
-        .concat()
-        .to_lowercase();
-    let by_file: [(&str, &[&str]); 9] = [
-        ("manage.py", &["python", "manage.py", "runserver"]),
-        ("Cargo.toml", &["cargo", "run"]),
-        ("go.mod", &["go", "run", "."]),
-        ("bin/rails", &["bin/rails", "server"]),
-        ("artisan", &["php", "artisan", "serve"]),
-        ("mix.exs", &["mix", "phx.server"]),
-        ("pom.xml", &["mvn", "spring-boot:run"]),
-        ("gradlew", &["./gradlew", "run"]),
-        ("deno.json", &["deno", "task", "dev"]),
-    ];
-    let by_package: [(&str, &[&str]); 3] = [
-        ("fastapi", &["uvicorn", "main:app", "--reload"]),
-        ("flask", &["flask", "run", "--debug"]),
-        ("streamlit", &["streamlit", "run", "app.py"]),
-    ];
-    let found = by_file.into_iter().find(|(file, _)| has(file));
-    match found.or_else(|| {
-        by_package
-            .into_iter()
-            .find(|(name, _)| packages.contains(name))
-    }) {
-        Some((_, command)) => command,
-        None if python.into_iter().chain(["main.py"]).any(has) => &["python", "main.py"],
-        None if has("Gemfile") => &["bundle", "exec", "rackup"],
-        None if has(package::FILE_NAME) => &["npm", "start"],
-        None => &["npm", "run", "dev"],
-    }
 }

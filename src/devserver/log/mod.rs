@@ -2,6 +2,7 @@
 //!
 //! A cursor is the number of the next line. Numbers go on from one run of a process to the next.
 
+mod place;
 mod split;
 
 use std::collections::{BTreeSet, VecDeque};

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::devserver::config::{Config, start_order};
-use crate::devserver::follow;
 use crate::devserver::processes::Processes;
-use crate::devserver::summary::{Phase, Summary};
+use crate::devserver::summary::{RunPhase, Summary};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Listing {
@@ -19,7 +18,7 @@ impl Listing {
     pub(super) async fn of(processes: &Processes, config: Option<&Config>) -> Self {
         let runs = processes.runs();
         for run in &runs {
-            follow::refresh(run).await;
+            run.refresh().await;
         }
         let mut listed = Vec::new();
         if let Some(config) = config {
@@ -31,7 +30,7 @@ impl Listing {
                     Err(mistake) => Some(mistake.clone()),
                 };
                 if mistake.is_some() && entry.pid.is_none() {
-                    (entry.state, entry.detail) = (Phase::Error, mistake);
+                    (entry.state, entry.detail) = (RunPhase::Error, mistake);
                 }
                 listed.push(entry);
             }

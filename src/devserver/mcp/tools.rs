@@ -10,11 +10,10 @@ use serde::Serialize;
 use super::arguments::{Logs, Named, WaitFor};
 use super::listing::Listing;
 use crate::devserver::config::{start_order, url_path};
-use crate::devserver::follow::{self, Question};
 use crate::devserver::log::{Page, Query};
-use crate::devserver::outcome::{Call, Outcome, Status};
+use crate::devserver::outcome::{Outcome, Status};
 use crate::devserver::processes::{Processes, Started};
-use crate::devserver::ready::Goal;
+use crate::devserver::ready::{Conclusion, Goal, Mode, Verdict};
 use crate::devserver::run::Run;
 use crate::devserver::{pattern, sentences};
 
@@ -25,11 +24,6 @@ type Reply = Result<CallToolResult, String>;
 
 pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
     let began = Instant::now();
-    let call = |notices| Call {
-        began,
-        since: None,
-        notices,
-    };
     let config = processes.config()?;
     let process = config.find(&name)?.as_ref()?;
     let mut notices = Vec::new();
@@ -37,9 +31,9 @@ pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -
         let started = processes.start(dependency, settings.clone()).await;
         let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
         notices.extend(more);
-        let end = follow::start(&run).await;
-        let outcome = Outcome::report(processes, &run, &end, call(notices.clone()));
-        match outcome.status() {
+        let end = run.wait(Goal::Start, None, None).await;
+        let outcome = Outcome::report(processes, &run, &end, (began, None), &notices);
+        match outcome.status {
             Status::Ready | Status::Finished => {}
             Status::Started => notices.push(format!(
                 "Its dependency '{dependency}' runs, but nothing shows that it is ready."
@@ -55,13 +49,19 @@ pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -
     let started = processes.restart(&name, process.clone()).await;
     let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
     notices.extend(more);
-    let end = follow::restart(&run).await;
-    Ok(outcome_reply(&Outcome::report(
-        processes,
-        &run,
-        &end,
-        call(notices),
-    )))
+    // A command of which nothing is known is not waited for.
+    let is_unknown =
+        run.state().checks().mode == Mode::Unrecognised && run.state().ending.is_none();
+    let end = match is_unknown {
+        true => Ok(Conclusion {
+            verdict: Some(Verdict::Unjudged),
+            has_rebuilt: None,
+            unbuilt: None,
+        }),
+        false => run.wait(Goal::Start, None, None).await,
+    };
+    let outcome = Outcome::report(processes, &run, &end, (began, None), &notices);
+    Ok(outcome_reply(&outcome))
 }
 
 pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
@@ -86,18 +86,12 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     check_cursor(&run, since)?;
     // After a restart, the news since an older cursor is how the new run came up.
     let since = since.filter(|&since| run.state().log.covers(since));
-    let question = Question {
-        goal: since.map_or(Goal::Verdict, Goal::Rebuild),
-        path,
-        timeout: timeout.map(Duration::from_millis),
-    };
-    let end = follow::wait(&run, question).await;
-    let call = Call {
-        began,
-        since,
-        notices: Vec::new(),
-    };
-    Ok(outcome_reply(&Outcome::report(processes, &run, &end, call)))
+    let goal = since.map_or(Goal::Verdict, Goal::Rebuild);
+    let end = run
+        .wait(goal, path, timeout.map(Duration::from_millis))
+        .await;
+    let outcome = Outcome::report(processes, &run, &end, (began, since), &[]);
+    Ok(outcome_reply(&outcome))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -223,7 +217,7 @@ fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {
 
 fn outcome_reply(outcome: &Outcome) -> CallToolResult {
     let mut result = reply(serde_json::to_string(outcome), outcome);
-    result.is_error = Some(outcome.status() == Status::Failed);
+    result.is_error = Some(outcome.status == Status::Failed);
     result
 }
 

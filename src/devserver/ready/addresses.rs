@@ -25,16 +25,14 @@ pub(super) enum Claim {
     Debugger,
 }
 
-#[derive(Debug)]
-pub(super) struct Printed {
-    pub(super) port: u16,
-    pub(super) claim: Claim,
+struct Printed {
+    port: u16,
+    claim: Claim,
     /// The index of the program that printed it.
-    pub(super) program: usize,
+    program: usize,
     url: Option<Url>,
 }
 
-#[derive(Debug)]
 struct Url {
     scheme: String,
     host: String,
@@ -42,19 +40,12 @@ struct Url {
     path: String,
 }
 
-impl Printed {
-    pub(super) fn scheme(&self) -> Option<&str> {
-        self.url.as_ref().map(|url| &*url.scheme)
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Addresses(Vec<Printed>);
 
 impl Addresses {
-    /// Reads a line of `program`, whose claim is at least `least`. Returns the ports that the line
-    /// says the program listens on.
-    pub(super) fn read(&mut self, line: &str, program: usize, least: Claim) -> Vec<u16> {
+    /// Reads a line of `program`, and returns whether it says that the program listens.
+    pub(super) fn read(&mut self, line: &str, program: usize, is_banner: bool) -> bool {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             built_in(concat!(
                 r"(?:(https?)://(localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1?\]):|(?i-u:port[ :=]+|on |:))",
@@ -68,18 +59,13 @@ impl Addresses {
         });
         static DEBUGGER: LazyLock<Regex> =
             LazyLock::new(|| built_in(r"(?i-u)debugger|inspector|dt_socket"));
-        let mut claim = least;
-        if claim == Claim::Mention && LISTENING.is_match(line) {
-            claim = if DEBUGGER.is_match(line) {
-                Claim::Debugger
-            } else {
-                Claim::Listening
-            };
-        }
-        let mut listening = Vec::new();
-        if claim == Claim::Mention && !line.contains("://") {
-            return listening;
-        }
+        let claim = match LISTENING.is_match(line) {
+            _ if is_banner => Claim::Banner,
+            true if DEBUGGER.is_match(line) => Claim::Debugger,
+            true => Claim::Listening,
+            false if line.contains("://") => Claim::Mention,
+            false => return false,
+        };
         for found in ADDRESS.captures_iter(line) {
             let Ok(port) = found[3].parse() else { continue };
             let url = found.get(1).map(|scheme| Url {
@@ -90,9 +76,6 @@ impl Addresses {
                     _ => String::new(),
                 },
             });
-            if matches!(claim, Claim::Listening | Claim::Banner) {
-                listening.push(port);
-            }
             self.add(Printed {
                 port,
                 claim,
@@ -100,7 +83,7 @@ impl Addresses {
                 url,
             });
         }
-        listening
+        matches!(claim, Claim::Listening | Claim::Banner)
     }
 
     fn add(&mut self, mut new: Printed) {
@@ -123,7 +106,7 @@ impl Addresses {
         }
     }
 
-    pub(super) fn get(&self, port: u16) -> Option<&Printed> {
+    fn get(&self, port: u16) -> Option<&Printed> {
         self.0.iter().find(|printed| printed.port == port)
     }
 
@@ -137,8 +120,14 @@ impl Addresses {
         (printed.claim > Claim::Mention).then_some(printed.program)
     }
 
-    pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
-        self.0.iter().map(|printed| printed.port)
+    /// The ports that the run has said it listens on.
+    pub(super) fn claimed(&self) -> impl Iterator<Item = u16> {
+        let ports = self.0.iter().map(|printed| printed.port);
+        ports.filter(|port| self.owner(*port).is_some())
+    }
+
+    pub(super) fn scheme(&self, port: u16) -> Option<&str> {
+        Some(&self.get(port)?.url.as_ref()?.scheme)
     }
 
     /// The origin by which `socket` is reached, such as `http://localhost:5173`, and the path in

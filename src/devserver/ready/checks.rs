@@ -43,14 +43,10 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(crate) fn of(process: &Process) -> Self {
-        let mut command = match process.readiness {
+        let command = match process.readiness {
             Readiness::Off => Recognised::default(),
             _ => recognise(process),
         };
-        let port = process.env.iter().find(|(name, _)| name == "PORT");
-        if let Some((_, port)) = port {
-            command.note_port(port);
-        }
         let ready = match &process.readiness {
             Readiness::Set(ready) => ready.clone(),
             _ => Ready::default(),
@@ -65,7 +61,7 @@ impl Checks {
             _ if ready.exit => Mode::Exit,
             _ if has_check || has_proof => Mode::Evidence,
             Readiness::Set(_) if ready.delay.is_some() => Mode::Delay,
-            _ if command.is_shared() || !command.presets.is_empty() => Mode::Evidence,
+            _ if command.is_shared || !command.presets.is_empty() => Mode::Evidence,
             Readiness::Set(_) => Mode::Delay,
             Readiness::Unset => Mode::Unrecognised,
         };
@@ -80,7 +76,7 @@ impl Checks {
         };
         // A preset's signal is for the program itself, not for a runner above it.
         let usual_signal = match command.presets[..] {
-            [preset] if !command.is_shared() => preset.stop_signal,
+            [preset] if !command.is_shared => preset.stop_signal,
             _ => None,
         };
         Self {
@@ -114,6 +110,11 @@ impl Checks {
     /// Whether the config says what to wait for.
     pub(super) fn is_explicit(&self) -> bool {
         self.pattern.is_some() || self.port.is_some() || self.path.is_some()
+    }
+
+    /// Whether the config says when it is ready, if only after a delay.
+    pub(super) fn is_configured(&self) -> bool {
+        self.is_explicit() || self.mode == Mode::Delay
     }
 
     fn presets(&self) -> impl Iterator<Item = &'static Preset> {

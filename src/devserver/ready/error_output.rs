@@ -1,23 +1,15 @@
 //! The lines that a program prints about one error, and which of them names the cause.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use regex::Regex;
 
+use super::delays::{INSTANT, MOMENT, STALL};
 use super::lines::{Meaning, Reading};
 use super::presets::Preset;
 use crate::devserver::log::Entry;
 use crate::devserver::pattern::built_in;
-
-/// An error's output is taken to be complete after this much quiet.
-pub(super) const QUIET_DELAY: Duration = Duration::from_millis(50);
-/// The longest that the rest of an error's output is waited for.
-const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
-/// A line that comes this soon after an error's last line belongs to it.
-const SAME_ERROR_INTERVAL: Duration = Duration::from_millis(500);
-/// A stream of errors is cut into pieces of this length, so that its cause stays current.
-const MAX_SPAN: Duration = Duration::from_secs(2);
 
 /// How much a line says about the cause, least first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -26,41 +18,45 @@ enum Detail {
     Header,
     Summary,
     Exception,
-    /// It gives a place in a file, with a message.
+    /// It gives a place in a file, with a message, or it ends a traceback.
     Diagnostic,
 }
 
 pub(super) struct ErrorOutput {
-    cause: Entry,
+    pub(super) cause: Entry,
     detail: Detail,
     /// The gravest reading of its lines.
-    reading: Reading,
-    began: Instant,
-    latest: Instant,
+    pub(super) reading: Reading,
+    pub(super) began: Instant,
+    pub(super) latest: Instant,
+    /// It came while the judge's own request was being answered.
+    pub(super) is_echo: bool,
+    /// The program said that it will try again, or has gone on to print other things.
+    pub(super) is_survived: bool,
     /// The column at which a Python traceback began, until its last line has come.
     traceback: Option<usize>,
-    /// The program said that it will try again, or has gone on to print other things.
-    is_survived: bool,
 }
 
 impl ErrorOutput {
-    pub(super) fn new(line: Entry, reading: Reading, now: Instant) -> Self {
+    pub(super) fn new(line: Entry, reading: Reading, is_echo: bool, now: Instant) -> Self {
         let mut output = Self {
             cause: line.clone(),
             detail: Detail::Header,
             reading,
             began: now,
             latest: now,
-            traceback: None,
+            is_echo,
             is_survived: false,
+            traceback: None,
         };
         output.add(line, reading, now);
         output
     }
 
-    /// Whether a line printed at `now` is part of this error.
+    /// Whether a line printed at `now` is part of this error. A stream of errors is cut into pieces,
+    /// so that its cause stays current.
     pub(super) fn continues_at(&self, now: Instant) -> bool {
-        now < self.latest + SAME_ERROR_INTERVAL && now < self.began + MAX_SPAN
+        (now < self.latest + MOMENT || self.traceback.is_some()) && now < self.began + STALL
     }
 
     /// Adds a line that reads as an error.
@@ -75,84 +71,55 @@ impl ErrorOutput {
         }
     }
 
-    /// Takes note of any line that the program prints after the error's first.
-    pub(super) fn follow(&mut self, text: &str, now: Instant, entry: impl FnOnce() -> Entry) {
-        if !self.continues_at(now) && self.traceback.is_none() {
+    /// Takes any later line of the program, and returns whether it is part of this error.
+    pub(super) fn follow(
+        &mut self,
+        text: &str,
+        now: Instant,
+        entry: impl FnOnce() -> Entry,
+    ) -> bool {
+        if !self.continues_at(now) {
             self.is_survived = true;
-            return;
+            return false;
         }
         self.latest = now;
         self.is_survived |= text.contains("etrying") || text.contains("will retry");
-        if let Some(column) = text.find("Traceback (most recent call last)") {
-            self.traceback = Some(column);
-        } else if let Some(column) = self.traceback
-            && text
-                .get(column..)
-                .is_some_and(|rest| rest.starts_with(char::is_alphabetic))
-        {
+        let unindented = |column| {
+            text.get(column..)?
+                .chars()
+                .next()
+                .filter(|c| c.is_alphabetic())
+        };
+        // As after `Build failed with 2 errors:`.
+        let is_introduced = [" error:", " errors:"]
+            .iter()
+            .any(|end| self.cause.text.ends_with(end));
+        if let Some(label) = text.strip_suffix("Traceback (most recent call last):") {
+            self.traceback = Some(label.len());
+        } else if self.traceback.and_then(unindented).is_some() {
             (self.cause, self.detail, self.traceback) = (entry(), Detail::Diagnostic, None);
-        } else if self.is_cause_in_next_line() && text != self.cause.text && !is_only_label(text) {
-            (self.cause, self.detail) = (entry(), Detail::Exception);
-        } else if now > self.began + MAX_SPAN {
-            self.traceback = None;
+        } else if is_introduced && text != self.cause.text && !is_only_label(text) {
+            self.cause = entry();
+        } else if self.detail < Detail::Exception && detail(text) >= Detail::Exception {
+            (self.cause, self.detail) = (entry(), detail(text));
         }
+        true
     }
 
-    /// As after `Build failed with 2 errors:`.
-    fn is_cause_in_next_line(&self) -> bool {
-        self.cause.text.ends_with(" error:") || self.cause.text.ends_with(" errors:")
-    }
-
+    /// Whether the rest of its lines are no longer worth waiting for.
     pub(super) fn is_complete(&self, now: Instant) -> bool {
         let awaits_cause = self.traceback.is_some() || self.detail == Detail::Header;
-        let is_quiet = now >= self.latest + QUIET_DELAY;
-        (is_quiet && !awaits_cause) || now >= self.began + OUTPUT_TIMEOUT
+        (now >= self.latest + INSTANT && !awaits_cause) || now >= self.began + 2 * MOMENT
     }
 
-    /// Whether a line of `preset` can tell that this error is over. Another tool's cannot.
-    pub(super) fn concerns(&self, preset: Option<&Preset>) -> bool {
-        match (self.reading.1, preset) {
-            (Some(own), Some(other)) => own.name == other.name,
-            _ => true,
-        }
-    }
-
-    /// Whether only a ready line can tell that this error is over.
-    pub(super) fn awaits_ready_line(&self) -> bool {
-        self.reading.1.is_some_and(Preset::has_ready_line)
-    }
-
-    pub(super) fn is_of_preset(&self) -> bool {
-        self.reading.1.is_some()
-    }
-
-    /// Whether its lines alone prove a failure.
-    pub(super) fn is_fatal(&self) -> bool {
-        self.meaning() <= Meaning::Failed
-    }
-
-    pub(super) fn make_fatal(&mut self) {
-        self.reading.0 = self.reading.0.min(Meaning::Failed);
+    /// Whether it is the error of a tool with a ready line, and `tool` is not that one.
+    pub(super) fn awaits_other_than(&self, tool: Option<&Preset>) -> bool {
+        let own = self.reading.1.filter(|own| own.has_ready_line());
+        own.is_some_and(|own| tool.is_none_or(|tool| tool.name != own.name))
     }
 
     pub(super) fn meaning(&self) -> Meaning {
         self.reading.0
-    }
-
-    pub(super) fn cause(&self) -> &Entry {
-        &self.cause
-    }
-
-    pub(super) fn began(&self) -> Instant {
-        self.began
-    }
-
-    pub(super) fn latest(&self) -> Instant {
-        self.latest
-    }
-
-    pub(super) fn is_survived(&self) -> bool {
-        self.is_survived
     }
 }
 
@@ -162,20 +129,23 @@ fn is_only_label(text: &str) -> bool {
 }
 
 fn detail(text: &str) -> Detail {
-    static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"\.[a-z]+(:[0-9]+:[0-9]+|\([0-9]+,[0-9]+\))(:| -) \S|error\[E[0-9]+\]")
+    static FORMS: LazyLock<[(Detail, Regex); 3]> = LazyLock::new(|| {
+        [
+            (
+                Detail::Diagnostic,
+                r"\.[a-z]+(:[0-9]+:[0-9]+|\([0-9]+,[0-9]+\))(:| -) \S|error\[E[0-9]+\]",
+            ),
+            (
+                Detail::Exception,
+                r"(Error|Exception|panic)( \[[A-Z_]+\])?: \S|\[ERROR\] \S|parse failed: ",
+            ),
+            (
+                Detail::Header,
+                r"call last\)|(Process-[0-9]+|in thread .*):$",
+            ),
+        ]
+        .map(|(detail, form)| (detail, built_in(form)))
     });
-    static EXCEPTION: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"(Error|Exception|panic)( \[[A-Z_]+\])?: \S|\[ERROR\] \S"));
-    static HEADER: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"(call last\)|Process-[0-9]+|in thread .*):$"));
-    if DIAGNOSTIC.is_match(text) {
-        Detail::Diagnostic
-    } else if EXCEPTION.is_match(text) {
-        Detail::Exception
-    } else if HEADER.is_match(text) {
-        Detail::Header
-    } else {
-        Detail::Summary
-    }
+    let found = FORMS.iter().find(|(_, form)| form.is_match(text));
+    found.map_or(Detail::Summary, |(detail, _)| *detail)
 }

@@ -7,6 +7,7 @@ use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use super::presets::{COMMON_LINES, PRESETS, Preset};
 use crate::devserver::pattern::built_in;
+use crate::words::Words;
 
 /// What a line says. Where a line has several meanings, the first of these counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +18,8 @@ pub(super) enum Meaning {
     Crashed,
     /// A build or a start has failed.
     Failed,
+    /// Fails the build or the start that prints it. A server that is up may print it for a request.
+    Broken,
     /// A build or a start has succeeded. Until this line comes, the program is not ready.
     Ready,
     /// The program has ended without an error.
@@ -30,7 +33,15 @@ pub(super) enum Meaning {
     /// The line gives the URL that the program serves.
     Banner,
     /// The line shows which preset applies or, as a common form, that files are watched.
-    Sign,
+    Signature,
+    /// The line logs a request, which is no sign of a build.
+    Request,
+}
+
+impl Meaning {
+    pub(super) fn is_error(self) -> bool {
+        self <= Self::Broken || self == Self::Error
+    }
 }
 
 /// A meaning, and the preset by which a line has it; `None` for the common forms.
@@ -48,7 +59,7 @@ pub(super) fn readings(line: &str) -> Vec<Reading> {
     let is_about_data = line.contains("SyntaxError") && line.contains("JSON");
     let matches = patterns.matches(line.as_bytes()).into_iter();
     let mut found = Vec::from_iter(matches.map(|index| readings[index]));
-    found.retain(|(meaning, _)| !(is_about_data && *meaning == Meaning::Failed));
+    found.retain(|(meaning, _)| !(is_about_data && *meaning == Meaning::Broken));
     found
 }
 
@@ -68,9 +79,9 @@ fn compile_table() -> (RegexSet, Vec<Reading>) {
     (set.expect("built-in patterns are valid"), readings)
 }
 
-/// The label that `turbo`, `pnpm -r`, `honcho` or `concurrently` puts before a program's lines,
-/// in a form that nothing else prints.
-pub(super) fn label(line: &str) -> Option<&str> {
+/// The label that `turbo`, `pnpm -r`, `honcho` or `concurrently` puts before a program's lines. One
+/// such as `[api]` counts only if the run `is_shared`, since other programs print that too.
+pub(super) fn label(line: &str, is_shared: bool) -> Option<&str> {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         built_in(concat!(
             r"^(?:\[([0-9]{1,2})\](?: |$)",
@@ -80,19 +91,12 @@ pub(super) fn label(line: &str) -> Option<&str> {
             r"|([@[:word:]][[:word:]./-]*) (?:dev|start|serve|watch)[[:word:]:-]*[:$](?: |$))",
         ))
     });
-    first_group(&LABEL, line)
-}
-
-/// A label such as `[api]`, which is one only where several programs are known to run.
-pub(super) fn named_label(line: &str) -> Option<&str> {
-    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
         built_in(r"^(?:\[([A-Za-z][[:word:]:.-]*) *\]|([a-z][[:word:]-]*) +\|)(?: |$)")
     });
-    const OWN_TAGS: [&str; 9] = [
-        "nodemon", "nest", "system", "watch", "debug", "info", "warn", "warning", "error",
-    ];
-    first_group(&LABEL, line)
-        .filter(|label| !OWN_TAGS.iter().any(|tag| label.eq_ignore_ascii_case(tag)))
+    const OWN_TAGS: Words = Words("nodemon nest system watch debug info warn warning error");
+    let name = || first_group(&NAME, line).filter(|name| !OWN_TAGS.has(&name.to_lowercase()));
+    first_group(&LABEL, line).or_else(|| is_shared.then(name)?)
 }
 
 fn first_group<'a>(pattern: &Regex, line: &'a str) -> Option<&'a str> {

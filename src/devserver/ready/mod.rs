@@ -1,15 +1,16 @@
 //! Decides whether a run is ready, has failed or has rebuilt.
 //!
-//! A [`Judge`] holds the one verdict on a run. It takes three kinds of evidence: lines of output,
-//! snapshots of the run's processes and sockets, and answers to HTTP requests. [`Checks`] and the
-//! presets refine what that evidence means, and a [`Wait`] decides when a caller is answered.
-//! Only recognising a command reads files; the rest does no I/O and reads no clock.
+//! The [`Judge`] turns lines of output, snapshots of processes and sockets, and answers to HTTP
+//! requests into signs. Each `program` behind the command takes its signs into its present round:
+//! one start or rebuild. The table in `rules` gives the verdict, and a [`Wait`] decides when a caller
+//! is told it. Only recognising a command reads files; the rest does no I/O and reads no clock.
 
 mod addresses;
+mod case;
 mod checks;
+mod delays;
 mod error_output;
 mod evidence;
-mod failures;
 mod judge;
 mod lines;
 mod output;
@@ -18,9 +19,10 @@ mod port;
 mod ports;
 mod presets;
 mod program;
-mod programs;
 mod recognise;
+mod round;
 mod rules;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -28,7 +30,8 @@ mod wait;
 
 pub(super) use checks::{Checks, Mode};
 pub(super) use evidence::Evidence;
-pub(super) use judge::{Judge, Note, Snapshot};
-pub(super) use port::{Answer, HttpReply, Request};
+pub(super) use judge::Judge;
+pub(super) use port::{HttpReply, PageRequest};
+pub(super) use snapshot::RunSnapshot;
 pub(super) use verdict::{Caveat, Failure, Pending, Verdict};
-pub(super) use wait::{Edit, Goal, Step, Wait};
+pub(super) use wait::{Conclusion, Edit, Goal, Wait};

@@ -1,209 +1,182 @@
-//! Turns a run's output into evidence.
+//! Turns a run's output into signs, and hands each to the program that printed it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::addresses::Claim;
-use super::error_output::QUIET_DELAY;
+use super::checks::Mode;
+use super::evidence::Evidence;
 use super::lines::{self, Meaning, Reading};
+use super::port::Port;
 use super::presets::{Preset, Serves};
-use super::{Evidence, Mode};
+use super::program::Program;
+use super::round::{Awaited, Sign};
 use crate::devserver::log::Entry;
 
-/// A line that says that it listens can come this long after the port has opened.
-const ANNOUNCEMENT_DELAY: Duration = Duration::from_millis(500);
+/// Output can hold any number of things that look like labels.
+const MAX_PROGRAMS: usize = 32;
+/// How many of the files and routes that the log has named are requested.
+const MAX_NAMED_PATHS: usize = 8;
 /// A fragment is looked up in the presets only if it is this short.
 const MAX_FRAGMENT_BYTES: usize = 1_000;
 
-/// How much a line matters, least first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Effect {
-    None,
-    /// An error that may be harmless.
-    Error,
-    /// It names a port that has not been seen open.
-    NewPort,
-    /// It tells how a build ended, and leaves nothing to wait for.
-    Outcome,
-    /// A start or a rebuild has come a step further.
-    Progress,
-    BuildBegan,
-}
+impl Evidence {
+    /// Reads a line, or a fragment that may not stay in the log: a progress bar's frame, or a line
+    /// with no end yet. `entry` makes its log entry, if that is needed. Returns the index of its
+    /// program, and what it shows.
+    pub(super) fn read(
+        &mut self,
+        text: &str,
+        is_fragment: bool,
+        now: Instant,
+        entry: impl FnOnce() -> Entry,
+    ) -> Option<(usize, Sign)> {
+        let known = if is_fragment && text.len() > MAX_FRAGMENT_BYTES {
+            ""
+        } else {
+            text
+        };
+        // A question that ends its line is one only if it lists the answers.
+        let may_ask = !self.was_ready && (is_fragment || known.ends_with([']', ')']));
+        self.prompt = (may_ask && lines::is_prompt(known)).then(|| (known.to_owned(), now));
+        let index = self.program_for(known, now);
+        let readings = self.readings(index, known);
+        let has = |meaning| readings.iter().any(|reading| reading.0 == meaning);
+        if !is_fragment && !has(Meaning::Request) {
+            self.read_addresses(index, text, has(Meaning::Banner));
+        }
+        let program = &mut self.programs[index];
+        program.traits.has_printed = true;
+        // A fragment is read again if it becomes a line, and must not count as two builds.
+        let reading = readings
+            .first()
+            .copied()
+            .filter(|(meaning, _)| match meaning {
+                Meaning::Ready => !is_fragment || !program.unready.is_empty(),
+                other => !is_fragment || matches!(other, Meaning::Failed | Meaning::Building),
+            });
+        let matches =
+            |pattern: &Option<regex::Regex>| pattern.as_ref().is_some_and(|it| it.is_match(text));
+        let sign = match reading {
+            _ if matches(&self.checks.fail_pattern) => {
+                self.has_matched_fail_pattern = true;
+                Sign::Erred(entry(), (Meaning::Failed, None))
+            }
+            _ if !(is_fragment && self.has_matched_pattern) && matches(&self.checks.pattern) => {
+                self.has_matched_pattern = true;
+                let own = program
+                    .presets
+                    .iter()
+                    .copied()
+                    .find(|preset| preset.has_ready_line());
+                Sign::Built(
+                    reading.and_then(|(_, preset)| preset).or(own),
+                    Awaited::Nothing,
+                )
+            }
+            // The output of tests and linters is full of errors, and only their exit counts.
+            _ if self.checks.mode == Mode::Exit => return None,
+            Some(reading) if reading.0.is_error() => Sign::Erred(entry(), reading),
+            Some((Meaning::Building, preset)) => Sign::Began(preset),
+            Some((Meaning::Done, _)) => Sign::Done,
+            Some(reading @ (Meaning::Ready | Meaning::Built, _)) => {
+                self.read_success(index, reading, text)?
+            }
+            _ => {
+                let error = program.round.error.as_mut().filter(|_| !is_fragment);
+                let is_of_error = error.is_some_and(|error| error.follow(text, now, entry));
+                (!is_of_error && !has(Meaning::Request)).then_some(Sign::Stirred)?
+            }
+        };
+        Some((index, sign))
+    }
 
-/// Reads a whole line. `entry` makes its log entry, if that is needed.
-pub(super) fn read_line(
-    run: &mut Evidence,
-    text: &str,
-    now: Instant,
-    entry: impl FnOnce() -> Entry,
-) -> Effect {
-    run.last_output = now;
-    // A question that ends its line is one only if it lists the answers.
-    let may_ask = !run.was_ready && text.ends_with([']', ')']);
-    run.prompt = (may_ask && lines::is_prompt(text)).then(|| (text.to_owned(), now));
-    let line = run.programs.read(text, &run.checks.command);
-    let claim = if line.is_banner {
-        Claim::Banner
-    } else {
-        Claim::Mention
-    };
-    let announced = run.ports.addresses.read(text, line.program, claim);
-    let is_served = |number: &u16| {
-        run.ports
-            .served()
-            .iter()
-            .any(|port| port.number() == *number)
-    };
-    let program = &mut run.programs[line.program];
-    let awaits_port = program.build().is_some() && run.checks.pattern.is_none();
-    // A server that reloads in place keeps its socket, and only says again that it listens.
-    let is_repeated = !announced.is_empty() && program.announce(text);
-    let has_reloaded = is_repeated && run.was_ready && now >= run.progressed + ANNOUNCEMENT_DELAY;
-    let effect = if (awaits_port || has_reloaded) && announced.iter().any(is_served) {
-        program.end_build();
-        if has_reloaded {
-            program.forget_error_before(now - QUIET_DELAY);
+    fn read_addresses(&mut self, index: usize, text: &str, is_banner: bool) {
+        if self.addresses.read(text, index, is_banner) {
+            self.programs[index].traits.says_it_listens = true;
+            for port in self.ports.iter_mut().filter(|port| port.owner.is_some()) {
+                port.owner = self.addresses.owner(port.number()).or(port.owner);
+            }
         }
-        run.ports.outdate(line.program, now);
-        Effect::Progress
-    } else if line.is_first_sign && !run.was_ready {
-        Effect::Progress
-    } else if announced.iter().all(is_served) {
-        Effect::None
-    } else {
-        Effect::NewPort
-    };
-    effect.max(apply(run, line.program, line.reading, text, now, entry))
-}
+    }
 
-/// Reads text that may not stay in the log: a progress bar's frame, or a line with no end yet.
-pub(super) fn read_fragment(
-    run: &mut Evidence,
-    text: &str,
-    now: Instant,
-    entry: impl FnOnce() -> Entry,
-) -> Effect {
-    let (mut program, mut reading) = (0, None);
-    if text.len() <= MAX_FRAGMENT_BYTES {
-        run.prompt = lines::is_prompt(text).then(|| (text.to_owned(), now));
-        let line = run.programs.read(text, &run.checks.command);
-        program = line.program;
-        // The text is read again if it becomes a line, and must not count as two builds.
-        reading = line.reading.filter(|(meaning, _)| match meaning {
-            Meaning::Ready => run.programs[program].awaited().is_some(),
-            other => matches!(other, Meaning::Failed | Meaning::Building),
-        });
+    fn read_success(
+        &mut self,
+        index: usize,
+        (meaning, preset): Reading,
+        text: &str,
+    ) -> Option<Sign> {
+        let serves = preset.map_or(Serves::Nothing, |preset| preset.serves);
+        if serves == Serves::PagesOnRequest {
+            let (named, paths) = (&mut self.named_paths, lines::named_paths(text));
+            named.retain(|(_, known)| !paths.contains(known));
+            named.extend(paths.into_iter().map(|path| (index, path)));
+            named.drain(..named.len().saturating_sub(MAX_NAMED_PATHS));
+        }
+        let is_building = matches!(
+            self.programs[index].round.awaits,
+            Awaited::Build | Awaited::Guess
+        );
+        let is_own_server =
+            |port: &Port| self.addresses.claim(port.number()) != Some(Claim::Banner);
+        let awaits = match serves {
+            // Such a server may print its line when it already answers.
+            Serves::Http if meaning == Meaning::Built && !is_building => return None,
+            _ if !self.was_ready => Awaited::Server,
+            // A server may now be restarted with what was compiled.
+            Serves::Nothing if self.ports_of(index).any(is_own_server) => Awaited::Guess,
+            _ => Awaited::Nothing,
+        };
+        Some(Sign::Built(preset, awaits))
     }
-    if reading.is_some() || run.lacks_pattern() || matches_fail_pattern(run, text) {
-        apply(run, program, reading, text, now, entry)
-    } else {
-        Effect::None
-    }
-}
 
-/// Applies what a line means. The user's patterns go before the presets' and the common forms.
-fn apply(
-    run: &mut Evidence,
-    index: usize,
-    reading: Option<Reading>,
-    text: &str,
-    now: Instant,
-    entry: impl FnOnce() -> Entry,
-) -> Effect {
-    if matches_fail_pattern(run, text) {
-        run.has_matched_fail_pattern = true;
-        run.programs[index].add_error(entry(), (Meaning::Failed, None), now);
-        return Effect::Outcome;
+    /// What `text` means for this program, gravest first. It adopts any preset that the text shows.
+    fn readings(&mut self, index: usize, text: &str) -> Vec<Reading> {
+        let (mut readings, is_mixed) = (lines::readings(text), self.is_mixed(index));
+        let program = &mut self.programs[index];
+        for &(meaning, preset) in &readings {
+            let Some(preset) = preset else {
+                program.traits.watches |= meaning == Meaning::Signature;
+                continue;
+            };
+            // The command's own row knows best how the framework is run.
+            let expected = self
+                .checks
+                .command
+                .presets
+                .iter()
+                .find(|it| it.name == preset.name);
+            // Frameworks share words such as `Local:`, so one is enough for a program.
+            if meaning == Meaning::Signature || (expected.is_some() && program.presets.is_empty()) {
+                program.adopt(expected.unwrap_or(&preset));
+            }
+        }
+        readings.retain(|(_, preset)| preset.is_none_or(|preset: &Preset| program.runs(preset)));
+        // Such a server stays up, and compiles the file again when it is next asked for it.
+        if program.serves(Serves::PagesOnRequest) && !is_mixed {
+            for (meaning, _) in readings.iter_mut().filter(|(_, preset)| preset.is_none()) {
+                if matches!(meaning, Meaning::Failed | Meaning::Broken) {
+                    *meaning = Meaning::PageError;
+                }
+            }
+        }
+        readings.sort_by_key(|(meaning, preset)| (*meaning, preset.is_none()));
+        readings
     }
-    if run
-        .checks
-        .pattern
-        .as_ref()
-        .is_some_and(|pattern| pattern.is_match(text))
-    {
-        return match_pattern(run, index, reading.and_then(|(_, preset)| preset), now);
-    }
-    let program = &mut run.programs[index];
-    match reading {
-        // The output of tests and linters is full of errors, and only their exit counts.
-        _ if run.checks.mode == Mode::Exit => Effect::None,
-        None | Some((Meaning::Banner | Meaning::Sign, _)) => {
-            program.follow_error(text, now, entry);
-            Effect::None
-        }
-        Some(reading @ (Meaning::Error, _)) => {
-            program.add_error(entry(), reading, now);
-            Effect::Error
-        }
-        Some(reading @ (Meaning::PageError | Meaning::Crashed | Meaning::Failed, _)) => {
-            program.add_error(entry(), reading, now);
-            Effect::Outcome
-        }
-        Some((Meaning::Building, preset)) => {
-            program.begin_build(preset, now);
-            Effect::BuildBegan
-        }
-        Some((Meaning::Done, _)) => {
-            program.finish();
-            Effect::Progress
-        }
-        Some(reading @ (Meaning::Ready | Meaning::Built, _)) => {
-            finish_build(run, index, reading, text, now)
-        }
-    }
-}
 
-fn matches_fail_pattern(run: &Evidence, text: &str) -> bool {
-    run.checks
-        .fail_pattern
-        .as_ref()
-        .is_some_and(|pattern| pattern.is_match(text))
-}
-
-fn match_pattern(
-    run: &mut Evidence,
-    index: usize,
-    preset: Option<&'static Preset>,
-    now: Instant,
-) -> Effect {
-    let program = &mut run.programs[index];
-    let is_progress = !run.has_matched_pattern || program.build().is_some();
-    run.has_matched_pattern = true;
-    program.succeed(preset, now);
-    program.forget_error_of_earlier_start(now);
-    program.end_build();
-    if is_progress || program.serves(Serves::PagesOnRequest) {
-        run.ports.outdate(index, now);
-        Effect::Progress
-    } else {
-        Effect::Outcome
+    fn program_for(&mut self, text: &str, now: Instant) -> usize {
+        let Some(label) = lines::label(text, self.is_shared) else {
+            return 0;
+        };
+        if let Some(index) = self.programs.iter().position(|it| it.label == label) {
+            return index;
+        }
+        // Labels are not looked for once the one program of a command is known.
+        let has_sole_program = !self.is_shared && !self.programs[0].presets.is_empty();
+        if has_sole_program || self.programs.len() == MAX_PROGRAMS {
+            return 0;
+        }
+        self.is_shared = true;
+        self.programs.push(Program::new(label, now));
+        self.programs.len() - 1
     }
-}
-
-fn finish_build(
-    run: &mut Evidence,
-    index: usize,
-    (meaning, preset): Reading,
-    text: &str,
-    now: Instant,
-) -> Effect {
-    let is_compiler = preset.is_none_or(|preset| preset.serves == Serves::Nothing);
-    let is_on_request = preset.is_some_and(|preset| preset.serves == Serves::PagesOnRequest);
-    let awaits_restart = is_compiler && run.restarts_after_compiling(index);
-    let program = &mut run.programs[index];
-    // Other servers print their line at the first start too, when they already answer.
-    let is_always_news = meaning == Meaning::Ready || is_compiler || is_on_request;
-    if !is_always_news && program.build().is_none() {
-        return Effect::None;
-    }
-    program.succeed(preset, now);
-    if awaits_restart {
-        program.await_restart(now);
-    } else {
-        program.end_build();
-    }
-    if is_on_request {
-        run.ports.name_paths(index, lines::named_paths(text));
-    }
-    run.ports.outdate(index, now);
-    Effect::Progress
 }

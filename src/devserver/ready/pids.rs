@@ -1,69 +1,46 @@
-//! The processes of a run, as they come and go.
+//! The processes of a run: when they come and go, and whether they are busy.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use super::delays::MOMENT;
+
+/// The share of a core above which a run is at work. Watchers that poll stay below it.
+const BUSY_SHARE: f32 = 0.15;
 
 #[derive(Default)]
 pub(super) struct Pids {
     /// Each live process, and when it was first seen.
-    living: HashMap<u32, Instant>,
-    last_spawn: Option<Instant>,
-    last_exit: Option<Exited>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Exited {
-    pub(super) first_seen: Instant,
-    pub(super) time: Instant,
+    pub(super) living: HashMap<u32, Instant>,
+    pub(super) last_spawn: Option<Instant>,
+    /// When the last process to exit was first seen, and when it was found gone.
+    pub(super) last_exit: Option<(Instant, Instant)>,
+    /// The CPU time that they had used, and when.
+    sample: Option<(Duration, Instant)>,
+    pub(super) is_busy: bool,
 }
 
 impl Pids {
-    /// Takes the pids that are alive at `now`, and returns whether any has come or gone.
-    pub(super) fn update(&mut self, pids: &[u32], now: Instant) -> bool {
+    /// Takes the pids that are alive at `now`, and the CPU time that they have used.
+    pub(super) fn update(&mut self, pids: &[u32], cpu: Duration, now: Instant) {
         let gone = self.living.extract_if(|pid, _| !pids.contains(pid));
-        let oldest_gone = gone.map(|(_, first_seen)| first_seen).min();
-        if let Some(first_seen) = oldest_gone {
-            self.last_exit = Some(Exited {
-                first_seen,
-                time: now,
-            });
+        if let Some(first_seen) = gone.map(|(_, first_seen)| first_seen).min() {
+            self.last_exit = Some((first_seen, now));
         }
-        let known = self.living.len();
         for &pid in pids {
-            self.living.entry(pid).or_insert(now);
+            self.living
+                .entry(pid)
+                .or_insert_with(|| *self.last_spawn.insert(now));
         }
-        let has_spawned = self.living.len() > known;
-        if has_spawned {
-            self.last_spawn = Some(now);
+        let (used, sampled) = *self.sample.get_or_insert((cpu, now));
+        if now >= sampled + MOMENT {
+            self.is_busy = cpu.saturating_sub(used) > (now - sampled).mul_f32(BUSY_SHARE);
+            self.sample = Some((cpu, now));
         }
-        has_spawned || oldest_gone.is_some()
-    }
-
-    pub(super) fn living(&self) -> impl Iterator<Item = u32> {
-        self.living.keys().copied()
-    }
-
-    pub(super) fn is_alive(&self, pid: u32) -> bool {
-        self.living.contains_key(&pid)
     }
 
     /// Whether a process that appeared at `time` or later is still alive.
     pub(super) fn any_alive_from(&self, time: Instant) -> bool {
         self.living.values().any(|first_seen| *first_seen >= time)
-    }
-
-    /// Whether a process appeared at `time` or later.
-    pub(super) fn any_spawned_from(&self, time: Instant) -> bool {
-        self.last_spawn >= Some(time)
-    }
-
-    pub(super) fn last_spawn(&self) -> Option<Instant> {
-        self.last_spawn
-    }
-
-    /// The latest exit, unless a process has appeared since.
-    pub(super) fn unreplaced_exit(&self) -> Option<Exited> {
-        self.last_exit
-            .filter(|exit| !self.any_spawned_from(exit.time))
     }
 }

@@ -1,19 +1,14 @@
 //! One port of a run: its socket, the processes that hold it, and what it answered.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use super::delays::{INSTANT, PATIENCE, QUIET};
 use crate::process::sockets::Listener;
-
-/// The pause after a request that got no usable answer. It grows with the time spent asking.
-const MIN_RETRY_INTERVAL: Duration = Duration::from_millis(30);
-const MAX_RETRY_INTERVAL: Duration = Duration::from_secs(10);
-/// An earlier answer no longer counts once a newer request has gone unanswered for this long.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// HTTP requests to send to a socket of the run.
 #[derive(Clone, Debug)]
-pub(crate) struct Request {
+pub(crate) struct PageRequest {
     pub(crate) socket: SocketAddr,
     /// Such as `http://localhost:5173`.
     pub(crate) origin: String,
@@ -25,21 +20,18 @@ pub(crate) struct Request {
     pub(crate) with_modules: bool,
     /// Whether 502, 503 and 504 mean "not yet".
     pub(crate) retries_unavailable: bool,
+    /// The digest of the last answer.
+    pub(crate) last_digest: Option<u64>,
     pub(crate) time: Instant,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Answer {
-    pub(crate) reply: HttpReply,
-    /// Differs once what is served has changed.
-    pub(crate) digest: u64,
-}
-
-/// The status of the page, or of another path that failed.
+/// What the page answered, or another path that failed.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HttpReply {
     pub(crate) status: u16,
     pub(crate) path: String,
+    /// Differs once the page has changed. A page that differs at every request has none.
+    pub(crate) digest: Option<u64>,
 }
 
 impl HttpReply {
@@ -47,184 +39,175 @@ impl HttpReply {
     pub(crate) fn is_server_error(&self) -> bool {
         self.status >= 500 && self.status != 501
     }
+
+    fn differs_from(&self, last: &Self) -> bool {
+        let has_other_text = self
+            .digest
+            .zip(last.digest)
+            .is_some_and(|(new, old)| new != old);
+        self.is_server_error() != last.is_server_error()
+            || (!self.is_server_error() && self.path == last.path && has_other_text)
+    }
 }
 
 /// What a snapshot shows to have happened to a port.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Event {
+pub(super) enum PortEvent {
     Closed,
     Reopened,
     /// The socket is the same, as when a reloader keeps it for its workers.
-    HolderLeft,
-    HolderJoined,
+    ServerLeft,
+    ServerReplaced,
 }
 
 pub(super) struct Port {
-    address: SocketAddr,
-    socket_id: u64,
-    holders: Vec<u32>,
-    opened: Instant,
-    closed: Option<Instant>,
-    /// The holders at the last request. One that came later may have been forked to answer it.
-    asked_holders: Vec<u32>,
-    /// When one of those left, unless the port has answered since.
-    holder_left: Option<Instant>,
+    /// The socket, with the processes that hold it or held it last.
+    pub(super) socket: Listener,
+    /// The index of the program that serves on it, once it is known to be served.
+    pub(super) owner: Option<usize>,
+    pub(super) opened: Instant,
+    pub(super) is_open: bool,
+    /// When it closed or a server of it left, unless it has answered since.
+    pub(super) lost: Option<Instant>,
+    /// Those that held it as its program came up. One that came later may be a builder, or have
+    /// been forked for a request.
+    servers: Vec<u32>,
     /// The last answer, and when it was asked for.
-    answer: Option<(Instant, Answer)>,
+    pub(super) answer: Option<(Instant, HttpReply)>,
     /// An answer from before this time says nothing of the present.
-    outdated_before: Instant,
+    outdated: Instant,
     asking: Option<Instant>,
+    /// When the last request ended, with or without an answer.
+    tried: Option<Instant>,
     retry_at: Instant,
 }
 
 impl Port {
-    pub(super) fn new(listener: &Listener, now: Instant) -> Self {
+    pub(super) fn new(socket: &Listener, now: Instant) -> Self {
         Self {
-            address: listener.address,
-            socket_id: listener.id,
-            holders: listener.holders.clone(),
+            socket: socket.clone(),
+            owner: None,
             opened: now,
-            closed: None,
-            asked_holders: Vec::new(),
-            holder_left: None,
+            is_open: true,
+            lost: None,
+            servers: socket.holders.clone(),
             answer: None,
-            outdated_before: now,
+            outdated: now,
             asking: None,
+            tried: None,
             retry_at: now,
         }
     }
 
     /// Compares the port with the run's `listeners` at `now`.
-    pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Option<Event> {
+    pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Option<PortEvent> {
         let number = self.number();
-        let mut on_port = listeners.iter().filter(|it| it.address.port() == number);
-        let same = on_port
-            .clone()
-            .find(|it| self.is_open() && it.id == self.socket_id);
-        let Some(listener) = same else {
-            return match on_port.next() {
-                Some(listener) => {
-                    let answer = self.answer.take();
-                    *self = Self {
-                        answer,
-                        ..Self::new(listener, now)
-                    };
-                    Some(Event::Reopened)
-                }
-                None if self.is_open() => {
-                    self.closed = Some(now);
-                    Some(Event::Closed)
-                }
-                None => None,
-            };
+        let on_port = listeners.iter().filter(|it| it.address.port() == number);
+        let Some(socket) = on_port.min_by_key(|it| it.id != self.socket.id) else {
+            self.lost.get_or_insert(now);
+            return std::mem::take(&mut self.is_open).then_some(PortEvent::Closed);
         };
-        let has_joined = listener
-            .holders
-            .iter()
-            .any(|pid| !self.holders.contains(pid));
-        let has_left = self
-            .asked_holders
-            .iter()
-            .any(|pid| !listener.holders.contains(pid));
-        self.holders.clone_from(&listener.holders);
-        if has_left {
-            self.asked_holders.clear();
-            self.holder_left = Some(now);
-            self.outdate(now);
+        if !self.is_open || socket.id != self.socket.id {
+            let (owner, answer) = (self.owner, self.answer.take());
+            *self = Self {
+                owner,
+                answer,
+                ..Self::new(socket, now)
+            };
+            return Some(PortEvent::Reopened);
         }
-        match (has_joined, has_left) {
-            (true, _) => Some(Event::HolderJoined),
-            (false, true) => Some(Event::HolderLeft),
-            (false, false) => None,
+        let holders = &socket.holders;
+        let has_left = self.servers.iter().any(|pid| !holders.contains(pid));
+        let has_successor = holders.iter().any(|pid| !self.servers.contains(pid));
+        self.socket.holders.clone_from(holders);
+        let event = match (has_left, has_successor) {
+            (_, true) if has_left || self.lost.is_some() => PortEvent::ServerReplaced,
+            (true, _) => PortEvent::ServerLeft,
+            _ => return None,
+        };
+        self.servers.clone_from(holders);
+        self.lost = (event == PortEvent::ServerLeft).then_some(now);
+        self.outdate(now);
+        Some(event)
+    }
+
+    /// Takes those that hold it for its servers, unless one may have been forked for a request.
+    pub(super) fn count_servers(&mut self, now: Instant) {
+        if !self.is_answering(now) {
+            self.servers.clone_from(&self.socket.holders);
         }
     }
 
     /// Says that what is served may have changed.
     pub(super) fn outdate(&mut self, now: Instant) {
-        (self.outdated_before, self.retry_at) = (now, now);
+        (self.outdated, self.retry_at) = (now, now);
     }
 
     /// Whether to send a request now, to have an answer from `wanted` or later. If so, the request
     /// is taken as sent.
     pub(super) fn begin_request(&mut self, wanted: Instant, now: Instant) -> bool {
-        let is_due = self.is_open()
-            && self.asking.is_none()
-            && now >= self.retry_at
-            && !self.has_answered_since(wanted);
-        if is_due {
-            self.asking = Some(now);
-            self.asked_holders.clone_from(&self.holders);
-        }
+        let is_idle = self.is_open && self.asking.is_none() && now >= self.retry_at;
+        let is_due = is_idle && !self.has_answered_since(wanted);
+        self.asking = self.asking.or(is_due.then_some(now));
         is_due
     }
 
-    /// Takes what came of the request sent at `asked`, and returns the answer that it replaces.
+    /// Takes what came of `request`, and returns whether the page has changed.
     pub(super) fn end_request(
         &mut self,
-        asked: Instant,
-        answer: Option<Answer>,
+        request: &PageRequest,
+        reply: Option<HttpReply>,
         now: Instant,
-    ) -> Option<Answer> {
-        self.asking.take_if(|time| *time == asked)?;
-        let Some(answer) = answer else {
-            let pause = now.duration_since(self.outdated_before) / 50;
-            self.retry_at = now + pause.clamp(MIN_RETRY_INTERVAL, MAX_RETRY_INTERVAL);
-            if self.has_answered_since(self.outdated_before) {
-                self.outdated_before = now;
+    ) -> bool {
+        if self.asking != Some(request.time) {
+            return false;
+        }
+        (self.asking, self.tried) = (None, Some(now));
+        let means_not_yet = |status| request.retries_unavailable && matches!(status, 502..=504);
+        let Some(reply) = reply.filter(|reply| !means_not_yet(reply.status)) else {
+            if self.has_answered_since(self.outdated) {
+                self.outdated = now;
             }
-            return None;
+            // The pause grows with the time spent asking.
+            self.retry_at = now + ((now - self.outdated) / 50).clamp(INSTANT / 2, PATIENCE);
+            return false;
         };
-        self.holder_left.take_if(|time| *time <= asked);
-        self.answer.replace((asked, answer)).map(|(_, old)| old)
+        self.lost
+            .take_if(|lost| self.is_open && *lost <= request.time);
+        let has_changed = self
+            .last_reply()
+            .is_some_and(|last| reply.differs_from(last));
+        self.answer = Some((request.time, reply));
+        has_changed
+    }
+
+    /// Whether what the server does at `now` may be its answering of the judge's own request.
+    pub(super) fn is_answering(&self, now: Instant) -> bool {
+        self.asking.is_some() || self.tried.is_some_and(|time| now < time + INSTANT)
+    }
+
+    pub(super) fn has_been_tried_since(&self, time: Instant) -> bool {
+        self.asking.is_none() && self.tried >= Some(time.max(self.outdated))
     }
 
     pub(super) fn has_answered_since(&self, time: Instant) -> bool {
-        let earliest = time.max(self.outdated_before);
         self.answer
             .as_ref()
-            .is_some_and(|(asked, _)| *asked >= earliest)
+            .is_some_and(|(asked, _)| *asked >= time.max(self.outdated))
     }
 
-    /// The answer that holds at `now`.
+    /// The answer that holds at `now`. None does while a newer request hangs.
     pub(super) fn reply(&self, now: Instant) -> Option<&HttpReply> {
-        let hangs = self
-            .asking
-            .is_some_and(|asked| now >= asked + ANSWER_TIMEOUT);
-        let holds = self.is_open() && !hangs && self.has_answered_since(self.outdated_before);
-        if holds { self.last_reply() } else { None }
+        let hangs = self.asking.is_some_and(|asked| now >= asked + QUIET);
+        self.last_reply()
+            .filter(|_| self.is_open && !hangs && self.has_answered_since(self.outdated))
     }
 
     pub(super) fn last_reply(&self) -> Option<&HttpReply> {
-        self.answer.as_ref().map(|(_, answer)| &answer.reply)
-    }
-
-    /// When the port closed, or the process that answered on it left.
-    pub(super) fn lost(&self) -> Option<Instant> {
-        self.closed.or(self.holder_left)
-    }
-
-    /// Those that hold the socket, or held it last.
-    pub(super) fn holders(&self) -> &[u32] {
-        &self.holders
-    }
-
-    pub(super) fn shares_holder_with(&self, other: &Self) -> bool {
-        self.holders.iter().any(|pid| other.holders.contains(pid))
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        self.closed.is_none()
-    }
-
-    pub(super) fn opened(&self) -> Instant {
-        self.opened
-    }
-
-    pub(super) fn address(&self) -> SocketAddr {
-        self.address
+        self.answer.as_ref().map(|(_, reply)| reply)
     }
 
     pub(super) fn number(&self) -> u16 {
-        self.address.port()
+        self.socket.address.port()
     }
 }

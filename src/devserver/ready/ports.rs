@@ -5,270 +5,158 @@
 
 use std::time::{Duration, Instant};
 
-use super::addresses::{Addresses, Claim};
-use super::port::{Event, Port, Request};
+use super::addresses::Claim;
+use super::delays::MOMENT;
+use super::evidence::Evidence;
+use super::port::{PageRequest, Port};
 use super::presets::Serves;
-use super::programs::Programs;
-use super::{Checks, Evidence};
-use crate::process::sockets::Listener;
 
 /// A port that nothing names counts after this long. Some are opened only to see if they are free.
 const UNNAMED_DELAY: Duration = Duration::from_millis(20);
-/// The same, while the run is expected to name its port. This one may be a helper's.
-const BANNER_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a port waits for the line that names it, where one is expected. It may be a helper's.
+const BANNER_TIMEOUT: Duration = MOMENT.saturating_mul(2);
 /// Node's inspector and debugpy.
 const DEBUGGER_PORTS: [u16; 2] = [9229, 5678];
-/// How many of the files and routes that the log has named are requested.
-const MAX_NAMED_PATHS: usize = 8;
 
-#[derive(Default)]
-pub(super) struct Ports {
-    pub(super) addresses: Addresses,
-    /// The ports that the run serves on, open or lost.
-    served: Vec<Port>,
-    /// Its other listening sockets.
-    others: Vec<Port>,
-    /// The path that a caller has asked about.
-    asked_path: Option<String>,
-    /// Paths that the log has named, with the program that named each, oldest first.
-    named_paths: Vec<(usize, String)>,
-}
-
-impl Ports {
-    /// Compares the ports with the run's `listeners`, and returns what happened to served ones.
-    pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Vec<(u16, Event)> {
-        for port in &mut self.others {
-            port.update(listeners, now);
-        }
-        self.others.retain(Port::is_open);
-        for listener in listeners {
-            let mut known = self.served.iter().chain(&self.others);
-            if !known.any(|port| port.number() == listener.address.port()) {
-                self.others.push(Port::new(listener, now));
-            }
-        }
-        let event = |port: &mut Port| Some((port.number(), port.update(listeners, now)?));
-        self.served.iter_mut().filter_map(event).collect()
-    }
-
-    /// Finds a port that has now shown itself to be served, and returns its number.
-    pub(super) fn find_served(
-        &mut self,
-        checks: &Checks,
-        programs: &Programs,
-        now: Instant,
-    ) -> Option<u16> {
-        let is_served = |port: &Port| self.is_served(port, checks, programs, now);
-        let port = self.others.remove(self.others.iter().position(is_served)?);
-        let (number, owner) = (port.number(), self.addresses.owner(port.number()));
+impl Evidence {
+    /// Gives a port that has now shown itself to be served to its program, and returns the two.
+    pub(super) fn find_served(&mut self, now: Instant) -> Option<(u16, usize)> {
+        let is_found = |port: &Port| port.owner.is_none() && self.is_served(port, now);
+        let index = self.ports.iter().position(is_found)?;
+        let number = self.ports[index].number();
+        // A port that no line claims is likeliest that of the last program to print and have none.
+        let likeliest = (1..self.programs.len())
+            .filter(|&index| !self.has_proof(index) && !self.programs[index].speaks_http())
+            .max_by_key(|&index| self.programs[index].stirred);
+        let owner = self.addresses.owner(number).or(likeliest).unwrap_or(0);
+        self.ports[index].owner = Some(owner);
         // A server that has moved does not go back to its old port.
-        self.served.retain(|old| {
-            let is_same_program =
-                self.addresses.owner(old.number()) == owner || !programs.is_shared();
-            old.is_open() || !is_same_program || checks.port == Some(old.number())
-        });
-        self.served.push(port);
-        Some(number)
+        let fixed = self.checks.port;
+        self.ports
+            .retain(|old| old.is_open || old.owner != Some(owner) || fixed == Some(old.number()));
+        Some((number, owner))
     }
 
-    fn is_served(&self, port: &Port, checks: &Checks, programs: &Programs, now: Instant) -> bool {
-        let number = port.number();
-        match self.addresses.claim(number) {
-            _ if checks.port == Some(number) => return true,
+    fn is_served(&self, port: &Port, now: Instant) -> bool {
+        match self.addresses.claim(port.number()) {
+            _ if self.is_named(port) => return true,
             Some(Claim::Listening | Claim::Banner) => return true,
             Some(Claim::Debugger) => return false,
-            _ if checks.command.ports.contains(&number) => return true,
-            _ if DEBUGGER_PORTS.contains(&number) => return false,
+            _ if DEBUGGER_PORTS.contains(&port.number()) => return false,
             _ => {}
         }
-        let mut open = self.served.iter().filter(|served| served.is_open());
-        let is_secondary = if programs.is_shared() {
-            open.any(|served| served.shares_holder_with(port))
-        } else {
-            // A framework's banner may come late, and name this port after all.
-            checks.port.is_some() || open.next().is_some()
+        let is_sibling = |served: &Port| {
+            served
+                .socket
+                .holders
+                .iter()
+                .any(|pid| port.socket.holders.contains(pid))
         };
-        let expects_name =
-            programs.is_shared() || programs[0].speaks_http() || !checks.command.ports.is_empty();
-        let is_mentioned = self.addresses.get(number).is_some() && !programs[0].speaks_http();
-        let delay = if expects_name && !is_mentioned {
-            BANNER_TIMEOUT
-        } else if programs[0].has_built() {
-            Duration::ZERO
-        } else {
-            UNNAMED_DELAY
+        let mut open = self.served().filter(|served| served.is_open);
+        let is_secondary = match self.is_shared {
+            true => open.any(is_sibling),
+            false => self.checks.port.is_some() || open.next().is_some(),
         };
-        !is_secondary && now >= port.opened() + delay
+        let expects_name = self.is_shared || !self.checks.command.ports.is_empty();
+        let is_mentioned = self.addresses.claim(port.number()).is_some();
+        let delay = match &self.programs[0] {
+            first if first.speaks_http() || (expects_name && !is_mentioned) => BANNER_TIMEOUT,
+            // Its ready line has come, and the reply is to have the port.
+            first if first.traits.has_built => Duration::ZERO,
+            _ => UNNAMED_DELAY,
+        };
+        !is_secondary && now >= port.opened + delay
     }
 
-    /// Drops the closed ports that the run never said it serves on.
-    pub(super) fn forget_unnamed_closed(&mut self) {
-        let addresses = &self.addresses;
-        self.served
-            .retain(|port| port.is_open() || addresses.owner(port.number()).is_some());
+    /// Whether the settings or the command name `port`.
+    pub(super) fn is_named(&self, port: &Port) -> bool {
+        self.checks.port == Some(port.number())
+            || self.checks.command.ports.contains(&port.number())
     }
 
-    pub(super) fn served(&self) -> &[Port] {
-        &self.served
+    /// The ports that the run serves on, open or lost.
+    pub(super) fn served(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().filter(|port| port.owner.is_some())
     }
 
-    pub(super) fn get_mut(&mut self, number: u16) -> Option<&mut Port> {
-        self.served.iter_mut().find(|port| port.number() == number)
-    }
-
-    pub(super) fn has_undecided(&self) -> bool {
-        !self.others.is_empty()
-    }
-
-    /// Every port that the run listens on, served or not.
-    pub(super) fn listening(&self) -> Vec<u16> {
-        let open = self
-            .served
+    pub(super) fn ports_of(&self, program: usize) -> impl Iterator<Item = &Port> {
+        self.ports
             .iter()
-            .chain(&self.others)
-            .filter(|port| port.is_open());
-        open.map(Port::number).collect()
-    }
-
-    /// Whether the port is `program`'s own, or nobody has claimed it.
-    pub(super) fn may_belong_to(&self, number: u16, program: usize) -> bool {
-        self.addresses
-            .owner(number)
-            .is_none_or(|owner| owner == program)
-    }
-
-    pub(super) fn of(&self, program: usize) -> impl Iterator<Item = &Port> {
-        self.served
-            .iter()
-            .filter(move |port| self.may_belong_to(port.number(), program))
+            .filter(move |port| port.owner == Some(program))
     }
 
     pub(super) fn outdate(&mut self, program: usize, now: Instant) {
-        let addresses = &self.addresses;
-        for port in &mut self.served {
-            if addresses
-                .owner(port.number())
-                .is_none_or(|owner| owner == program)
-            {
-                port.outdate(now);
-            }
-        }
+        let own = self
+            .ports
+            .iter_mut()
+            .filter(|port| port.owner == Some(program));
+        own.for_each(|port| port.outdate(now));
     }
 
     /// The port that a reply gives, and to which `ready.path` and a caller's path go.
-    pub(super) fn primary(&self, checks: &Checks) -> Option<&Port> {
-        if let Some(number) = checks.port {
-            return self.served.iter().find(|port| port.number() == number);
-        }
-        self.served.iter().min_by_key(|port| {
+    pub(super) fn primary(&self) -> Option<&Port> {
+        let is_allowed = |port: &&Port| self.checks.port.is_none_or(|it| it == port.number());
+        self.served().filter(is_allowed).min_by_key(|port| {
             let claim = self.addresses.claim(port.number());
-            let is_named = checks.command.ports.contains(&port.number());
             (
                 claim != Some(Claim::Banner),
-                !is_named,
+                !self.is_named(port),
                 claim != Some(Claim::Listening),
             )
         })
     }
 
-    /// Whether `port` is where a web framework among the `programs` serves.
-    pub(super) fn is_frameworks(
-        &self,
-        port: &Port,
-        checks: &Checks,
-        programs: &Programs,
-        now: Instant,
-    ) -> bool {
-        if self.addresses.claim(port.number()) == Some(Claim::Banner) {
-            return true;
-        }
-        let is_primary = self
-            .primary(checks)
-            .is_some_and(|it| it.number() == port.number());
-        let is_named =
-            checks.port == Some(port.number()) || checks.command.ports.contains(&port.number());
-        let is_sole_framework = !programs.is_shared() && programs[0].speaks_http();
-        is_sole_framework && is_primary && (is_named || now >= port.opened() + BANNER_TIMEOUT)
+    fn is_primary(&self, port: &Port) -> bool {
+        self.primary().map(Port::number) == Some(port.number())
     }
 
-    pub(super) fn is_https(&self, port: &Port) -> bool {
-        self.addresses.get(port.number()).and_then(|it| it.scheme()) == Some("https")
-    }
-
-    pub(super) fn name_paths(&mut self, program: usize, paths: Vec<String>) {
-        self.named_paths.retain(|(_, known)| !paths.contains(known));
-        self.named_paths
-            .extend(paths.into_iter().map(|path| (program, path)));
-        let excess = self.named_paths.len().saturating_sub(MAX_NAMED_PATHS);
-        self.named_paths.drain(..excess);
-    }
-
-    /// Sets the path that a caller asks about. With none, the last one is kept while it fails.
-    pub(super) fn ask_about(&mut self, path: Option<String>) {
-        let mut replies = self.served.iter().filter_map(Port::last_reply);
-        let still_fails = replies
-            .any(|reply| reply.is_server_error() && Some(&reply.path) == self.asked_path.as_ref());
-        if path.is_some() || !still_fails {
-            self.asked_path = path;
-        }
+    /// Whether `port` is where a web framework with a preset serves.
+    pub(super) fn is_frameworks(&self, port: &Port, now: Instant) -> bool {
+        let is_sole_framework = !self.is_shared && self.programs[0].speaks_http();
+        let has_waited = self.is_named(port) || now >= port.opened + BANNER_TIMEOUT;
+        self.addresses.claim(port.number()) == Some(Claim::Banner)
+            || (is_sole_framework && has_waited && self.is_primary(port))
     }
 
     /// The requests that `port` has to answer; `None` if it is enough that it listens.
-    pub(super) fn request_for(&self, port: &Port, run: &Evidence, now: Instant) -> Option<Request> {
-        let (checks, programs) = (&run.checks, &run.programs);
-        let is_primary = self
-            .primary(checks)
-            .is_some_and(|it| it.number() == port.number());
-        let (asked, configured) = if is_primary {
-            (self.asked_path.clone(), checks.path.clone())
-        } else {
-            (None, None)
+    pub(super) fn request_for(&self, port: &Port, now: Instant) -> Option<PageRequest> {
+        let (asked, configured) = match self.is_primary(port) {
+            true => (self.asked_path.clone(), self.checks.path.clone()),
+            false => (None, None),
         };
-        // Settings replace the request that a start would get, and leave that of a rebuild.
-        let is_replaced = checks.is_explicit() && !run.is_edited;
-        let is_frameworks = self.is_frameworks(port, checks, programs, now);
-        let has_url = self
-            .addresses
-            .get(port.number())
-            .is_some_and(|it| it.scheme().is_some());
-        let speaks_http = if is_frameworks {
-            !is_replaced || checks.pattern.is_none()
-        } else {
-            has_url && !checks.is_explicit()
+        let (owner, scheme) = (port.owner?, self.addresses.scheme(port.number()));
+        let is_frameworks = self.is_frameworks(port, now);
+        // Where the settings say how to check a start, pages are requested only after an edit.
+        let is_own_check = !self.checks.is_explicit() || self.is_edited;
+        let wants_front = match is_frameworks {
+            true => is_own_check || self.checks.pattern.is_none(),
+            false => is_own_check && scheme.is_some(),
         };
-        if self.is_https(port) || !(speaks_http || asked.is_some() || configured.is_some()) {
+        if scheme == Some("https") || !(wants_front || asked.is_some() || configured.is_some()) {
             return None;
         }
-        let owner = self.addresses.owner(port.number()).unwrap_or(0);
-        let (origin, base) = self.addresses.url(port.address());
+        let (origin, base) = self.addresses.url(port.socket.address);
+        let retries_unavailable = asked.is_none() && (configured.is_some() || !is_frameworks);
+        let front =
+            configured.unwrap_or_else(|| if base.is_empty() { "/" } else { base }.to_owned());
         let named = self
             .named_paths
             .iter()
+            .rev()
             .filter(|(program, _)| is_frameworks && *program == owner);
-        let mut other_paths = Vec::from_iter(
-            named
-                .rev()
-                .map(|(_, path)| format!("{}{path}", base.trim_end_matches('/'))),
-        );
-        let front = if base.is_empty() { "/" } else { base };
-        let retries_unavailable = asked.is_none() && (configured.is_some() || !is_frameworks);
-        let usual = configured.unwrap_or_else(|| front.to_owned());
-        let path = match asked {
-            Some(asked) => {
-                other_paths.extend(speaks_http.then_some(usual));
-                asked
-            }
-            None => usual,
-        };
-        Some(Request {
-            socket: port.address(),
+        let mut other_paths =
+            Vec::from_iter(named.map(|(_, path)| format!("{}{path}", base.trim_end_matches('/'))));
+        other_paths.extend((asked.is_some() && wants_front).then(|| front.clone()));
+        Some(PageRequest {
+            socket: port.socket.address,
             origin,
-            path,
+            path: asked.unwrap_or(front),
             other_paths,
             with_modules: is_frameworks
-                && !is_replaced
-                && programs[owner].serves(Serves::PagesOnRequest),
+                && is_own_check
+                && self.programs[owner].serves(Serves::PagesOnRequest),
             retries_unavailable,
+            last_digest: port.last_reply().and_then(|reply| reply.digest),
             time: now,
         })
     }

@@ -4,7 +4,8 @@
 //! the end of a prefix such as `[api] `, and `\A` is the start of the line.
 
 use super::lines::Meaning::{
-    self, Banner, Building, Built, Crashed, Done, Error, Failed, PageError, Ready, Sign,
+    self, Banner, Broken, Building, Built, Crashed, Done, Error, Failed, PageError, Ready, Request,
+    Signature,
 };
 use crate::process::StopSignal;
 
@@ -54,7 +55,7 @@ impl Preset {
 /// The usual forms, which are looked for in any output.
 #[rustfmt::skip]
 pub(super) static COMMON_LINES: &[(Meaning, &str)] = &[
-    (Sign, r"(?i)\bwatching\b|\breloader\b|\bRestarting with\b"),
+    (Signature, r"(?i)\bwatching\b|\breloader\b|\bRestarting with\b"),
     (Building, r"(?i)^\W*(re(start|load|build|compil|runn)ing|building|compiling)( ?\.\.\.|…|$)"),
     (Building, r"(?i)\b(chang|modif|updat).*\bre(start|load|build|compil|runn)ing\b"),
     (Building, r"(?i)\bre(start|load|build|compil)ing\b.*\b(chang|modif)"),
@@ -62,7 +63,7 @@ pub(super) static COMMON_LINES: &[(Meaning, &str)] = &[
     (Building, r"(?i)^\W*re(start|load)ing (the )?(dev )?(server|app|application|process)\b"),
     (Building, r"^Restarting( '|: )|\A\[Running\b|\[nodemon\] starting `"),
     (Built, r"(?i)\b(compiled|built) successfully|\bbuild (succe|finished|complete)"),
-    (Built, r"(?i)^\W*((re)?(built|compiled)|reloaded)\b.* in [0-9.]+ ?m?s"),
+    (Built, r"(?i)^\W*(ready +)?((re)?(built|compiled)|reloaded)\b.* in [0-9.]+ ?m?s"),
     (Done, r"clean exit - waiting|^Completed running '|\A\[[^\]]+\] .* exited with code 0$"),
     // Watchers and runners, about the program that they ran.
     (Crashed, r"(?i)\bapp crashed\b|\b(crashed|failed|exited)\b.*\bwaiting for (file )?changes"),
@@ -75,12 +76,15 @@ pub(super) static COMMON_LINES: &[(Meaning, &str)] = &[
     // Compilers.
     (Failed, r"\berror (TS|CS)[0-9]+:|^error\[E[0-9]+\]|^error: could not compile|✘ \[ERROR\]"),
     (Failed, r"^\S+\.go:[0-9]+:[0-9]+: \S|^\S+:[0-9]+:([0-9]+:)? (fatal error|error|ERROR): "),
-    (Failed, r"(?i)^\W*(failed to (compile|build)|(build|compilation) (failed|failure))\b"),
-    (Failed, r"^(Syntax|Indentation|Tab)Error: |^== Compilation error|^ERROR in \S"),
+    (Failed, r"(?i)^\W*(error +)?(failed to (compile|build)|(build|compilation) (failed|failure))\b"),
+    (Failed, r"^== Compilation error|^ERROR(\[\w+\])? in \S"),
+    (Broken, r"^\W*(Syntax|Indentation|Tab) ?Error: |\bError parsing |\bPars(e|ing) ?[Ee]rror: "),
+    (Broken, r"(?i)^\W*(error +)?(build|config\w*) error[:!]|^\w+ exited with (exit )?code:? [1-9]"),
     (Error, r"Traceback \(most recent call last\)|^Exception in thread |panicked at"),
-    (Error, r"^ *(Uncaught |Unhandled )?[\w.$]*(Error|Exception)( \[\w+\])?(: |$)|\(\w+Error\)$"),
+    (Error, r"^\W*(Uncaught |Unhandled )?[\w.$]*(Error|Exception)( \[\w+\])?(: |$)|\(\w+Error\)$"),
     (Error, r"^ *(error|ERROR|(?i:fatal( error)?)|PANIC)(:| +\S)|\[(ERROR|FATAL)\]|⨯ |^\*\* \("),
     (Error, r"EADDRINUSE|(?i:address already in use|port .*is (already )?in use)"),
+    (Request, r"\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +\S*/"),
 ];
 
 const BASE: Preset = Preset {
@@ -100,7 +104,7 @@ const ASTRO: Preset = Preset {
     command: r"^astro preview( |$)",
     serves: Serves::PagesOnRequest,
     lines: &[
-        (Sign, r"\bastro +v[0-9].* ready in"),
+        (Signature, r"\bastro +v[0-9].* ready in"),
         (Banner, r"\bLocal\b|server running at"),
         (PageError, r"\[ERROR\] \[CompilerError\]"),
         (Error, r#""level":"error""#),
@@ -115,7 +119,7 @@ const WEBPACK: Preset = Preset {
     command: r"^webpack(-cli)? (watch|w|(.* )?(--watch|-w))( |$)",
     serves: Serves::Nothing,
     lines: &[
-        (Sign, r"\[webpack-dev-server\]|\bwebpack [0-9.]+ compiled"),
+        (Signature, r"\[webpack-dev-server\]|\bwebpack [0-9.]+ compiled"),
         (Banner, r"Loopback:|Project is running at"),
         (Ready, r"\b[Cc]ompiled (successfully|with ([0-9]+ )?warnings?)"),
         (Failed, r"\bcompiled with [0-9]+ errors?|Failed to compile"),
@@ -124,7 +128,7 @@ const WEBPACK: Preset = Preset {
     ..BASE
 };
 
-/// The first row that matches a command, or a sign in the output, is the one used.
+/// The first row that matches a command, or a signature in the output, is the one used.
 #[rustfmt::skip]
 pub(super) static PRESETS: &[Preset] = &[
     Preset {
@@ -132,7 +136,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^next($| (dev|start)( |$)| -)",
         serves: Serves::PagesOnRequest,
         lines: &[
-            (Sign, r"▲ Next\.js [0-9]"),
+            (Signature, r"▲ Next\.js [0-9]"),
             (Banner, r"- Local:|started server on"),
             (PageError, r"⨯ \./|Failed to compile|\berror +- \./"),
             (Building, r"Restarting the server"),
@@ -147,7 +151,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^vite($| (dev|serve|preview)( |$)| [-./])",
         serves: Serves::PagesOnRequest,
         lines: &[
-            (Sign, r"\bVITE v[0-9].* ready in"),
+            (Signature, r"\bVITE v[0-9].* ready in"),
             (Banner, r"\bLocal:"),
             (PageError, r"Internal server error|Pre-transform error"),
             (Failed, r"server restart failed"),
@@ -169,7 +173,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^convex dev( |$)",
         serves: Serves::Tcp,
         lines: &[
-            (Sign, r"Convex functions"),
+            (Signature, r"Convex functions"),
             (Ready, r"Convex functions ready"),
             (Failed, r"✖ "),
             (Building, r"Preparing Convex functions"),
@@ -188,7 +192,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^(vue-)?tsc (.* )?(--watch|-w)( |$)",
         serves: Serves::Nothing,
         lines: &[
-            (Sign, r"Starting compilation in watch mode"),
+            (Signature, r"Starting compilation in watch mode"),
             (Building, r"Starting (incremental )?compilation"),
             (Ready, r"Found 0 errors\. Watching"),
             (Failed, r"Found [1-9][0-9]* errors?\. Watching"),
@@ -198,13 +202,13 @@ pub(super) static PRESETS: &[Preset] = &[
     Preset {
         name: "nest",
         command: r"^nest start( |$)",
-        lines: &[(Sign, r"\[Nest\] [0-9]+ "), (Error, r"ERROR \[ExceptionHandler\]")],
+        lines: &[(Signature, r"\[Nest\] [0-9]+ "), (Error, r"ERROR \[ExceptionHandler\]")],
         ..BASE
     },
     Preset {
         name: "nodemon",
         command: r"^nodemon( |$)",
-        lines: &[(Sign, r"\[nodemon\] ")],
+        lines: &[(Signature, r"\[nodemon\] ")],
         ..BASE
     },
     Preset {
@@ -223,7 +227,7 @@ pub(super) static PRESETS: &[Preset] = &[
         script: Some(r"(?m)\b(Flask|create_app)\((?s:.*)^[^#\n]*\b(app|application)\.run\("),
         serves: Serves::Http,
         lines: &[
-            (Sign, r"\* (Serving Flask app|Debug mode:)"),
+            (Signature, r"\* (Serving Flask app|Debug mode:)"),
             (Banner, r"\* Running on"),
             (Built, r"\* Restarting with"),
         ],
@@ -236,7 +240,7 @@ pub(super) static PRESETS: &[Preset] = &[
         script: Some(r"(?m)^[^#\n]*\buvicorn\.run\("),
         serves: Serves::Http,
         lines: &[
-            (Sign, r"Uvicorn running on|Started server process \[|Will watch for changes in"),
+            (Signature, r"Uvicorn running on|Started server process \[|Will watch for changes in"),
             (Banner, r"Uvicorn running on"),
             (Failed, r"Process SpawnProcess-[0-9]+:|Error loading ASGI app|Application startup failed"),
             (Built, r"Application startup complete"),
@@ -249,7 +253,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^(manage|django-admin|django) runserver(_plus)?( |$)",
         serves: Serves::Http,
         lines: &[
-            (Sign, r"Watching for file changes with \w+Reloader|^Django version [0-9]"),
+            (Signature, r"Watching for file changes with \w+Reloader|^Django version [0-9]"),
             (Banner, r"(?i)development server (is running )?at"),
             (Failed, r"Exception in thread django-main-thread"),
             // After a failed start, it restarts with no other word.
@@ -263,7 +267,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^streamlit run ",
         serves: Serves::Http,
         lines: &[
-            (Sign, r"You can now view your Streamlit app"),
+            (Signature, r"You can now view your Streamlit app"),
             (Banner, r"^ *(Local )?URL: "),
         ],
         default_port: Some(8501),
@@ -276,7 +280,7 @@ pub(super) static PRESETS: &[Preset] = &[
         name: "http.server",
         command: r"^http\.server( |$)",
         serves: Serves::Http,
-        lines: &[(Sign, r"^Serving HTTPS? on"), (Banner, r"Serving HTTPS? on")],
+        lines: &[(Signature, r"^Serving HTTPS? on"), (Banner, r"Serving HTTPS? on")],
         default_port: Some(8000),
         ..BASE
     },
@@ -285,7 +289,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^(postgres|postmaster)( |$)",
         serves: Serves::Tcp,
         lines: &[
-            (Sign, r"LOG: +(starting PostgreSQL|listening on IPv[46] address)"),
+            (Signature, r"LOG: +(starting PostgreSQL|listening on IPv[46] address)"),
             // With a log collector, the ready line goes to a file.
             (Ready, r"database system is ready to accept|redirecting log output"),
             (Building, r"terminating any other active server processes"),
@@ -300,7 +304,7 @@ pub(super) static PRESETS: &[Preset] = &[
         command: r"^(redis|valkey)-server( |$)",
         serves: Serves::Tcp,
         lines: &[
-            (Sign, r"(Redis|Valkey) is starting"),
+            (Signature, r"(Redis|Valkey) is starting"),
             (Ready, r"[Rr]eady to accept connections"),
         ],
         default_port: Some(6379),

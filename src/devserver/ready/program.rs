@@ -1,174 +1,158 @@
-//! One program behind a command, as its lines show it: its builds and its last error.
+//! One program behind a command, which takes each sign into its present round.
 //!
-//! Programs are told apart by the labels before their lines. Lines with no label are one program's.
+//! Invariant: an error lasts as long as its round, and only [`Program::begin_round`] ends that.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::error_output::{ErrorOutput, QUIET_DELAY};
-use super::lines::{Meaning, Reading};
+use super::delays::{INSTANT, PATIENCE, QUIET, STALL};
+use super::error_output::ErrorOutput;
+use super::lines::Meaning;
 use super::presets::{Preset, Serves};
-use crate::devserver::log::Entry;
+use super::round::{Awaited, Round, Sign};
 
-/// A port that first opens this soon after an error belongs to the start that printed it.
-const SAME_START_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A rebuild or a restart that is under way.
-#[derive(Clone, Copy)]
-pub(super) struct Build {
-    pub(super) began: Instant,
-    /// When a compiler finished, after which the server has yet to be restarted.
-    pub(super) compiled: Option<Instant>,
+/// What a program's lines have told of it.
+#[derive(Default)]
+pub(super) struct Traits {
+    pub(super) has_printed: bool,
+    /// It has said that it listens, with or without a port.
+    pub(super) says_it_listens: bool,
+    /// It has told of a good build or start.
+    pub(super) has_built: bool,
+    /// It has printed both the beginning and the end of a build, so it will do so again.
+    pub(super) reports_builds: bool,
+    /// It has said that it watches files, or has begun a build.
+    pub(super) watches: bool,
+    pub(super) is_done: bool,
 }
 
-#[derive(Default)]
+/// Programs are told apart by the labels before their lines. Lines with no label are one program's.
 pub(super) struct Program {
-    label: String,
-    presets: Vec<&'static Preset>,
+    pub(super) label: String,
+    pub(super) presets: Vec<&'static Preset>,
     /// The presets whose ready line has yet to come.
-    awaited: Vec<&'static Preset>,
-    build: Option<Build>,
-    /// A line has told of a good build or start.
-    has_built: bool,
-    /// It has printed both the beginning and the end of a build, so it will do so again.
-    reports_builds: bool,
-    /// It has said that it watches files, or has begun a build.
-    watches: bool,
-    /// The letters of the line in which it first said that it listens.
-    announcement: Option<String>,
-    is_done: bool,
-    error: Option<ErrorOutput>,
+    pub(super) unready: Vec<&'static Preset>,
+    pub(super) traits: Traits,
+    pub(super) round: Round,
+    /// When it last stirred, and since when it has done so with no quiet between.
+    pub(super) stirred: Instant,
+    stirring_since: Instant,
+    edited: Instant,
 }
 
 impl Program {
-    pub(super) fn new(label: &str) -> Self {
+    pub(super) fn new(label: &str, now: Instant) -> Self {
         Self {
             label: label.to_owned(),
-            ..Self::default()
+            presets: Vec::new(),
+            unready: Vec::new(),
+            traits: Traits::default(),
+            round: Round::new(now, Awaited::Server),
+            stirred: now,
+            stirring_since: now,
+            edited: now,
         }
+    }
+
+    /// `is_echo` says that the program is answering the judge's own request, which is no activity.
+    pub(super) fn take(&mut self, sign: Sign, is_echo: bool, now: Instant) {
+        let round = &mut self.round;
+        let meaning = round.error.as_ref().map(ErrorOutput::meaning);
+        match sign {
+            Sign::Began(preset) => {
+                self.begin_round(Round::new(now, Awaited::Build), now + INSTANT, preset);
+                self.unready.extend(preset.filter(|it| it.has_ready_line()));
+                (self.traits.watches, self.traits.is_done) = (true, false);
+            }
+            Sign::Built(preset, awaits) => {
+                self.traits.has_built = true;
+                self.traits.reports_builds |= round.awaits == Awaited::Build && preset.is_none();
+                self.unready
+                    .retain(|it| Some(it.name) != preset.map(|it| it.name));
+                // A compiler's success does not bring back a program that has crashed.
+                if !(round.is_failing && meaning == Some(Meaning::Crashed)) {
+                    self.begin_round(Round::new(now, awaits), now - INSTANT, preset);
+                }
+            }
+            Sign::Done => (round.awaits, self.traits.is_done) = (Awaited::Nothing, true),
+            Sign::Erred(line, reading) => match &mut round.error {
+                Some(error) if error.continues_at(now) => error.add(line, reading, now),
+                Some(error) if round.is_failing && error.meaning() < reading.0 => {}
+                error => *error = Some(ErrorOutput::new(line, reading, is_echo, now)),
+            },
+            Sign::Stirred if is_echo => {}
+            Sign::Stirred if now < self.stirred + QUIET => self.stirred = now,
+            Sign::Stirred => (self.stirring_since, self.stirred) = (now, now),
+            Sign::Restarted(time, awaits) => {
+                self.begin_round(Round::new(now, awaits), time - INSTANT, None)
+            }
+            // A build can fail behind a port that opens all the same.
+            Sign::Opened(awaits) if matches!(meaning, Some(Meaning::Failed | Meaning::Broken)) => {
+                round.wait_for(awaits, now)
+            }
+            Sign::Opened(awaits) => self.begin_round(Round::new(now, awaits), now - INSTANT, None),
+            // An error from just before is the likely cause.
+            Sign::Lost if round.is_up && !round.is_failing => {
+                self.begin_round(Round::new(now, Awaited::Server), now - QUIET, None);
+            }
+            Sign::Lost if round.awaits == Awaited::Build => round.wait_for(Awaited::Build, now),
+            Sign::Lost => round.wait_for(Awaited::Server, now),
+            Sign::Serving => round.awaits = Awaited::Nothing,
+            Sign::Changed if round.precedes(self.edited) => {
+                self.begin_round(Round::new(now, Awaited::Nothing), self.edited, None);
+            }
+            Sign::Changed => (round.awaits, round.is_seen) = (Awaited::Nothing, true),
+            Sign::WentQuiet => round.is_quiet = true,
+            Sign::Edited(time) => self.edited = time,
+        }
+        self.follow_edit();
+    }
+
+    /// Ends the last round, and with it any error from before `cutoff`. A tool that prints a line for
+    /// each good build has to end its own errors: `by` is the one whose line begins the `next`.
+    fn begin_round(&mut self, next: Round, cutoff: Instant, by: Option<&Preset>) {
+        let last = std::mem::replace(&mut self.round, next);
+        let stands = |error: &ErrorOutput| error.latest >= cutoff || error.awaits_other_than(by);
+        self.round.error = last.error.filter(stands);
+        self.round.is_rebuild = last.is_rebuild || last.concluded.is_some();
+        // Short of a new build, a round that came to no verdict goes on, and may lack the latest edit.
+        if last.concluded.is_none() && self.round.awaits != Awaited::Build {
+            self.round.began = last.began;
+        }
+    }
+
+    /// Takes whatever follows an edit for a rebuild, since no pattern knows every tool's words.
+    fn follow_edit(&mut self) {
+        let (round, edited) = (&self.round, self.edited);
+        if !round.precedes(edited) {
+            return;
+        }
+        // A program that prints all the time shows nothing by printing after an edit.
+        let has_stirred = self.stirred >= edited
+            && (edited - PATIENCE..edited + STALL).contains(&self.stirring_since);
+        let is_new = |error: &ErrorOutput| (edited..edited + QUIET).contains(&error.began);
+        let has_erred = round.is_up && round.error.as_ref().is_some_and(is_new);
+        // Such a program would say so if it were building.
+        let announces = (round.is_rebuild && round.awaits == Awaited::Build)
+            || self.presets.iter().any(|preset| preset.has_ready_line());
+        let awaits = match self.serves(Serves::PagesOnRequest) {
+            true => Awaited::Nothing,
+            false if (has_stirred || has_erred) && !announces => Awaited::Guess,
+            false => return,
+        };
+        self.begin_round(Round::new(edited, awaits), edited, None);
+        self.round.is_seen = false;
     }
 
     pub(super) fn adopt(&mut self, preset: &'static Preset) {
         if !self.runs(preset) {
             self.presets.push(preset);
-            if preset.has_ready_line() {
-                self.awaited.push(preset);
-            }
+            self.unready
+                .extend(preset.has_ready_line().then_some(preset));
         }
     }
 
     pub(super) fn runs(&self, preset: &Preset) -> bool {
         self.presets.iter().any(|own| own.name == preset.name)
-    }
-
-    pub(super) fn begin_build(&mut self, preset: Option<&'static Preset>, now: Instant) {
-        self.error.take_if(|error| error.concerns(preset));
-        (self.watches, self.is_done) = (true, false);
-        self.build = Some(Build {
-            began: now,
-            compiled: None,
-        });
-        if let Some(preset) = preset.filter(|preset| preset.has_ready_line()) {
-            self.awaited.retain(|awaited| awaited.name != preset.name);
-            self.awaited.push(preset);
-        }
-    }
-
-    /// Takes a line that tells of success: one of `preset`, or a common form.
-    pub(super) fn succeed(&mut self, preset: Option<&'static Preset>, now: Instant) {
-        self.error.take_if(|error| {
-            // A success in the same breath as an error is another tool's.
-            let is_separate = now >= error.latest() + QUIET_DELAY;
-            is_separate && error.concerns(preset) && error.meaning() != Meaning::Crashed
-        });
-        self.has_built = true;
-        self.reports_builds |= self.build.is_some() && preset.is_none();
-        if let Some(preset) = preset {
-            self.awaited.retain(|awaited| awaited.name != preset.name);
-        }
-    }
-
-    /// Says that the code has compiled, and that the server is now to be restarted.
-    pub(super) fn await_restart(&mut self, now: Instant) {
-        self.build = Some(Build {
-            began: self.build.map_or(now, |build| build.began),
-            compiled: Some(now),
-        });
-    }
-
-    pub(super) fn set_watches(&mut self) {
-        self.watches = true;
-    }
-
-    /// Takes a line that says that it listens, and returns whether its first such line was the same.
-    pub(super) fn announce(&mut self, text: &str) -> bool {
-        let letters = String::from_iter(text.chars().filter(|c| c.is_alphabetic()));
-        let is_repeated = self.announcement.as_ref() == Some(&letters);
-        self.announcement.get_or_insert(letters);
-        is_repeated
-    }
-
-    pub(super) fn end_build(&mut self) {
-        self.build = None;
-    }
-
-    pub(super) fn finish(&mut self) {
-        (self.is_done, self.build) = (true, None);
-    }
-
-    pub(super) fn add_error(&mut self, line: Entry, reading: Reading, now: Instant) {
-        match &mut self.error {
-            Some(error) if error.continues_at(now) => error.add(line, reading, now),
-            // The graver error stands until something mends it.
-            Some(error) if error.is_fatal() && reading.0 == Meaning::Error => {}
-            _ => self.error = Some(ErrorOutput::new(line, reading, now)),
-        }
-    }
-
-    /// Takes a line that means nothing by itself, but may be part of an error.
-    pub(super) fn follow_error(&mut self, text: &str, now: Instant, entry: impl FnOnce() -> Entry) {
-        if let Some(error) = &mut self.error {
-            error.follow(text, now, entry);
-        }
-    }
-
-    pub(super) fn fail_on_error_since(&mut self, time: Instant) {
-        if let Some(error) = self.error.as_mut().filter(|error| error.began() >= time) {
-            error.make_fatal();
-        }
-    }
-
-    /// Forgets an error from before `time`, since which the program has started afresh.
-    pub(super) fn forget_error_before(&mut self, time: Instant) {
-        self.error
-            .take_if(|error| error.latest() < time && !error.awaits_ready_line());
-    }
-
-    /// Forgets an error that came well before a port first opened at `time`.
-    pub(super) fn forget_error_of_earlier_start(&mut self, time: Instant) {
-        if let Some(earlier) = time.checked_sub(SAME_START_INTERVAL) {
-            self.forget_error_before(earlier);
-        }
-    }
-
-    pub(super) fn forget_page_error_before(&mut self, time: Instant) {
-        self.error
-            .take_if(|error| error.meaning() == Meaning::PageError && error.began() < time);
-    }
-
-    /// Whether its lines prove it up. Those of a compiler do not, if it also runs what it compiled.
-    pub(super) fn is_up_without_port(&self) -> bool {
-        self.has_built && !self.serves(Serves::Unknown) && !self.speaks_http()
-    }
-
-    /// Whether it is known to go on running when the project's code fails.
-    pub(super) fn outlives_errors(&self) -> bool {
-        self.watches || self.serves(Serves::Unknown)
-    }
-
-    pub(super) fn is_watcher(&self) -> bool {
-        let always_watches =
-            |preset: &&Preset| !matches!(preset.serves, Serves::Http | Serves::Tcp);
-        self.watches || self.presets.iter().any(always_watches)
     }
 
     pub(super) fn serves(&self, kind: Serves) -> bool {
@@ -179,35 +163,8 @@ impl Program {
         self.presets.iter().any(|preset| preset.speaks_http())
     }
 
-    pub(super) fn label(&self) -> &str {
-        &self.label
-    }
-
-    pub(super) fn presets(&self) -> &[&'static Preset] {
-        &self.presets
-    }
-
-    pub(super) fn awaited(&self) -> Option<&'static Preset> {
-        self.awaited.first().copied()
-    }
-
-    pub(super) fn build(&self) -> Option<Build> {
-        self.build
-    }
-
-    pub(super) fn has_built(&self) -> bool {
-        self.has_built
-    }
-
-    pub(super) fn reports_builds(&self) -> bool {
-        self.reports_builds && !self.speaks_http()
-    }
-
-    pub(super) fn is_done(&self) -> bool {
-        self.is_done
-    }
-
-    pub(super) fn error(&self) -> Option<&ErrorOutput> {
-        self.error.as_ref()
+    /// Whether its lines prove it up. Those of a compiler do not, if it also runs what it compiled.
+    pub(super) fn is_up_without_port(&self) -> bool {
+        self.traits.has_built && !self.serves(Serves::Unknown) && !self.speaks_http()
     }
 }

@@ -1,20 +1,17 @@
-//! Works out which frameworks a command runs, through launchers, shells and package scripts.
+//! Works out which frameworks a command runs, from the steps that its launchers take.
 //!
 //! Only a word in a program's place counts, so `vitest` and `docker run app flask run` are none.
 
-use std::ffi::{OsStr, OsString};
+use std::iter;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::presets::{PRESETS, Preset, Serves};
-use crate::command_line::launchers::{self, Kind};
-use crate::command_line::{Args, MOST_COMMANDS, program_name, shell, workspace};
-use crate::devserver::config::{Package, Process};
+use crate::devserver::config::Process;
 use crate::devserver::pattern::built_in;
-use crate::text_file;
-use crate::words::Words;
+use crate::{launch, text_file};
 
 /// Programs that run several others side by side, by their bare name and arguments.
 const RUNNERS: &str = r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s)\b|hivemind( |$)|nx run-many|lerna run)";
@@ -23,233 +20,57 @@ const RUNNERS: &str = r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s
 #[derive(Debug, Default)]
 pub(super) struct Recognised {
     pub(super) presets: Vec<&'static Preset>,
-    /// How many programs run side by side, as far as the command tells.
-    pub(super) side_by_side: usize,
-    /// It runs several programs, and does not tell how many.
-    has_runner: bool,
+    /// Several programs run side by side, so that a port need not be a framework's.
+    pub(super) is_shared: bool,
+    /// How many programs it runs, as far as the command tells.
+    pub(super) programs: usize,
     /// The ports that its arguments and variables name.
     pub(super) ports: Vec<u16>,
-    commands_read: usize,
 }
 
 pub(super) fn recognise(process: &Process) -> Recognised {
-    let mut found = Recognised::default();
-    if process.in_shell {
-        found.script(&process.command, &[], &process.cwd);
-    } else {
-        let words = [&process.command].into_iter().chain(&process.args);
-        found.command(&Vec::from_iter(words.map(OsString::from)), &process.cwd);
+    static COMMANDS: LazyLock<Vec<Regex>> =
+        LazyLock::new(|| Vec::from_iter(PRESETS.iter().map(|preset| built_in(preset.command))));
+    static RUNNER: LazyLock<Regex> = LazyLock::new(|| built_in(RUNNERS));
+    let words = Vec::from_iter(iter::once(&process.command).chain(&process.args));
+    let launch = match process.in_shell {
+        true => launch::read_line(&process.command, &process.cwd),
+        false => launch::read(&words, &process.cwd),
+    };
+    let mut found = Recognised {
+        is_shared: launch.has_runner || launch.extra_programs > 0,
+        programs: launch.extra_programs + 1,
+        ..Recognised::default()
+    };
+    let set = process.env.iter().filter(|(name, _)| name == "PORT");
+    found.ports.extend(set.filter_map(|(_, value)| port(value)));
+    for step in &launch.steps {
+        let args = Vec::from_iter(step.args.iter().filter_map(|word| word.to_str()));
+        let line = format!("{} {}", step.name(), args.join(" "));
+        let known = COMMANDS.iter().position(|it| it.is_match(line.trim_end()));
+        let preset = known
+            .map(|index| &PRESETS[index])
+            .or_else(|| started_by_script(&step.path(&step.program)));
+        // Any number that a framework is given may be its port. Another program's needs the flag.
+        let is_framework = preset.is_some_and(|preset| preset.serves != Serves::Unknown);
+        let before = iter::once(&"").chain(&args);
+        let named = before.zip(&args).filter(|(flag, word)| {
+            is_framework || **flag == "--port" || word.starts_with("--port=")
+        });
+        found.ports.extend(named.filter_map(|(_, word)| port(word)));
+        found
+            .ports
+            .extend(step.env.get("PORT").and_then(|value| port(value.to_str()?)));
+        found.presets.extend(preset);
+        found.is_shared |= RUNNER.is_match(&line);
     }
     found
 }
 
-impl Recognised {
-    /// Whether several programs run side by side, so that a port need not be a framework's.
-    pub(super) fn is_shared(&self) -> bool {
-        self.has_runner || self.side_by_side > 1
-    }
-
-    /// Takes the number at the end of a word such as `--port=80` or `0.0.0.0:80` for a port.
-    pub(super) fn note_port(&mut self, word: &str) {
-        let number = word.rsplit(['=', ':']).next().unwrap_or(word);
-        self.ports
-            .extend(number.parse::<u16>().ok().filter(|port| *port >= 80));
-    }
-
-    fn command(&mut self, words: &[OsString], cwd: &Path) {
-        let assignments = Vec::from_iter(words.iter().map_while(|word| shell::assignment(word)));
-        let Some((program, rest)) = words[assignments.len()..].split_first() else {
-            return;
-        };
-        self.commands_read += 1;
-        if self.commands_read > MOST_COMMANDS {
-            return;
-        }
-        let args: Vec<_> = rest.iter().filter_map(|word| word.to_str()).collect();
-        let flagged = args
-            .windows(2)
-            .filter(|pair| pair[0] == "--port")
-            .map(|pair| pair[1]);
-        let joined = args
-            .iter()
-            .copied()
-            .filter(|word| word.starts_with("--port="));
-        let assigned = assignments.iter().filter(|(name, _)| *name == "PORT");
-        for word in flagged
-            .chain(joined)
-            .chain(assigned.map(|(_, value)| *value))
-        {
-            self.note_port(word);
-        }
-        let name = bare_name(program);
-        let line = format!("{name} {}", args.join(" "));
-        // A watcher is a preset, and a launcher too.
-        self.program(line.trim_end(), &cwd.join(program), &args);
-        // `vite` and `webpack` are compilers, and servers too.
-        if let Some(launcher) = launchers::find(program).filter(|it| it.kind != Kind::Compiler) {
-            return self.launcher(launcher.kind, launcher.args(rest), cwd);
-        }
-        match &*name {
-            "concurrently" | "conc" => self.concurrently(&args, cwd),
-            "run-p" | "npm-run-all" => {
-                self.has_runner = true;
-                let is_parallel =
-                    name == "run-p" || args.iter().any(|word| matches!(*word, "-p" | "--parallel"));
-                let count: usize = args
-                    .iter()
-                    .map(|name| self.matching_scripts(name, cwd))
-                    .sum();
-                if is_parallel {
-                    self.add_side_by_side(count);
-                }
-            }
-            _ => self.has_runner |= built_in(RUNNERS).is_match(&line),
-        }
-    }
-
-    /// Says that what counted as one program is `count` of them.
-    fn add_side_by_side(&mut self, count: usize) {
-        self.side_by_side = self.side_by_side.max(1) + count.saturating_sub(1);
-    }
-
-    fn launcher(&mut self, kind: Kind, mut args: Args<'_>, cwd: &Path) {
-        match kind {
-            Kind::Shell if args.has(shell::LINE_FLAGS) => self.script(args.peek(), &[], cwd),
-            Kind::Cmd => {
-                while args.take_if(shell::CMD_SWITCHES) {}
-                self.script(&args.rest.join(" ".as_ref()).to_string_lossy(), &[], cwd);
-            }
-            Kind::PackageManager | Kind::Bun => self.package_manager(args, cwd),
-            Kind::Python if args.has("-c") => {}
-            Kind::Node => match args.value("--run") {
-                Some(name) => {
-                    self.matching_scripts(&name.to_string_lossy(), cwd);
-                }
-                None => self.command(args.rest, cwd),
-            },
-            Kind::Python | Kind::PackageRunner | Kind::Env | Kind::Wrapper => {
-                self.command(args.rest, cwd);
-            }
-            Kind::Uv | Kind::PythonTool | Kind::PythonProject | Kind::Dotenv => {
-                args.take_if("tool");
-                args.take_if("run");
-                let folder = args.value("--directory").unwrap_or_default();
-                self.command(args.rest, &cwd.join(folder));
-            }
-            Kind::WrapperWithOperand => {
-                args.take();
-                self.command(args.rest, cwd);
-            }
-            _ => {}
-        }
-    }
-
-    /// Looks up one program, by its bare name and arguments in `line` or by its `file`.
-    fn program(&mut self, line: &str, file: &Path, args: &[&str]) {
-        static COMMANDS: LazyLock<Vec<Regex>> =
-            LazyLock::new(|| Vec::from_iter(PRESETS.iter().map(|preset| built_in(preset.command))));
-        let index = COMMANDS.iter().position(|command| command.is_match(line));
-        if let Some(preset) = index
-            .map(|index| &PRESETS[index])
-            .or_else(|| started_by_script(file))
-        {
-            self.presets.push(preset);
-            if preset.serves != Serves::Unknown {
-                args.iter().for_each(|word| self.note_port(word));
-            }
-        }
-    }
-
-    /// A shell command line, with `extra` arguments for its last command.
-    fn script(&mut self, line: &str, extra: &[OsString], cwd: &Path) {
-        let mut cwd = cwd.to_owned();
-        let mut commands = shell::split(line).into_iter().peekable();
-        while let Some(command) = commands.next() {
-            if command.in_background && commands.peek().is_some() {
-                self.add_side_by_side(2);
-            }
-            let mut words: Vec<_> = command.words.into_iter().map(OsString::from).collect();
-            if commands.peek().is_none() {
-                words.extend(extra.iter().filter(|word| *word != "--").cloned());
-            }
-            match &words[..] {
-                [cd, folder] if cd == "cd" => cwd.push(folder),
-                _ => self.command(&words, &cwd),
-            }
-        }
-    }
-
-    fn package_manager(&mut self, mut args: Args<'_>, cwd: &Path) {
-        let member = args.take_if("workspace").then(|| args.take()).flatten();
-        let runs_program = args.take_if("exec dlx x");
-        args.take_if("run run-script");
-        let (name, words) = (args.peek(), args.rest);
-        if runs_program {
-            return self.command(words, cwd);
-        }
-        // npm reads its own flags after the script's name too.
-        args.take();
-        let mut cwd = cwd.join(args.value("--prefix -C --dir --cwd").unwrap_or_default());
-        if let Some(member) = member.or(args.value(workspace::FLAGS)) {
-            match workspace::member(&cwd, &member.to_string_lossy()) {
-                Some(folder) => cwd = folder,
-                // A filter can match several packages.
-                None => {
-                    self.has_runner |= args.has("--filter -F");
-                    return;
-                }
-            }
-        } else if args.has("--workspaces -r --recursive --parallel") || name == "workspaces" {
-            self.has_runner = true;
-            return;
-        }
-        if let Some(package) = Package::nearest(&cwd)
-            && let Some(script) = package.scripts.get(name)
-        {
-            self.script(script, words.get(1..).unwrap_or_default(), &package.folder);
-        } else {
-            // As in `yarn vite`.
-            self.command(words, &cwd);
-        }
-    }
-
-    fn concurrently(&mut self, args: &[&str], cwd: &Path) {
-        const VALUED_FLAGS: Words = Words(
-            "-n --names -c --prefix-colors -p --prefix -s --success -m --max-processes -t \
-             --timestamp-format -l --prefix-length --restart-tries --restart-after --hide \
-             --kill-signal --default-input-target --name-separator --teardown",
-        );
-        self.has_runner = true;
-        let mut count = 0;
-        let mut args = args.iter().copied();
-        while let Some(word) = args.next() {
-            if VALUED_FLAGS.has(word) {
-                args.next();
-            } else if let Some(("npm" | "pnpm" | "yarn" | "bun", name)) = word.split_once(':') {
-                count += self.matching_scripts(name, cwd);
-            } else if !word.starts_with('-') {
-                self.script(word, &[], cwd);
-                count += 1;
-            }
-        }
-        self.add_side_by_side(count);
-    }
-
-    /// Reads the package's scripts with this name, which may end in `*`, and counts them.
-    fn matching_scripts(&mut self, wanted: &str, cwd: &Path) -> usize {
-        let Some(package) = Package::nearest(cwd) else {
-            return 0;
-        };
-        let prefix = wanted.ends_with('*').then(|| wanted.trim_end_matches('*'));
-        let mut count = 0;
-        for (name, script) in &package.scripts {
-            if name == wanted || prefix.is_some_and(|prefix| name.starts_with(prefix)) {
-                self.script(script, &[], &package.folder);
-                count += 1;
-            }
-        }
-        count
-    }
+/// The number at the end of a word such as `--port=80` or `0.0.0.0:80`.
+fn port(word: &str) -> Option<u16> {
+    let number = word.rsplit(['=', ':']).next()?;
+    number.parse().ok().filter(|port| *port >= 80)
 }
 
 /// The framework that `file` starts by itself, if it is a Python script.
@@ -260,16 +81,6 @@ fn started_by_script(file: &Path) -> Option<&'static Preset> {
     PRESETS
         .iter()
         .find(|preset| preset.script.is_some_and(starts))
-}
-
-/// `vite` for `node_modules/vite/bin/vite.js` or `vite@latest`.
-fn bare_name(program: &OsStr) -> String {
-    let name = program_name(program);
-    let name = name.split('@').next().unwrap_or(&name);
-    match name.rsplit_once('.') {
-        Some((stem, "js" | "mjs" | "cjs" | "py")) => stem.to_owned(),
-        _ => name.to_owned(),
-    }
 }
 
 #[cfg(test)]

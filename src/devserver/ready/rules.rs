@@ -1,158 +1,190 @@
-//! The rules by which evidence becomes a verdict. A run is ready when it has not failed, nothing is
-//! pending, and something proves that it does its work.
+//! The table "How a process is judged" of the manual. A test holds the two together, row for row.
 
-use std::time::{Duration, Instant};
-
-use super::failures::{http_failure, printed_failure, silent_failure};
+use super::case::Case;
+use super::checks::Mode;
+use super::delays::{INSTANT, MOMENT, QUIET};
+use super::error_output::ErrorOutput;
+use super::lines::Meaning;
 use super::port::Port;
-use super::program::Program;
-use super::{Evidence, Mode, Pending, Verdict};
+use super::presets::Serves;
+use super::round::Awaited;
+use super::verdict::{Failure, Pending, Verdict};
 
-/// After good news, for a crash in the same breath to show.
-const SETTLE_DELAY: Duration = Duration::from_millis(10);
-/// How long a program that may be a server is given to open a port.
-pub(super) const LISTEN_TIMEOUT: Duration = Duration::from_secs(6);
-/// After a compiler has finished, for a server to be started with its output.
-const RESTART_TIMEOUT: Duration = Duration::from_millis(1500);
-/// A rebuild of which nothing more is seen is over after this long.
-const SILENT_BUILD_TIMEOUT: Duration = Duration::from_secs(3);
-/// The same, where its end is expected to show.
-const BUILD_TIMEOUT: Duration = Duration::from_secs(120);
-
-pub(super) fn verdict(run: &Evidence, now: Instant) -> Verdict {
-    if run.checks.mode == Mode::Off {
-        return Verdict::Unjudged;
-    }
-    if let Some(verdict) = printed_failure(run, now) {
-        return verdict;
-    }
-    let pending = pending(run, now);
-    if let Some(failure) = silent_failure(run, now) {
-        return Verdict::Failed(failure);
-    }
-    if let Some(pending) = pending {
-        return Verdict::Pending(pending);
-    }
-    if let Some(verdict) = http_failure(run, now) {
-        return verdict;
-    }
-    let has_timed_out = now >= run.progressed + LISTEN_TIMEOUT;
-    let awaits_others = !run.was_ready && !run.is_configured() && run.unjudged_programs() > 0;
-    match (has_proof(run), has_timed_out) {
-        (false, true) => Verdict::Unjudged,
-        (false, false) => Verdict::Pending(Pending::Port(None)),
-        (true, false) if awaits_others => Verdict::Pending(Pending::OtherPrograms),
-        _ if now < run.progressed + settle_delay(run) => Verdict::Pending(Pending::Settle),
-        _ => Verdict::Ready,
-    }
+/// The first row that holds gives the verdict on a program.
+pub(super) fn verdict(case: &Case<'_>) -> Verdict {
+    let rows: [fn(&Case<'_>) -> Option<Verdict>; _] = [
+        // Started | `ready` is `false`
+        |case| (case.run.checks.mode == Mode::Off).then_some(Verdict::Unjudged),
+        // Failed | It prints `failPattern`, a compile error or a crash, or a syntax error before it is up
+        printed_failure,
+        // Failed | A start or a rebuild prints an error, and goes quiet with nothing to show
+        stalled_after_error,
+        // Failed | It has no port, prints an error, and its process exits
+        exited_with_error,
+        // Failed | Its port or the process that served it is gone, and it has gone quiet
+        lost_server,
+        // Failed | Before it is up, a question such as `[y/N]` stands for 1.5 s
+        standing_prompt,
+        // Not ready | It lacks what `ready` or a preset asks for, or a port that it served on is closed
+        unmet_check,
+        // Not ready | A start or a rebuild has not shown its end, and has not gone quiet
+        work_under_way,
+        // Not ready | Its page has not answered, or only with 502, 503 or 504
+        |case| {
+            Some(Verdict::Pending(Pending::Answer(
+                case.silent_port()?.number(),
+            )))
+        },
+        // Failed | After an edit, its page answers 5xx
+        server_error,
+        // Ready | It listens, has printed that a build succeeded, or has what `ready` asks for
+        |case| {
+            (case.run.has_proof(case.index) || case.run.checks.is_configured())
+                .then_some(Verdict::Ready)
+        },
+        // Started | None of these holds
+    ];
+    let found = rows.iter().find_map(|row| row(case));
+    found.unwrap_or(Verdict::Unjudged)
 }
 
-fn pending(run: &Evidence, now: Instant) -> Option<Pending> {
-    let (checks, served) = (&run.checks, run.ports.served());
-    if checks.mode == Mode::Exit {
-        return Some(Pending::Exit);
-    }
-    if run.lacks_pattern() {
-        return Some(Pending::Pattern);
-    }
-    if let Some(port) = served.iter().find(|port| !port.is_open()) {
-        return Some(Pending::Port(Some(port.number())));
-    }
-    if (checks.port.is_some() || checks.path.is_some()) && run.ports.primary(checks).is_none() {
-        return Some(Pending::Port(checks.port));
-    }
-    if checks.pattern.is_none()
-        && let Some(pending) = pending_preset(run, now)
+fn printed_failure(case: &Case<'_>) -> Option<Verdict> {
+    let (error, round) = (case.error()?, case.round);
+    let mut replies = case.ports().filter_map(Port::last_reply);
+    let kind = match error.meaning() {
+        Meaning::Crashed => Failure::Crash,
+        Meaning::Failed => Failure::Error,
+        // In a build that is only guessed, the old code may have printed it.
+        Meaning::Broken if !round.is_up && round.awaits != Awaited::Guess => Failure::Error,
+        // Where the judge's own request fails, its status tells more.
+        Meaning::PageError if case.run.was_ready && !replies.any(|it| it.is_server_error()) => {
+            Failure::Error
+        }
+        _ => return None,
+    };
+    Some(once_told(case, error, kind(error.cause.clone())))
+}
+
+fn stalled_after_error(case: &Case<'_>) -> Option<Verdict> {
+    let (error, round) = (case.error()?, case.round);
+    // A first start may print harmless errors on the way to its ready line, or as it tries again.
+    let may_come_up =
+        error.is_survived || case.run.lacks_pattern() || !case.program.unready.is_empty();
+    let has_stalled =
+        round.is_quiet && round.awaits != Awaited::Nothing && case.now >= error.began + QUIET;
+    let is_down = case.ports().any(|port| port.lost.is_some());
+    let kind = if is_down {
+        Failure::Crash
+    } else {
+        Failure::Error
+    };
+    (has_stalled && (round.is_rebuild || !may_come_up))
+        .then(|| Verdict::Failed(kind(error.cause.clone())))
+}
+
+fn exited_with_error(case: &Case<'_>) -> Option<Verdict> {
+    let (error, pids) = (case.error()?, &case.run.pids);
+    let (first_seen, exited) = pids.last_exit.filter(|_| case.ports().next().is_none())?;
+    // A process that came later than the verdict was only one of the program's jobs.
+    let was_the_program = first_seen <= case.round.concluded?;
+    let is_one_event = exited + INSTANT >= error.began && exited <= error.latest + QUIET;
+    let is_final = case.now >= exited + MOMENT && !pids.any_alive_from(exited);
+    (was_the_program && is_one_event && is_final)
+        .then(|| Verdict::Failed(Failure::Crash(error.cause.clone())))
+}
+
+fn lost_server(case: &Case<'_>) -> Option<Verdict> {
+    let port = case.ports().find(|port| port.lost.is_some())?;
+    case.round
+        .is_quiet
+        .then(|| Verdict::Failed(Failure::PortLost(port.number())))
+}
+
+fn standing_prompt(case: &Case<'_>) -> Option<Verdict> {
+    let (question, asked) = case.run.prompt.as_ref()?;
+    let stands =
+        case.now >= *asked + QUIET && !case.run.was_ready && case.run.served().next().is_none();
+    stands.then(|| Verdict::Failed(Failure::Prompt(question.clone())))
+}
+
+fn unmet_check(case: &Case<'_>) -> Option<Verdict> {
+    let (run, checks) = (case.run, &case.run.checks);
+    let pending = if checks.mode == Mode::Exit {
+        Pending::Exit
+    } else if run.lacks_pattern() {
+        Pending::Pattern
+    } else if let Some(port) = case.ports().find(|port| !port.is_open) {
+        Pending::Port(Some(port.number()))
+    } else if (checks.port.is_some() || checks.path.is_some()) && run.primary().is_none() {
+        Pending::Port(checks.port)
+    } else {
+        let delay = (case.now < run.started + checks.delay).then_some(Pending::Delay);
+        unmet_preset(case).or(delay)?
+    };
+    Some(Verdict::Pending(pending))
+}
+
+fn unmet_preset(case: &Case<'_>) -> Option<Pending> {
+    let (run, program) = (case.run, case.program);
+    if let Some(preset) = program
+        .unready
+        .first()
+        .filter(|_| run.checks.pattern.is_none())
     {
-        return Some(pending);
-    }
-    let is_building = run.programs.iter().any(|program| program.build().is_some());
-    if is_building && (run.was_ready || !run.is_configured()) {
-        let is_first_start = served.is_empty() && !run.was_ready;
-        return Some(if is_first_start {
-            Pending::Port(None)
-        } else {
-            Pending::Rebuild
-        });
-    }
-    let is_unanswered =
-        |port: &&Port| port.reply(now).is_none() && run.request_for(port, now).is_some();
-    if let Some(port) = served.iter().find(is_unanswered) {
-        return Some(Pending::Answer(port.number()));
-    }
-    (now < run.started + checks.delay).then_some(Pending::Delay)
-}
-
-/// What a preset has yet to show.
-fn pending_preset(run: &Evidence, now: Instant) -> Option<Pending> {
-    if let Some(preset) = run.programs.iter().find_map(Program::awaited) {
         return Some(Pending::ReadyLine(preset.name));
     }
-    if run.checks.is_explicit() {
-        return None;
-    }
-    let (command, served) = (&run.checks.command, run.ports.served());
-    let has_named_port = served
+    // Behind a runner, a preset that the command names belongs to no program until its first line.
+    let mut unseen = run
+        .checks
+        .command
+        .presets
         .iter()
-        .any(|port| command.ports.contains(&port.number()));
-    for &preset in &command.presets {
-        let is_seen = run.programs.iter().any(|program| program.runs(preset));
-        if !is_seen && preset.has_ready_line() {
-            return Some(Pending::ReadyLine(preset.name));
-        }
-        if !is_seen && preset.speaks_http() && !has_named_port {
-            return Some(Pending::Port(None));
-        }
-    }
-    let lacks_port = |(index, program): (usize, &Program)| {
-        let is_frameworks = |port| {
-            run.ports
-                .is_frameworks(port, &run.checks, &run.programs, now)
-        };
-        program.speaks_http() && !run.ports.of(index).any(is_frameworks)
-    };
-    run.programs
-        .iter()
-        .enumerate()
-        .any(lacks_port)
-        .then_some(Pending::Port(None))
-}
-
-/// Whether anything shows that the run does its work.
-fn has_proof(run: &Evidence) -> bool {
-    run.is_configured()
-        || !run.ports.served().is_empty()
-        || run.programs.iter().any(Program::is_up_without_port)
-}
-
-/// A compiler that the command did not name may be only the first step of a server's start.
-fn settle_delay(run: &Evidence) -> Duration {
-    let is_named = !run.checks.command.presets.is_empty() || run.is_configured();
-    if run.was_ready || is_named || !run.ports.served().is_empty() {
-        SETTLE_DELAY
-    } else {
-        RESTART_TIMEOUT
+        .filter(|it| !run.programs.iter().any(|program| program.runs(it)));
+    let has_named_port = run.served().any(|port| run.is_named(port));
+    let lacks_port =
+        program.speaks_http() && !case.ports().any(|port| run.is_frameworks(port, case.now));
+    match unseen.find(|it| it.has_ready_line() || (it.speaks_http() && !has_named_port)) {
+        _ if run.checks.is_explicit() => None,
+        Some(preset) => Some(Pending::ReadyLine(preset.name)),
+        None => lacks_port.then_some(Pending::Port(None)),
     }
 }
 
-/// Whether the rebuild of this program can be taken as over, though nothing says so.
-pub(super) fn has_build_lapsed(run: &Evidence, index: usize, now: Instant) -> bool {
-    let program = &run.programs[index];
-    let Some(build) = program.build() else {
-        return false;
+fn work_under_way(case: &Case<'_>) -> Option<Verdict> {
+    let run = case.run;
+    let pending = match case.round.awaits {
+        _ if run.was_ready => Pending::Rebuild,
+        // Settings say all that there is to a first start.
+        _ if run.checks.is_configured() => return None,
+        Awaited::Server if run.is_mixed(case.index) => Pending::OtherPrograms,
+        _ => case
+            .silent_port()
+            .map_or(Pending::Port(None), |port| Pending::Answer(port.number())),
     };
-    let has_port = run.ports.of(index).next().is_some();
-    let has_reopened = run.ports.of(index).any(|port| port.opened() >= build.began);
-    let has_end_to_show = has_port || run.checks.pattern.is_some();
-    let is_at_work = has_end_to_show && !has_reopened && run.pids.any_alive_from(build.began);
-    let awaits_line =
-        build.compiled.is_none() && (program.reports_builds() || program.awaited().is_some());
-    let has_lost_port = run.ports.of(index).any(|port| port.lost().is_some());
-    let timeout = match build.compiled {
-        _ if is_at_work || awaits_line || has_lost_port => BUILD_TIMEOUT,
-        Some(_) => RESTART_TIMEOUT,
-        None if has_port => SILENT_BUILD_TIMEOUT,
-        None => LISTEN_TIMEOUT,
-    };
-    now >= build.compiled.unwrap_or(build.began) + timeout
+    case.round.is_at_work().then_some(Verdict::Pending(pending))
+}
+
+fn server_error(case: &Case<'_>) -> Option<Verdict> {
+    let mut replies = case.ports().filter_map(|port| port.reply(case.now));
+    let reply = replies.find(|reply| reply.is_server_error())?;
+    let error = case.round.error.as_ref();
+    // The error's own lines may be still on their way.
+    if case.now < case.run.progressed + INSTANT || error.is_some_and(|it| !it.is_complete(case.now))
+    {
+        return Some(Verdict::Pending(Pending::Settle));
+    }
+    let failure = Failure::Http(reply.clone(), error.map(|error| error.cause.clone()));
+    case.run.is_edited.then_some(Verdict::Failed(failure))
+}
+
+/// Gives `failure` once the error's output is complete. With nothing known to outlive the error, the
+/// command's exit is probably next, and tells more.
+fn once_told(case: &Case<'_>, error: &ErrorOutput, failure: Failure) -> Verdict {
+    let has_watcher = case.program.traits.watches || case.program.serves(Serves::Unknown);
+    let stays = has_watcher || error.reading.1.is_some() || case.run.has_matched_fail_pattern;
+    let may_exit = !stays && case.now < error.latest.min(error.began + MOMENT) + MOMENT;
+    match error.is_complete(case.now) && !may_exit {
+        true => Verdict::Failed(failure),
+        false => Verdict::Pending(Pending::Settle),
+    }
 }

@@ -1,6 +1,6 @@
 //! What a judge can conclude.
 
-use super::HttpReply;
+use super::port::HttpReply;
 use crate::devserver::log::Entry;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,18 @@ pub(crate) enum Verdict {
     Unjudged,
     Ready,
     Failed(Failure),
+}
+
+impl Verdict {
+    /// Its place in the order from worst to best. One program that cannot be judged spoils nothing.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::Failed(_) => 0,
+            Self::Pending(_) => 1,
+            Self::Ready => 2,
+            Self::Unjudged => 3,
+        }
+    }
 }
 
 /// What a run has yet to do.
@@ -49,11 +61,6 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    /// Whether asking for the page again could show that it is over.
-    pub(super) fn is_of_page(&self) -> bool {
-        matches!(self, Self::Http(..))
-    }
-
     /// The line that names the cause.
     pub(crate) fn line(&self) -> Option<&Entry> {
         match self {

@@ -5,21 +5,14 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::error_output::QUIET_DELAY;
-use super::{Judge, Mode, Pending, Verdict};
+use super::checks::Mode;
+use super::delays::{INSTANT, MOMENT, PATIENCE, QUIET, STALL};
+use super::judge::Judge;
+use super::port::Port;
+use super::verdict::{Failure, Pending, Verdict};
 
-/// The longest that a watcher takes to notice an edit. Python's look once a second.
-pub(super) const WATCHER_TIMEOUT: Duration = Duration::from_millis(1500);
-/// The time that most watchers take, and that a page is left alone after an edit.
-const WATCHER_DELAY: Duration = Duration::from_millis(400);
 /// A save empties the file and then writes it, and a quick watcher builds each of the two.
-const SAVE_DELAY: Duration = Duration::from_millis(150);
-/// With no watcher known, a run that has not stirred this long after an edit will not.
-const NO_WATCHER_TIMEOUT: Duration = Duration::from_secs(5);
-/// However short a wait's timeout, a verdict that is about to come is given this long.
-const LAST_CHECK_TIMEOUT: Duration = Duration::from_millis(150);
-/// The same for the rest of an error's output.
-const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
+const SAVE_DELAY: Duration = INSTANT.saturating_mul(3);
 
 /// What a caller waits for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +21,7 @@ pub(crate) enum Goal {
     Start,
     /// That the run is ready, or has failed.
     Verdict,
-    /// The same, for a rebuild after this cursor.
+    /// The verdict on a rebuild after this cursor.
     Rebuild(u64),
 }
 
@@ -39,170 +32,184 @@ pub(crate) struct Edit {
     pub(crate) time: Instant,
 }
 
+/// How a wait on a living run ends.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Step {
-    /// Give the judge's verdict.
-    Answer,
-    /// Say that the rebuild cannot be judged.
-    Unjudged,
-    TimedOut,
-    /// Ask again after the next snapshot.
-    Pause,
+pub(crate) struct Conclusion {
+    /// `None` if the time ran out.
+    pub(crate) verdict: Option<Verdict>,
+    /// Whether a rebuild has been seen since the caller's cursor, if it gave one.
+    pub(crate) has_rebuilt: Option<bool>,
+    /// The edited file, if nothing has followed the edit and no watcher is known.
+    pub(crate) unbuilt: Option<PathBuf>,
 }
 
 pub(crate) struct Wait {
     goal: Goal,
     began: Instant,
-    /// What the caller gave, in place of the process's own.
-    timeout: Option<Duration>,
+    deadline: Instant,
     edit: Option<Edit>,
-    /// Only answers to requests from this time on count.
-    answers_from: Instant,
+    /// Until when the run has used the CPU with no rebuild to be seen.
+    busy_until: Instant,
 }
 
 impl Wait {
-    pub(crate) fn new(
+    /// Tells the judge what is asked. `path` is to be requested besides the usual pages, and
+    /// `timeout` is in place of the process's own.
+    pub(crate) fn begin(
+        judge: &mut Judge,
         goal: Goal,
         edit: Option<Edit>,
+        path: Option<String>,
         timeout: Option<Duration>,
         now: Instant,
     ) -> Self {
+        let run = &mut judge.evidence;
+        let edit = edit.filter(|edit| edit.time > run.started);
+        run.is_edited |= path.is_some() || (run.was_ready && matches!(goal, Goal::Rebuild(_)));
+        // The last caller's path is kept while it fails.
+        let still_fails = run
+            .served()
+            .filter_map(Port::last_reply)
+            .any(|reply| reply.is_server_error() && Some(&reply.path) == run.asked_path.as_ref());
+        if path.is_some() || !still_fails {
+            run.asked_path = path;
+        }
+        let deadline = now + timeout.unwrap_or(run.checks.timeout);
+        edit.iter().for_each(|edit| judge.take_edit(edit.time, now));
         Self {
             goal,
             began: now,
-            timeout,
+            deadline,
             edit,
-            answers_from: now,
+            busy_until: now,
         }
     }
 
-    /// Tells the judge what is asked, with a `path` to request besides the usual pages.
-    pub(crate) fn begin(&mut self, judge: &mut Judge, path: Option<String>) {
-        self.edit
-            .take_if(|edit| edit.time <= judge.evidence().started);
-        let edited = self.edit.as_ref().map(|edit| edit.time);
-        if matches!(self.goal, Goal::Rebuild(_)) || edited.is_some() {
-            judge.expect_rebuild(edited);
+    /// `None` if the caller is to wait for the next snapshot.
+    pub(crate) fn step(&mut self, judge: &mut Judge, now: Instant) -> Option<Conclusion> {
+        let (first_look, held_until) = self.hold(judge, now);
+        let is_pending = matches!(judge.verdict, Verdict::Pending(_));
+        if !is_pending && now >= first_look {
+            let wanted = if now >= held_until {
+                held_until
+            } else {
+                first_look
+            };
+            judge.answers_wanted = judge.answers_wanted.max(wanted);
         }
-        judge.ask_about(path);
-    }
-
-    pub(crate) fn step(&mut self, judge: &mut Judge, now: Instant) -> Step {
-        let is_pending = matches!(judge.verdict(), Verdict::Pending(_));
-        let is_held = now < self.hold_until(judge);
-        if !is_pending && !is_held {
-            self.answers_from = self.answers_from.max(self.hold_until(judge));
-            judge.want_answers_from(self.answers_from);
+        let is_current = judge.last_snapshot >= self.began && has_answers(judge, held_until, now);
+        if !is_pending && now >= held_until && is_current && !self.may_yet_listen(judge, now) {
+            return Some(self.conclusion(judge, true));
         }
-        let is_current = judge.last_snapshot() >= self.began && self.has_answers(judge, now);
-        if !is_pending && !is_held && is_current {
-            if self.is_reached(judge, now) {
-                return Step::Answer;
-            }
-            if judge.evidence().needs_browser() && *judge.verdict() == Verdict::Ready {
-                return Step::Unjudged;
-            }
-            if self.is_edit_ignored(judge, now) {
-                return Step::TimedOut;
-            }
-            self.ask_again(judge, now);
-        }
-        let extra = match judge.verdict() {
-            Verdict::Pending(Pending::Settle) => LAST_OUTPUT_TIMEOUT,
-            Verdict::Pending(_) => Duration::ZERO,
-            _ if is_current => Duration::ZERO,
-            _ => LAST_CHECK_TIMEOUT,
+        // However short the timeout, a verdict that is about to come is given the time to.
+        let grace = match judge.verdict {
+            Verdict::Pending(Pending::Settle) => 2 * MOMENT,
+            Verdict::Pending(Pending::Answer(_)) => SAVE_DELAY,
+            _ if is_pending || now < held_until => Duration::ZERO,
+            _ => SAVE_DELAY,
         };
-        let timeout = self.timeout.unwrap_or(judge.evidence().checks.timeout);
-        if now < self.began + timeout + extra {
-            return Step::Pause;
-        }
         // A failure is worth telling even if it may be about to be mended. An older `ready` is not.
-        let has_failed = matches!(judge.verdict(), Verdict::Failed(_)) && self.has_news(judge);
-        if has_failed {
-            Step::Answer
+        let has_failed =
+            matches!(judge.verdict, Verdict::Failed(_)) && self.has_rebuilt(judge) != Some(false);
+        (now >= self.deadline + grace).then(|| self.conclusion(judge, has_failed))
+    }
+
+    /// When the page may first show the edit, and until when a rebuild may yet overtake the verdict.
+    fn hold(&mut self, judge: &Judge, now: Instant) -> (Instant, Instant) {
+        let run = &judge.evidence;
+        let is_unchecked = run.checks.mode == Mode::Off && self.goal == Goal::Verdict;
+        let Some(edited) = self.unseen_edit(judge).filter(|_| !is_unchecked) else {
+            let saved = self
+                .edit
+                .as_ref()
+                .map_or(self.began, |edit| self.began.max(edit.time + SAVE_DELAY));
+            return (saved, saved);
+        };
+        if run.pids.is_busy && now < edited + PATIENCE {
+            self.busy_until = now + INSTANT;
+        }
+        let look = if run.compiles_on_request() && !run.is_shared {
+            MOMENT
         } else {
-            Step::TimedOut
-        }
-    }
-
-    /// The edit that no rebuild has followed, if the run would need one to serve it.
-    pub(crate) fn unbuilt_edit(&self, judge: &Judge) -> Option<&Edit> {
-        let needs_rebuild =
-            !judge.evidence().has_known_watcher() && !judge.evidence().needs_browser();
-        self.edit
-            .as_ref()
-            .filter(|edit| needs_rebuild && edit.time > judge.change().began)
-    }
-
-    /// Whether it is pointless to wait on for a rebuild. A caller's own timeout is always kept to.
-    fn is_edit_ignored(&self, judge: &Judge, now: Instant) -> bool {
-        let is_ignored = |edit: &Edit| {
-            let has_printed = judge.last_line().is_some_and(|(_, time)| time >= edit.time);
-            let has_stirred = has_printed || judge.evidence().pids.any_spawned_from(edit.time);
-            !has_stirred && now >= edit.time + NO_WATCHER_TIMEOUT
+            QUIET
         };
-        let may_give_up = self.timeout.is_none() && matches!(self.goal, Goal::Rebuild(_));
-        may_give_up && self.unbuilt_edit(judge).is_some_and(is_ignored)
+        // To be told of a failure that has been mended costs more than a longer wait.
+        let is_fix = self.edit.is_some() && matches!(judge.verdict, Verdict::Failed(_));
+        let until = edited + if is_fix { STALL } else { QUIET };
+        (self.began.max(edited + look), until.max(self.busy_until))
     }
 
-    /// Until when the verdict may be about to be overtaken by a rebuild.
-    fn hold_until(&self, judge: &Judge) -> Instant {
-        let rebuilt = judge.change().began;
+    /// The time of an edit that no round has been seen to follow.
+    fn unseen_edit(&self, judge: &Judge) -> Option<Instant> {
+        let rounds = judge.evidence.programs.iter().map(|program| &program.round);
+        let rebuilt = rounds
+            .filter(|round| round.is_seen)
+            .map(|round| round.began)
+            .max();
         let edited = self.edit.as_ref().map(|edit| edit.time);
-        let is_only_on_request =
-            judge.evidence().compiles_on_request() && !judge.evidence().programs.is_shared();
-        match (edited, self.goal) {
-            _ if judge.evidence().checks.mode == Mode::Off => self.began,
-            (Some(edited), _) if edited > rebuilt && is_only_on_request => edited + WATCHER_DELAY,
-            (Some(edited), _) if edited > rebuilt => edited + WATCHER_TIMEOUT,
-            (Some(edited), _) if rebuilt <= edited + WATCHER_TIMEOUT => edited + SAVE_DELAY,
-            // The caller has edited something, but not where it was looked for.
-            (_, Goal::Rebuild(_)) if rebuilt < self.began => self.began + WATCHER_DELAY,
-            _ => self.began,
-        }
+        // With no news, the caller has edited something that was not looked for.
+        let elsewhere = (self.has_rebuilt(judge) == Some(false)).then_some(self.began);
+        edited
+            .filter(|edited| Some(*edited) > rebuilt)
+            .or(elsewhere)
     }
 
-    fn has_answers(&self, judge: &Judge, now: Instant) -> bool {
-        let needs_none = match judge.verdict() {
-            Verdict::Failed(failure) => !failure.is_of_page(),
-            _ => false,
-        };
-        needs_none || judge.evidence().has_answers_from(self.answers_from, now)
+    /// Whether a program with nothing to judge it by is active, or has only just been asked about.
+    fn may_yet_listen(&self, judge: &Judge, now: Instant) -> bool {
+        let run = &judge.evidence;
+        let last = judge
+            .last_line
+            .clamp(self.began - QUIET, self.began + PATIENCE);
+        let is_active = run.pids.is_busy || now < last + STALL;
+        self.goal == Goal::Verdict
+            && judge.verdict == Verdict::Unjudged
+            && run.checks.mode != Mode::Off
+            && is_active
     }
 
-    fn has_news(&self, judge: &Judge) -> bool {
+    fn has_rebuilt(&self, judge: &Judge) -> Option<bool> {
         match self.goal {
-            Goal::Rebuild(since) => judge.change().cursor > since,
-            Goal::Start | Goal::Verdict => true,
+            Goal::Rebuild(since) => Some(judge.news > since),
+            Goal::Start | Goal::Verdict => None,
         }
     }
 
-    fn is_reached(&self, judge: &Judge, now: Instant) -> bool {
-        match (judge.verdict(), self.goal) {
-            (Verdict::Unjudged, Goal::Verdict) => judge.evidence().checks.mode == Mode::Off,
-            // With no sign of success to look for, the output itself is the answer.
-            (Verdict::Unjudged, Goal::Rebuild(since)) => {
-                judge.last_line().is_some_and(|(number, time)| {
-                    number >= since && now >= (time + QUIET_DELAY).min(self.began + WATCHER_TIMEOUT)
-                })
-            }
-            // A page that stays broken shows no rebuild, but that is the answer.
-            (Verdict::Failed(failure), _) if failure.is_of_page() && !self.has_news(judge) => {
-                judge.evidence().compiles_on_request()
-                    && self.answers_from >= self.began + WATCHER_TIMEOUT
-            }
-            _ => self.has_news(judge),
+    fn conclusion(&self, judge: &Judge, has_verdict: bool) -> Conclusion {
+        let run = &judge.evidence;
+        let is_unbuilt = |edit: &&Edit| {
+            run.programs
+                .iter()
+                .all(|it| it.round.began + INSTANT < edit.time)
+        };
+        let needs_restart = !run.has_known_watcher() && !run.needs_browser();
+        Conclusion {
+            verdict: has_verdict.then(|| judge.verdict.clone()),
+            has_rebuilt: self.has_rebuilt(judge),
+            unbuilt: self
+                .edit
+                .as_ref()
+                .filter(is_unbuilt)
+                .filter(|_| needs_restart)
+                .map(|edit| edit.file.clone()),
         }
     }
+}
 
-    /// A framework that compiles on request may rebuild without a word, so its page is asked again.
-    fn ask_again(&mut self, judge: &Judge, now: Instant) {
-        // Each request adds to the log, so they grow rarer.
-        let interval =
-            ((now - self.began) / 4).clamp(Duration::from_millis(50), Duration::from_secs(2));
-        if judge.evidence().compiles_on_request() && now >= self.answers_from + interval {
-            self.answers_from = now;
+/// Whether every page that the verdict rests on has answered a request from `time` or later.
+fn has_answers(judge: &Judge, time: Instant, now: Instant) -> bool {
+    let run = &judge.evidence;
+    let is_awaited = |port: &&Port| port.is_open && run.request_for(port, now).is_some();
+    match &judge.verdict {
+        Verdict::Unjudged => true,
+        // A page that has been mended in silence shows that at once. A dead server's never answers.
+        Verdict::Failed(failure)
+            if !matches!(failure, Failure::Http(..)) && now >= time + SAVE_DELAY =>
+        {
+            true
         }
+        _ => run
+            .served()
+            .filter(is_awaited)
+            .all(|port| port.has_answered_since(time)),
     }
 }

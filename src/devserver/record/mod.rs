@@ -5,21 +5,20 @@
 
 mod writer;
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-pub(super) use writer::Recorder;
+pub(super) use writer::RecordWriter;
 
 use super::edits;
 use super::summary::Summary;
+use crate::state::Folder;
 
 /// The folder, under the state root, that holds every server's folder.
 const FOLDER: &str = "dev";
 const RECORD_FILE: &str = "processes.json";
-const LOCK_FILE: &str = "lock";
 
 /// One dev-process server. Keys may be added; a reader gives any that are missing their defaults.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -33,7 +32,7 @@ pub(crate) struct ServerRecord {
     pub(crate) is_shared: bool,
     pub(crate) processes: Vec<ProcessRecord>,
     #[serde(skip)]
-    folder: PathBuf,
+    folder: Folder,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -74,18 +73,19 @@ impl ProcessRecord {
 impl ServerRecord {
     /// The records of all live servers. Those of dead ones are removed.
     pub(crate) fn read_all(state_root: &Path) -> Vec<Self> {
-        let entries = fs::read_dir(state_root.join(FOLDER))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let entries = fs::read_dir(state_root.join(FOLDER)).into_iter();
         let mut records = Vec::new();
-        for folder in entries.map(|entry| entry.path()) {
+        for folder in entries
+            .flatten()
+            .flatten()
+            .map(|entry| Folder(entry.path()))
+        {
             // The record is written only once the lock is held.
-            let Ok(bytes) = fs::read(folder.join(RECORD_FILE)) else {
+            let Ok(bytes) = fs::read(folder.0.join(RECORD_FILE)) else {
                 continue;
             };
-            if !is_locked(&folder) {
-                let _ = fs::remove_dir_all(&folder);
+            if !folder.is_locked() {
+                folder.remove();
             } else if let Ok(record) = serde_json::from_slice(&bytes) {
                 records.push(Self { folder, ..record });
             }
@@ -95,7 +95,7 @@ impl ServerRecord {
     }
 
     pub(crate) fn is_alive(&self) -> bool {
-        is_locked(&self.folder)
+        self.folder.is_locked()
     }
 
     /// Whether `folder` is the server's own, or lies above or below it.
@@ -105,28 +105,11 @@ impl ServerRecord {
 
     /// The log of `process`: its older half, and then the one being written.
     pub(crate) fn logs(&self, process: &ProcessRecord) -> [PathBuf; 2] {
-        log_files(&self.folder, process.log)
+        ["old.log", "log"].map(|end| self.folder.0.join(format!("{}.{end}", process.log)))
     }
 
     /// What the hook has already said.
     pub(crate) fn hook_memory(&self) -> PathBuf {
-        self.folder.join("hook.json")
+        self.folder.hook_memory()
     }
-
-    /// Replaces the record in its folder, so that no reader sees half of it.
-    fn write(&self) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(&serde_json::to_vec_pretty(self)?)?;
-        draft.persist(self.folder.join(RECORD_FILE))?;
-        Ok(())
-    }
-}
-
-fn log_files(folder: &Path, number: usize) -> [PathBuf; 2] {
-    [format!("{number}.old.log"), format!("{number}.log")].map(|name| folder.join(name))
-}
-
-fn is_locked(folder: &Path) -> bool {
-    let lock = File::open(folder.join(LOCK_FILE));
-    lock.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

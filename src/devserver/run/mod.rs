@@ -2,6 +2,7 @@
 //!
 //! A task of its own holds the tree and reads the output; everyone else watches its [`State`].
 
+mod follow;
 mod launch;
 mod observe;
 mod output;
@@ -18,9 +19,9 @@ use tokio::time::{sleep, timeout};
 use super::config::Process;
 use super::job::Job;
 use super::log::{Log, Source};
-use super::ready::{Checks, Snapshot};
+use super::ready::{Checks, RunSnapshot};
 use crate::hint::Hinted;
-use crate::process::{Exit, Members, PIPE_DELAY, ProcessTree, StopSignal, sockets};
+use crate::process::{Exit, Members, PIPE_DELAY, ProcessTree, StopSignal, cpu_time, sockets};
 use launch::launch;
 pub(super) use state::{Ending, State};
 
@@ -93,24 +94,24 @@ impl Run {
     }
 
     /// Changes the state, and tells those who watch it.
-    pub(super) fn update<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = self.update_quietly(change);
         self.state.send_modify(|_| {});
         result
     }
 
     /// Changes the state in a way that nobody waits for.
-    pub(super) fn update_quietly<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut result = T::default();
+    fn update_quietly<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = None;
         self.state.send_if_modified(|state| {
-            result = change(state);
+            result = Some(change(state));
             false
         });
-        result
+        result.expect("the closure is always called")
     }
 
     /// Has snapshots taken often, for as long as the returned value is held.
-    pub(super) fn add_waiter(&self) -> watch::Receiver<()> {
+    fn add_waiter(&self) -> watch::Receiver<()> {
         self.activity.notify_one();
         self.waiters.subscribe()
     }
@@ -120,7 +121,7 @@ impl Run {
     }
 
     /// Takes a snapshot now, so that the verdict is current.
-    pub(super) fn observe(&self) {
+    fn observe(&self) {
         if self.state().ending.is_some() || self.state().exiting {
             return;
         }
@@ -131,7 +132,11 @@ impl Run {
             .spawned
             .is_some_and(|(leader, _)| pids.contains(&leader));
         let has_daemon = self.state().detached && !pids.is_empty();
-        let snapshot = (has_leader || has_daemon).then_some(Snapshot { pids, listeners });
+        let snapshot = (has_leader || has_daemon).then(|| RunSnapshot {
+            cpu: cpu_time(&pids),
+            pids,
+            listeners,
+        });
         self.update(|state| {
             if let Some(snapshot) = &snapshot {
                 state.take_snapshot(snapshot, Instant::now());
@@ -192,7 +197,12 @@ impl Run {
             self.update(|state| state.exiting = true);
             drain(&mut readers).await;
             self.update(|state| state.log.push(Source::Exit, &format!("Ended with {exit}")));
-            let ending = ending_of(exit, &self.state());
+            let has_finished = exit.success() && !self.state().evidence().contradicts_success();
+            let ending = if has_finished {
+                Ending::Finished
+            } else {
+                Ending::Exited(exit)
+            };
             self.end(ending, STOP_TIMEOUT);
         }
         let reached_deadline = loop {
@@ -233,19 +243,6 @@ impl Run {
             sleep(Duration::from_millis(if watched { 20 } else { 500 })).await;
         }
         exit
-    }
-}
-
-/// An exit with status 0 is a success, unless a server was expected or a check says otherwise.
-fn ending_of(exit: Exit, state: &State) -> Ending {
-    let is_expected = !state.checks().expects_server() && !state.evidence().contradicts_success();
-    // The status of a launcher or a reloader says nothing of how its server ended.
-    let has_lost_server =
-        state.evidence().has_served() && (state.detached || state.exit_cause().is_some());
-    if exit.success() && is_expected && !has_lost_server {
-        Ending::Finished
-    } else {
-        Ending::Exited(exit)
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 
 use super::Run;
-use crate::devserver::page;
+use crate::devserver::{edits, page};
 use crate::process::start_time;
 
 /// Between snapshots while a caller waits.
@@ -20,7 +20,7 @@ pub(super) async fn observe(run: &Run) -> Infallible {
     let mut requests = JoinSet::new();
     let mut request_by_port = HashMap::new();
     let mut not_before = Instant::now();
-    let mut checked = Instant::now();
+    let (mut checked, mut searched) = (not_before, not_before);
     loop {
         let now = Instant::now();
         let mut is_due = now >= next_snapshot(run, not_before);
@@ -37,6 +37,13 @@ pub(super) async fn observe(run: &Run) -> Infallible {
             checked = Instant::now();
             // Where the system's tables are slow to read, they are read less often.
             not_before = now + WAITING_INTERVAL.max((checked - now) * 2);
+        }
+        // With no caller to tell of an edit, only the files say whether output is of a rebuild.
+        if now >= searched + LIVENESS_INTERVAL && run.state().judge.suspects_edit_since(searched) {
+            searched = now;
+            if let Some(edit) = edits::latest(run.cwd.clone()).await {
+                run.update(|state| state.judge.take_edit(edit.time, Instant::now()));
+            }
         }
         for request in run.update_quietly(|state| state.judge.begin_requests(Instant::now())) {
             let port = request.socket.port();

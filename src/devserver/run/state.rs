@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::devserver::log::{Entry, Log, Piece, Source};
-use crate::devserver::ready::{Answer, Checks, Evidence, Judge, Request, Snapshot};
+use crate::devserver::ready::{Checks, Evidence, HttpReply, Judge, PageRequest, RunSnapshot};
 use crate::process::Exit;
 use crate::process::sockets::Listener;
 
@@ -64,20 +64,25 @@ impl State {
         let Self { log, judge, .. } = self;
         match piece {
             Piece::Line(text) => {
-                judge.read_line(log.cursor(), text, now, || log.entry(source, text));
+                judge.read(text, false, now, || log.entry(source, text));
                 log.push(source, text);
             }
-            Piece::Fragment(text) => judge.read_fragment(text, now, || log.entry(source, text)),
+            Piece::Fragment(text) => judge.read(text, true, now, || log.entry(source, text)),
         }
     }
 
-    pub(crate) fn take_snapshot(&mut self, snapshot: &Snapshot, now: Instant) {
+    pub(crate) fn take_snapshot(&mut self, snapshot: &RunSnapshot, now: Instant) {
         self.listeners.clone_from(&snapshot.listeners);
         self.judge.observe(snapshot, now);
         self.conclude(now);
     }
 
-    pub(crate) fn take_answer(&mut self, request: &Request, answer: Option<Answer>, now: Instant) {
+    pub(crate) fn take_answer(
+        &mut self,
+        request: &PageRequest,
+        answer: Option<HttpReply>,
+        now: Instant,
+    ) {
         self.judge.take_answer(request, answer, now);
         self.conclude(now);
     }
@@ -86,7 +91,7 @@ impl State {
         // A run that is being stopped prints errors of its own, which are no failure.
         if self.ending.is_none() {
             for note in self.judge.conclude(now) {
-                self.log.push(Source::System, &note.to_string());
+                self.log.push(Source::System, &note);
             }
         }
     }
@@ -95,7 +100,7 @@ impl State {
     pub(crate) fn failure_id(&self) -> u64 {
         match self.ending {
             Some(Ending::Exited(_) | Ending::NotSpawned { .. }) => u64::MAX - self.log.first(),
-            _ => self.judge.failure_cursor(),
+            _ => self.judge.failure_cursor.unwrap_or(self.log.cursor()),
         }
     }
 
@@ -105,7 +110,7 @@ impl State {
     }
 
     pub(crate) fn evidence(&self) -> &Evidence {
-        self.judge.evidence()
+        &self.judge.evidence
     }
 
     pub(crate) fn checks(&self) -> &Checks {

@@ -6,6 +6,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
+use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::process::Command;
@@ -31,7 +32,10 @@ pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
     if matches!(state, "Z" | "X") && threads.parse::<u32>().ok()? <= 1 {
         return None;
     }
+    let ticks = |at: usize| fields.get(at)?.parse::<u64>().ok();
     Some(Facts {
+        // The time in user mode and in the kernel, which `/proc` gives in hundredths of a second.
+        cpu_time: Duration::from_millis((ticks(11)? + ticks(12)?) * 10),
         parent: parent.parse().ok()?,
         start_time: start_time.parse().ok()?,
     })

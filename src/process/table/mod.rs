@@ -14,6 +14,7 @@ pub(super) use portable::*;
 pub(super) struct Facts {
     pub(super) parent: u32,
     pub(super) start_time: u64,
+    pub(super) cpu_time: std::time::Duration,
 }
 
 #[cfg(unix)]

@@ -17,6 +17,20 @@ fn a_command_that_succeeds_has_finished() {
 }
 
 #[test]
+fn a_server_that_exits_with_0_has_not_finished() {
+    let mut rig = Rig::new(&["serve:0", "await:go", "exit:0"], Value::Null);
+    rig.restart();
+    assert_outcome(&rig.wait(json!({})), "ready", &[]);
+    rig.project.write("go", "");
+    rig.until_logged("Ended with");
+    assert_outcome(
+        &rig.wait(json!({})),
+        "failed",
+        &["expected to keep running"],
+    );
+}
+
+#[test]
 fn with_exit_only_the_exit_and_the_patterns_count() {
     let steps = [
         "serve:0",

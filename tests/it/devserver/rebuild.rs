@@ -69,6 +69,18 @@ fn a_framework_that_compiles_on_request_is_asked_for_its_modules() {
 }
 
 #[test]
+fn a_page_shows_an_edit_that_the_log_does_not() {
+    let steps = ["serve:0", "say:Server at http://localhost:{port}/"];
+    let mut rig = Rig::new(&steps, Value::Null);
+    rig.restart();
+    let started = rig.wait(json!({}));
+    let changed = after(&mut rig, &started, ("site/index", "new"));
+    assert_outcome(&changed, "ready", &["rebuilt", "The page on port"]);
+    let same = after(&mut rig, &changed, ("app.py", ""));
+    assert_outcome(&same, "ready", &["No rebuild was seen", "restart_process"]);
+}
+
+#[test]
 fn with_no_pattern_the_new_output_is_returned_unjudged() {
     let mut rig = Rig::new(&["await:1", "say:something"], Value::Null);
     let started = rig.restart();

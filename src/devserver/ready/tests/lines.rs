@@ -11,7 +11,7 @@ fn common_meaning(line: &str) -> Option<Meaning> {
 
 #[test]
 fn the_usual_forms_are_known_without_a_preset() {
-    let cases: [(Option<Meaning>, &[&str]); 6] = [
+    let cases: [(Option<Meaning>, &[&str]); 7] = [
         (
             Some(Meaning::Crashed),
             &[
@@ -29,7 +29,15 @@ fn the_usual_forms_are_known_without_a_preset() {
                 "error[E0308]: mismatched types",
                 "./main.go:7:2: undefined: x",
                 "[12:00:01] failed to build, error: exit status 1",
+                "error   build failed in 0.08s",
+            ],
+        ),
+        (
+            Some(Meaning::Broken),
+            &[
                 "12:00:01 web.1 | IndentationError: unexpected indent",
+                "╰ SyntaxError: invalid syntax",
+                "Sphinx exited with exit code: 2",
             ],
         ),
         (
@@ -61,7 +69,7 @@ fn the_usual_forms_are_known_without_a_preset() {
         (
             None,
             &[
-                "GET /build/failed 200",
+                "the build/failed page",
                 "job 7: 0 errors, 0 failed",
                 "Restarting job 5 after a pause",
                 "WARNING: This is a development server.",
@@ -91,7 +99,7 @@ fn labels_are_those_of_runners() {
         ("[nodemon] starting", None),
         ("  1 | const = ;", None),
     ] {
-        assert_eq!(lines::label(line), label, "{line}");
+        assert_eq!(lines::label(line, false), label, "{line}");
     }
 }
 

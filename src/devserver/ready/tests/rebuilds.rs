@@ -13,13 +13,15 @@ fn recorded_edits_are_judged_rightly() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures/edits");
     let files = Vec::from_iter(fs::read_dir(folder).unwrap());
     assert!(!files.is_empty());
-    for file in files {
-        let script = fs::read_to_string(file.unwrap().path()).unwrap();
-        play(
-            script.lines().next().unwrap().trim_start_matches("# "),
-            &script,
-        );
-    }
+    let wrong = files.into_iter().filter_map(|file| {
+        let path = file.unwrap().path();
+        let script = fs::read_to_string(&path).unwrap();
+        let command = script.lines().next().unwrap().trim_start_matches("# ");
+        let error = Simulation::try_play(command, Readiness::Unset, &script).err()?;
+        Some(format!("{}, {error}", path.file_name()?.display()))
+    });
+    let wrong = Vec::from_iter(wrong);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
@@ -58,7 +60,7 @@ fn an_older_verdict_is_not_given_for_a_newer_edit() {
         rebuild
         = ready ... at once
         rebuild
-        = timeout
+        = ready ... no rebuild
     ",
     );
 }
@@ -138,7 +140,7 @@ fn a_fork_for_each_request_is_no_restart() {
         listen 8000 2
         +100
         exit 2
-        = timeout
+        = ready ... no rebuild
     ",
     );
 }
@@ -220,27 +222,26 @@ fn a_reload_in_place_is_judged_by_what_follows_the_edit() {
         rebuild
         +100
         | Started development server: http://localhost:3000
-        = ready ... at once
+        = ready
     ",
     );
 }
 
 #[test]
 fn a_rebuild_that_cannot_come_is_not_waited_for() {
-    let script = |reply| {
-        format!(
-            "wait
-            listen 8501 1
-            | Local URL: http://localhost:8501
-            = ready
-            edit
-            +5000
-            rebuild
-            = {reply} ... at once"
-        )
-    };
-    play("./server", &script("timeout"));
-    play("streamlit run app.py", &script("unjudged"));
+    play(
+        "./server",
+        "
+        wait
+        listen 8501 1
+        | Local URL: http://localhost:8501
+        = ready
+        edit
+        +5000
+        rebuild
+        = ready ... no rebuild ... at once
+    ",
+    );
 }
 
 #[test]

@@ -12,7 +12,9 @@ fn a_watcher_that_prints_nothing_is_judged_by_sockets_and_processes() {
         "
         wait
         spawn 2
+        busy
         +8000
+        idle
         listen 3000 2
         = ready on [3000] ... at once
         edit
@@ -58,8 +60,9 @@ fn an_error_that_is_survived_is_no_failure() {
         | Error: connect ECONNREFUSED 127.0.0.1:6379
         +2000
         | Error: database is not up, retrying in 5 s
-        +5000
+        = unjudged
         listen 3000 1
+        wait
         = ready
         | TypeError: Cannot read properties of undefined
         spawn 2
@@ -134,7 +137,7 @@ fn a_worker_under_a_watcher_is_never_called_ready_without_proof() {
         spawn 2
         = unjudged
         wait
-        = timeout
+        = unjudged
     ",
     );
 }
@@ -155,7 +158,7 @@ fn a_debuggers_port_and_another_servers_url_are_passed_over() {
     ",
     );
     assert_eq!(
-        simulation.state().evidence().url().unwrap(),
+        simulation.state().evidence().address().1.unwrap(),
         "http://127.0.0.1:3001"
     );
 }
@@ -176,7 +179,7 @@ fn the_banner_gives_the_url_among_several_ports() {
     ",
     );
     assert_eq!(
-        simulation.state().evidence().url().unwrap(),
+        simulation.state().evidence().address().1.unwrap(),
         "http://localhost:5173/app/"
     );
 }

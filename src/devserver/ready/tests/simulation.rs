@@ -9,9 +9,13 @@
 //! | `spawn PID`, `exit PID` | A process comes or goes, and with the last holder so does a socket |
 //! | `listen PORT PID...`, `close PORT` | A socket opens, or gains holders; or it closes |
 //! | `http STATUS [DIGEST]`, `http hang` | How requests are answered from now on |
+//! | `echo TEXT` | From now on, each request makes the run print this line |
+//! | `busy`, `idle` | From now on, the run uses the CPU, or does not |
 //! | `edit` | A file is saved |
 //! | `restart`, `wait`, `rebuild` | A call begins; `rebuild` passes the cursor of the last reply |
 //! | `= WORDS` | That call, unanswered so far, is answered with these words |
+//! | `due WORDS` | That call, unanswered so far, is answered so within 3 s, while the script goes on |
+//! | `end` | The command exits, which answers any call |
 //! | `is WORDS` | The verdict has these words |
 
 use std::net::Ipv4Addr;
@@ -20,7 +24,7 @@ use std::time::{Duration, Instant};
 use crate::devserver::config::{Process, Readiness};
 use crate::devserver::log::{Log, Piece, Source};
 use crate::devserver::ready::{
-    Answer, Checks, Edit, Goal, HttpReply, Request, Snapshot, Step, Verdict, Wait,
+    Checks, Edit, Goal, HttpReply, PageRequest, RunSnapshot, Verdict, Wait,
 };
 use crate::devserver::run::State;
 use crate::devserver::sentences;
@@ -31,12 +35,17 @@ const TICK: Duration = Duration::from_millis(10);
 pub(super) struct Simulation {
     state: State,
     now: Instant,
-    system: Snapshot,
+    system: RunSnapshot,
     sockets_opened: u64,
     /// The status and digest with which requests are answered.
     http: Option<(u16, u64)>,
-    requests: Vec<Request>,
+    requests: Vec<PageRequest>,
+    echo: Option<String>,
+    is_busy: bool,
+    /// What the call is to be answered with, and by when.
+    due: Option<(String, Instant)>,
     edit: Option<Edit>,
+    searched: Instant,
     wait: Option<Wait>,
     reply: Option<String>,
     cursor: u64,
@@ -51,14 +60,18 @@ impl Simulation {
             cursor: log.cursor(),
             state: State::new(Checks::of(process), now, log),
             now,
-            system: Snapshot {
+            system: RunSnapshot {
                 pids: vec![1],
-                listeners: Vec::new(),
+                ..RunSnapshot::default()
             },
             sockets_opened: 0,
             http: Some((200, 0)),
             requests: Vec::new(),
+            echo: None,
+            is_busy: false,
+            due: None,
             edit: None,
+            searched: now,
             wait: None,
             reply: None,
         }
@@ -67,6 +80,17 @@ impl Simulation {
     /// Plays `script` for `command`.
     #[track_caller]
     pub(super) fn play(command: &str, readiness: Readiness, script: &str) -> Self {
+        match Self::try_play(command, readiness, script) {
+            Ok(simulation) => simulation,
+            Err(error) => panic!("{command}, {error}"),
+        }
+    }
+
+    pub(super) fn try_play(
+        command: &str,
+        readiness: Readiness,
+        script: &str,
+    ) -> Result<Self, String> {
         let mut simulation = Self::new(&Process {
             command: command.to_owned(),
             in_shell: true,
@@ -75,22 +99,31 @@ impl Simulation {
         });
         let steps = script.lines().map(str::trim_start).enumerate();
         for (index, step) in steps.filter(|(_, step)| !step.is_empty() && !step.starts_with('#')) {
-            if let Err(error) = simulation.step(step) {
-                panic!("{command}, line {}, {step:?}: {error}", index + 1);
-            }
+            let in_context = |error| format!("line {}, {step:?}: {error}", index + 1);
+            simulation.step(step).map_err(in_context)?;
         }
-        simulation
+        Ok(simulation)
     }
 
     pub(super) fn step(&mut self, step: &str) -> Result<(), String> {
         let (verb, rest) = step.split_once(' ').unwrap_or((step, ""));
         let numbers = Vec::from_iter(rest.split(' ').filter_map(|word| word.parse::<u32>().ok()));
+        if let Some((words, deadline)) = &self.due {
+            if let Some(reply) = self.reply.take() {
+                expect(&reply, words)?;
+                self.due = None;
+            } else if self.now > *deadline {
+                return Err(format!("no answer in time, but {}", self.describe()));
+            }
+        }
         if let Some(reply) = &self.reply
             && verb != "="
         {
             return Err(format!("the call was already answered: {reply}"));
         }
-        let Snapshot { pids, listeners } = &mut self.system;
+        let RunSnapshot {
+            pids, listeners, ..
+        } = &mut self.system;
         match verb {
             "|" => self.print(Piece::Line(rest)),
             "type" => self.print(Piece::Fragment(rest)),
@@ -109,6 +142,13 @@ impl Simulation {
                 self.http = numbers
                     .first()
                     .map(|&status| (status.try_into().unwrap(), digest));
+            }
+            "echo" => self.echo = Some(rest.to_owned()),
+            "busy" | "idle" => self.is_busy = verb == "busy",
+            "due" => self.due = Some((rest.to_owned(), self.now + Duration::from_secs(3))),
+            "end" => {
+                let cause = self.state.exit_cause().map(|it| self.state.log.quote(it));
+                return expect(&format!("failed: {}", cause.ok_or("no cause")?), rest);
             }
             "edit" => {
                 self.tick();
@@ -130,6 +170,9 @@ impl Simulation {
                     self.now + Duration::from_millis(verb.parse().map_err(|_| "unknown step")?);
                 while self.now < end {
                     self.tick();
+                    if self.due.is_some() {
+                        self.step("+0")?;
+                    }
                 }
             }
         }
@@ -168,9 +211,9 @@ impl Simulation {
     }
 
     fn begin(&mut self, goal: Goal) {
-        let mut wait = Wait::new(goal, self.edit.clone(), None, self.now);
-        wait.begin(&mut self.state.judge, None);
-        self.wait = Some(wait);
+        let (judge, edit) = (&mut self.state.judge, self.edit.clone());
+        self.wait = Some(Wait::begin(judge, goal, edit, None, None, self.now));
+        self.state.conclude(self.now);
     }
 
     fn await_reply(&mut self) -> String {
@@ -189,7 +232,16 @@ impl Simulation {
 
     fn tick(&mut self) {
         self.now += TICK;
+        self.system.cpu += TICK * u32::from(self.is_busy);
         let (state, now) = (&mut self.state, self.now);
+        if now >= self.searched + Duration::from_secs(1)
+            && state.judge.suspects_edit_since(self.searched)
+        {
+            self.searched = now;
+            self.edit
+                .iter()
+                .for_each(|edit| state.judge.take_edit(edit.time, now));
+        }
         if let Some((status, digest)) = self.http {
             for request in self.requests.drain(..) {
                 let path = request.path.clone();
@@ -198,8 +250,15 @@ impl Simulation {
                     .listeners
                     .iter()
                     .any(|it| it.address == request.socket);
-                let reply = HttpReply { status, path };
-                state.take_answer(&request, is_up.then_some(Answer { reply, digest }), now);
+                let reply = HttpReply {
+                    status,
+                    path,
+                    digest: Some(digest),
+                };
+                state.take_answer(&request, is_up.then_some(reply), now);
+                if let Some(echo) = &self.echo {
+                    state.take_output(Source::Stdout, Piece::Line(echo), now);
+                }
             }
         }
         let has_lost_process = state
@@ -212,20 +271,20 @@ impl Simulation {
         let step = self
             .wait
             .as_mut()
-            .map(|wait| wait.step(&mut state.judge, now));
+            .and_then(|wait| wait.step(&mut state.judge, now));
         self.requests.extend(state.judge.begin_requests(now));
-        self.reply = match step {
-            None | Some(Step::Pause) => return,
-            Some(Step::Answer) => Some(self.describe()),
-            Some(Step::Unjudged) => Some("unjudged".to_owned()),
-            Some(Step::TimedOut) => Some("timeout".to_owned()),
-        };
+        let Some(conclusion) = step else { return };
+        self.reply = Some(match (conclusion.verdict, conclusion.has_rebuilt) {
+            (None, _) => "timeout".to_owned(),
+            (_, Some(false)) => self.describe() + ", no rebuild",
+            _ => self.describe(),
+        });
         (self.wait, self.cursor) = (None, self.state.log.cursor());
     }
 
     fn describe(&self) -> String {
         let evidence = self.state.evidence();
-        match self.state.judge.verdict() {
+        match &self.state.judge.verdict {
             Verdict::Pending(pending) => format!("pending {pending:?}"),
             Verdict::Unjudged => "unjudged".to_owned(),
             Verdict::Ready => format!(
@@ -233,7 +292,9 @@ impl Simulation {
                 evidence.served_ports(),
                 evidence.caveats()
             ),
-            Verdict::Failed(failure) => format!("failed: {}", sentences::failure(failure)),
+            Verdict::Failed(failure) => {
+                format!("failed: {}", sentences::failure(failure, &self.state.log))
+            }
         }
     }
 }

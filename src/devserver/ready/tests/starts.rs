@@ -115,13 +115,13 @@ fn every_recorded_start_is_judged_rightly() {
     for capture in captures {
         let (id, simulation) = (&capture.id, capture.replay());
         let (state, evidence) = (simulation.state(), simulation.state().evidence());
-        match (&*capture.outcome, capture.exit_code, state.judge.verdict()) {
+        match (&*capture.outcome, capture.exit_code, &state.judge.verdict) {
             ("ready", _, Verdict::Ready) | ("failed", _, Verdict::Failed(_)) => {}
             ("failed", Some(_), Verdict::Pending(_)) => {}
             (outcome, _, verdict) => panic!("{id}: {verdict:?}, where it {outcome}"),
         }
         if let Some(url) = &capture.url {
-            let found = evidence.url().unwrap();
+            let found = evidence.address().1.unwrap();
             assert_eq!(
                 found.trim_end_matches('/'),
                 url.trim_end_matches('/'),

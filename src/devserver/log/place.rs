@@ -1,0 +1,100 @@
+//! Finds the file and line that an error is about, in the lines around its cause.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Entry, Log};
+use crate::devserver::pattern::built_in;
+use crate::text::shorten;
+
+/// How many lines from the cause its place may be, behind the frames of libraries.
+const REACH: u64 = 60;
+
+impl Log {
+    /// The text of `cause`, with the nearest place in the project that was printed along with it.
+    pub(crate) fn quote(&self, cause: &Entry) -> String {
+        let is_along = |line: &&Entry| {
+            let apart = line
+                .time
+                .duration_since(cause.time)
+                .unwrap_or_else(|early| early.duration());
+            line.source == cause.source && apart.as_secs() == 0
+        };
+        let lines = self
+            .lines_from(cause.number.saturating_sub(REACH))
+            .take(2 * REACH as usize);
+        let places = lines
+            .filter(is_along)
+            .filter_map(|line| Some((line.number.abs_diff(cause.number), place(&line.text)?)));
+        let is_ornament = |c: char| c.is_whitespace() || !(c.is_ascii() || c.is_alphanumeric());
+        let text = shorten(cause.text.trim_start_matches(is_ornament), 300);
+        match places.min_by_key(|(distance, _)| *distance) {
+            Some((1.., place)) => format!("{text} ({})", shorten(&place, 200)),
+            _ => text,
+        }
+    }
+}
+
+/// `app.py:3` for `File "app.py", line 3`, `at f (/app/a.js:3:7)` and the like, unless it is a library's.
+fn place(line: &str) -> Option<String> {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(r"((?:[A-Z]:)?[\w./\\@-]+\.[a-z]{1,6})(?:\W{1,3}[Ll]ine |:| )([0-9]+)([:,]| in )?")
+    });
+    static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(r"node_modules|-packages|node:|[/\\](lib/python|Lib\\)|https?://")
+    });
+    let found = PLACE.captures(line).filter(|_| !FOREIGN.is_match(line))?;
+    // Anything less could be a host and a port.
+    let is_file = (found[1].contains(['/', '\\']) && !found[0].contains(' '))
+        || found[0].contains("ine ")
+        || found.get(3).is_some();
+    is_file.then(|| format!("{}:{}", found[1].replace("///", "/"), &found[2]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Source;
+    use super::*;
+
+    #[test]
+    fn a_cause_is_given_with_the_nearest_place_in_the_project() {
+        for (output, expected) in [
+            (
+                "  File \"/app/main.py\", line 9, in <module>\n  File \"/app/db.py\", line 3, in open\n  \
+                 File \"/v/site-packages/x.py\", line 7, in y\n>KeyError: 'DSN'",
+                "KeyError: 'DSN' (/app/db.py:3)",
+            ),
+            (
+                "│ /app/main.py:3 in <module>   │\n╰───╯\n>NameError: x",
+                "NameError: x (/app/main.py:3)",
+            ),
+            (
+                "│ server.py:1:\n│   def broken(:\n>╰ SyntaxError: no",
+                "SyntaxError: no (server.py:1)",
+            ),
+            (
+                ">Error: boom\n    at f (/a/node_modules/b.js:1:1)\n    at file:///a/c.mjs:4:7",
+                "Error: boom (/a/c.mjs:4)",
+            ),
+            (
+                ">a.c:1:2: error: no\nb.c:3:4: error: no",
+                "a.c:1:2: error: no",
+            ),
+            (
+                "On http://localhost.localdomain:80/a.js:1\ndb.local:5432 is down\n>Error: no",
+                "Error: no",
+            ),
+        ] {
+            let (mut log, mut cause) = (Log::starting_at(0), None);
+            for line in output.lines() {
+                cause = line
+                    .strip_prefix('>')
+                    .map(|text| log.entry(Source::Stderr, text))
+                    .or(cause);
+                log.push(Source::Stderr, line.trim_start_matches('>'));
+            }
+            assert_eq!(log.quote(&cause.unwrap()), expected);
+        }
+    }
+}
