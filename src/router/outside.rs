@@ -8,7 +8,7 @@ use super::held::HeldLine;
 use super::link::Link;
 use crate::explain::{Files, UnseenEdit};
 
-/// How long a check counts for, and how often one is made after an edit.
+/// How often the server is checked after an edit.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A reloader may take this long to notice an edit and restart.
 const RESTART_WINDOW: Duration = Duration::from_secs(10);
@@ -35,12 +35,7 @@ pub(super) fn on_restart(client: &mut ClientSide, now: Instant) {
 /// Whether `held` must wait for a check. A reloader keeps the socket open while no server runs, and a
 /// request that was sent there could be neither answered nor taken back.
 pub(crate) fn needs_check(client: &ClientSide, link: &Link, held: &HeldLine) -> bool {
-    let is_checked = match &client.outside_edit {
-        Some(edit) if held.since() < edit.at + RESTART_WINDOW => link.was_alive_at(held.since()),
-        _ => link
-            .alive_at
-            .is_some_and(|at| held.since() < at + CHECK_INTERVAL),
-    };
+    let is_checked = link.was_alive_at(held.since());
     let is_request = held.request().is_some() && !held.is_handshake();
     client.settings.is_outside && client.session.is_open() && is_request && !is_checked
 }

@@ -17,8 +17,9 @@ use super::upkeep;
 use super::view::{View, Watched};
 use super::waiters::Waiters;
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Advice, LogEntry, NotUp};
-use crate::router::{ClientSide, Generation, Stamp, lifecycle, stand_in, to_child};
+use crate::explain::{Advice, Files, LogEntry, NotUp};
+use crate::router::{ClientSide, Generation, Stamp, lifecycle, outside, stand_in, to_child};
+use crate::watch::WatchEvent;
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);
@@ -79,7 +80,18 @@ impl ReloadProxy {
         if !matches!(event, Event::JobsListed(_)) {
             self.reloader.forget_inspection();
         }
-        self.record_fact(now, event);
+        let is_outside = self.cx.settings.connection == Connection::Attached;
+        match event {
+            Event::Watched(WatchEvent::Changed { files, .. }) if is_outside => {
+                let files = Files(files.into_iter().map(|file| file.name).collect());
+                outside::on_edit(&mut self.cx.client, files, now);
+            }
+            // An outside server may have been restarted with the edit that is undone.
+            Event::Watched(WatchEvent::Reverted) if is_outside => {
+                outside::on_edit(&mut self.cx.client, Files::default(), now);
+            }
+            event => self.record_fact(now, event),
+        }
         // Neither a print nor a line that only joins the queue is a reason to read the job files again.
         let has_only_queued = is_line && held > 0 && self.cx.client.held_bytes() > held;
         if !(keeps_listing || has_only_queued) {

@@ -20,10 +20,10 @@ use super::preloading::Preloading;
 use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
-use crate::explain::{Advice, Failure, Fault, Files, LogEntry, NotUp, Swap, ToolChanges};
+use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges};
 use crate::process::sockets::Holder;
 use crate::router::lifecycle::{self};
-use crate::router::{Generation, Stamp, outside};
+use crate::router::{Generation, Stamp};
 use crate::watch::{ChangedFile, SpareEvent};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
@@ -211,10 +211,6 @@ impl Reloader {
         stamp: Stamp,
         files: Vec<ChangedFile>,
     ) {
-        if cx.settings.connection == Connection::Attached {
-            let files = Files(files.into_iter().map(|file| file.name).collect());
-            return outside::on_edit(&mut cx.client, files, cx.timers.now());
-        }
         let mut kinds = Vec::new();
         for file in &files {
             let (kind, finding) = self.loops.on_change(cx.timers.now(), file);

@@ -111,7 +111,6 @@ fn a_call_that_nothing_accepts_fails_at_the_hold_and_never_runs() {
         let mut client = front.connect(&project, era, "2s");
         front.stop_accepting();
         drop(server);
-        project.save_with("v1", json!({"http": {}}));
         let refused = client.call("echo", json!({}));
         assert_mentions(refused.restarted(), &["no request was sent"]);
 
@@ -119,4 +118,23 @@ fn a_call_that_nothing_accepts_fails_at_the_hold_and_never_runs() {
         until("an answer", || !client.whoami().failed());
         assert_eq!(calls_of(&project, "echo"), 0);
     }
+}
+
+#[test]
+fn an_edit_that_undoes_the_last_is_noted_too() {
+    let (project, front) = (project(), Front::new());
+    let server = front.start(&project);
+    let mut client = front.connect(&project, Era::Legacy, "50s");
+    project.save_with("v1", json!({"http": {}}));
+    client.whoami();
+    front.stop_accepting();
+    until("the streams to be released", || {
+        Arc::strong_count(&front.connections) == 1
+    });
+    drop(server);
+    let _server = front.start(&project);
+    assert!(!client.until_version("v1").notice().contains("older code"));
+
+    project.save_with("v0", json!({"http": {}}));
+    assert_mentions(&client.whoami().notice(), &["older code"]);
 }
