@@ -5,20 +5,15 @@
 //! server. `docs/architecture.md` has the whole map, with each part's invariants.
 
 mod cli;
-#[allow(dead_code)]
-mod command_line;
 mod commands;
 mod devserver;
 mod explain;
 mod hint;
-#[allow(dead_code)]
 mod launch;
-#[allow(dead_code)]
 mod paths;
 mod preload;
 mod private;
 mod process;
-#[allow(dead_code, unused_imports)]
 mod project;
 mod proxy;
 mod reload;

@@ -12,11 +12,11 @@ use super::args::Serve;
 use crate::hint::Hinted;
 use crate::launch::{self, OwnWatcher};
 use crate::preload::Cold;
+use crate::project::{self, Scope, WatchOptions};
 use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
 use crate::reload::{self, Connection};
 use crate::secret::{CommandName, Redactor, Secret};
 use crate::state::reload_state_file;
-use crate::watch::{Scope, WatchOptions};
 use crate::{process, router};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -95,7 +95,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         endpoint,
         cwd: env::current_dir()?,
         build: Secret::new(args.build.unwrap_or_default()),
-        project_root: scope.project_root().to_owned(),
+        project_root: scope.project_root.clone(),
         stop_timeout: args.stop_timeout,
     };
     Ok(proxy::Options {
@@ -155,7 +155,7 @@ fn env_folders(args: &Serve, scope: &Scope) -> BTreeSet<PathBuf> {
         true => Some(path),
         false => path.parent().map(Path::to_owned),
     });
-    folders.chain([scope.project_root().to_owned()]).collect()
+    folders.chain([scope.project_root.clone()]).collect()
 }
 
 pub(super) fn watch_options(args: &Serve) -> WatchOptions {
@@ -179,34 +179,24 @@ pub(super) fn watch_options(args: &Serve) -> WatchOptions {
 
 pub(super) fn scope(args: &Serve, options: &WatchOptions) -> anyhow::Result<Scope> {
     let cwd = env::current_dir().context("cannot read the current folder")?;
+    let mut options = options.clone();
     if args.command.is_empty() && args.url.is_none() {
-        Scope::of_executable(&process::own_executable()?, &cwd, options)
-    } else if args.command.is_empty() && options.watch.is_empty() && is_project(&cwd) {
-        // No command shows where an outside server's code is.
-        let watch = vec![cwd.clone()];
-        Scope::infer(
-            &[],
+        return Ok(Scope::of_executable(
+            &process::own_executable()?,
             &cwd,
-            &WatchOptions {
-                watch,
-                ..options.clone()
-            },
-        )
-    } else {
-        Scope::infer(&args.command, &cwd, options)
+            &options,
+        )?);
+    } else if args.command.is_empty() && options.watch.is_empty() && !project::is_shared(&cwd) {
+        // No command shows where an outside server's code is. A desktop client's cwd is shared.
+        options.watch.push(cwd.clone());
     }
-}
-
-/// A desktop client starts its servers in the home folder or the root.
-fn is_project(folder: &Path) -> bool {
-    let holds_home = env::home_dir().is_some_and(|home| home.starts_with(folder));
-    folder.parent().is_some() && !holds_home && folder != env::temp_dir()
+    Ok(Scope::infer(&args.command, &cwd, &options)?)
 }
 
 pub(super) fn name(args: &Serve, scope: &Scope) -> String {
     let folder = || {
         scope
-            .project_root()
+            .project_root
             .file_name()
             .unwrap_or(OsStr::new("server"))
             .to_string_lossy()

@@ -6,7 +6,7 @@ use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::mem;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use super::select;
 use crate::process::lineage;
+use crate::project;
 use crate::reload::State;
 use crate::runtime;
 use crate::state::control::{self, Request};
@@ -187,7 +188,8 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
     let status = &state.status;
     let server = format!("[mcp-reload] The MCP server {:?}", state.name);
     if state.proxy_pid.is_none() {
-        if told.reconnect || state.scope.as_ref()?.newest_change() <= status.child_stamp {
+        let started = UNIX_EPOCH + Duration::from_millis(status.child_stamp?);
+        if told.reconnect || project::newest_change(state.scope.as_ref()?)? <= started {
             return None;
         }
         told.reconnect = true;

@@ -122,22 +122,41 @@ impl fmt::Display for Note<'_> {
                 write!(f, "{OLDER}: {why}; {reload} alone will not help.")
             }
             Self::NotReloaded(files, reason, reload) => {
-                let why = match reason {
-                    NotReloaded::NeverLoaded => "the server never loaded what changed",
-                    NotReloaded::MayBeRead => {
-                        "it is not known whether the server reads what changed"
-                    }
-                    NotReloaded::OutsideWatch => {
-                        "the server uses what changed, but --watch leaves it out"
-                    }
-                };
-                write!(
-                    f,
-                    "Not reloaded: {why}{files}. If it matters, use {reload}."
-                )
+                write!(f, "Not reloaded: {}{files}. ", why_not_reloaded(*reason))?;
+                match reason {
+                    NotReloaded::ClientEntry => f.write_str(
+                        "No reload can apply that. Ask the user to reconnect the server.",
+                    ),
+                    NotReloaded::HiddenVariable => write!(
+                        f,
+                        "Ask the user to reconnect the server; {reload} helps only if the file overrides the environment."
+                    ),
+                    NotReloaded::MayBeRead => write!(
+                        f,
+                        "If it matters, use {reload}; if the server writes it, give mcp-reload `--ignore`."
+                    ),
+                    _ => write!(f, "If it matters, use {reload}."),
+                }
             }
             Self::Advice(advice) => advice.fmt(f),
         }
+    }
+}
+
+fn why_not_reloaded(reason: NotReloaded) -> &'static str {
+    match reason {
+        NotReloaded::NeverLoaded => "the server never loaded what changed",
+        NotReloaded::MayBeRead => "it is not known whether the server reads what changed",
+        NotReloaded::OutsideWatch => "the server uses what changed, but --watch leaves it out",
+        NotReloaded::MayBeCached => {
+            "an earlier call read what changed, and the server may still use that copy"
+        }
+        NotReloaded::Shared => "something else has changed a file that the server reads and writes",
+        NotReloaded::OutsideProject => {
+            "the server uses what changed, but it is no part of the project"
+        }
+        NotReloaded::ClientEntry => "this server's entry in the client's config has changed",
+        NotReloaded::HiddenVariable => "the client has already set a variable that changed",
     }
 }
 

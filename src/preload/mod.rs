@@ -59,18 +59,13 @@ pub(crate) fn is_shown_in(output: &str) -> bool {
 
 pub(crate) struct Preload {
     folder: PathBuf,
-    runtimes: Vec<Runtime>,
     is_warm: bool,
 }
 
 impl Preload {
     /// Nothing is written to `folder` until a child needs it.
-    pub(crate) fn new(folder: PathBuf, runtimes: Vec<Runtime>, is_warm: bool) -> Self {
-        Self {
-            folder,
-            runtimes,
-            is_warm,
-        }
+    pub(crate) fn new(folder: PathBuf, is_warm: bool) -> Self {
+        Self { folder, is_warm }
     }
 
     /// Holds the scripts and the reports.
@@ -79,10 +74,14 @@ impl Preload {
     }
 
     /// An empty report for a child, and the variables that have its runtime fill it.
-    pub(crate) fn prepare(&mut self, generation: u64) -> io::Result<(Report, Environment)> {
+    pub(crate) fn prepare(
+        &mut self,
+        generation: u64,
+        runtimes: &[Runtime],
+    ) -> io::Result<(Report, Environment)> {
         self.write_scripts()?;
         let report = Report::create(self.folder.join(format!("report-{generation}")))?;
-        let runtimes = self.runtimes.iter();
+        let runtimes = runtimes.iter();
         let mut environment: Environment = runtimes.filter_map(|it| self.variable(*it)).collect();
         environment.push(("MCP_RELOAD_REPORT", report.path().into()));
         Ok((report, environment))

@@ -2,7 +2,7 @@
 // `report.rs` describes the records. This script must print nothing, throw nothing and change no result.
 "use strict";
 
-/** @typedef {Exclude<keyof typeof ROOM, "spawn">} Use */
+/** @typedef {Exclude<keyof typeof ROOM, "spawn" | "script" | "installed">} Use */
 /** @typedef {(...args: any[]) => any} AnyFunction */
 
 const fs = require("node:fs");
@@ -17,7 +17,18 @@ const bun = Reflect.get(globalThis, "Bun");
 
 const REPORT_VARIABLE = "MCP_RELOAD_REPORT";
 /** The size of the report, in MiB, at which each kind of record stops. `report.rs` gives the reasons. */
-const ROOM = { found: 1, list: 1, read: 2, write: 4, append: 4, database: 4, spawn: 4, module: 7 };
+const ROOM = {
+  found: 1,
+  list: 1,
+  read: 2,
+  installed: 2,
+  write: 4,
+  append: 4,
+  database: 4,
+  spawn: 4,
+  script: 4,
+  module: 7,
+};
 const REPEATED = ["read", "write", "append"];
 const MAX_REPEATS = 20;
 const INSTALLED = /[\\/](node_modules|\.yarn)([\\/]|$)|[\\/]\.pnp\.(loader\.)?[cm]js$/;
@@ -74,12 +85,37 @@ function mayBeNews(kind, path) {
   return reportMib < ROOM[kind] && (seen.get(`${kind} ${path}`)?.length ?? 0) < repeats;
 }
 
-/** The absolute path that an argument of `fs` names, unless it is a descriptor or an installed file. @param {unknown} target */
-function pathOf(target) {
+/** The absolute path that an argument of `fs` names, unless it is a descriptor. @param {unknown} target */
+function absolute(target) {
   const name = target instanceof URL ? fileURLToPath(target) : Buffer.isBuffer(target) ? target.toString() : target;
-  if (typeof name !== "string" || name.includes("\0")) return undefined;
-  const path = paths.resolve(name);
-  return INSTALLED.test(path) || path.startsWith(__dirname) ? undefined : path;
+  return typeof name !== "string" || name.includes("\0") ? undefined : paths.resolve(name);
+}
+
+/** That path, unless it is an installed file. @param {unknown} target */
+function pathOf(target) {
+  const path = absolute(target);
+  return path === undefined || INSTALLED.test(path) || path.startsWith(__dirname) ? undefined : path;
+}
+
+/** @param {"installed" | "script" | "spawn"} kind @param {string} path */
+function sendOnce(kind, path) {
+  if (!mayBeNews(kind, path)) return;
+  seen.set(`${kind} ${path}`, ["-"]);
+  send(kind, path);
+}
+
+/** Installed modules are many, so only their folders are reported. @param {unknown} target */
+function recordInstalled(target) {
+  const path = absolute(target);
+  if (path && SCRIPT.test(path) && path.includes("node_modules")) sendOnce("installed", paths.dirname(path));
+}
+
+/** A launcher may hand the project's code to a process that does not report. @param {unknown} args @param {string} [folder] */
+function recordScripts(args, folder = ".") {
+  for (const argument of Array.isArray(args) ? args : []) {
+    const path = /\.([cm]?[jt]s|py)$/.test(argument) ? pathOf(paths.resolve(folder, argument)) : undefined;
+    if (path && versionOf(path) !== "-") sendOnce("script", path);
+  }
 }
 
 /** @param {string} path */
@@ -95,6 +131,7 @@ function versionOf(path) {
 /** @param {Use} use @param {unknown} target */
 function record(use, target) {
   const path = reportMib < ROOM[use] ? pathOf(target) : undefined;
+  if (path === undefined && (use === "module" || use === "read")) recordInstalled(target);
   if (path === undefined || !mayBeNews(use, path)) return;
   const versions = seen.get(`${use} ${path}`) ?? [];
   const version = versionOf(path);
@@ -138,9 +175,7 @@ function recordOpen(target, flags) {
 /** Only the program is reported, since arguments may be secrets. @param {unknown} program @param {unknown} [shell] */
 function recordSpawn(program, shell) {
   const name = shell ? (SIMPLE_LINE.exec(String(program))?.[1] ?? "sh") : String(program);
-  if (!mayBeNews("spawn", name)) return;
-  seen.set(`spawn ${name}`, ["-"]);
-  send("spawn", /[\\/]/.test(name) ? paths.resolve(name) : name);
+  sendOnce("spawn", /[\\/]/.test(name) ? paths.resolve(name) : name);
 }
 
 /** The project's code is about to run in this process, so the preload leaves the environment. */
@@ -298,14 +333,16 @@ function keepScriptInPlace() {
 function observeProcesses() {
   const processes = require("node:child_process");
   // Every asynchronous way to start a process ends here, with any shell already in place.
-  before(processes.ChildProcess.prototype, "spawn", ([{ file, args }]) => {
+  before(processes.ChildProcess.prototype, "spawn", ([{ file, args, cwd }]) => {
     const isShellLine = args.length === 3 && args[1] === "-c" && file === "/bin/sh";
     recordSpawn(isShellLine ? args[2] : file, isShellLine);
+    recordScripts(isShellLine ? args[2].split(" ") : args, cwd);
   });
   for (const name of ["spawnSync", "execFileSync"]) {
     before(processes, name, ([program, ...rest]) => {
       const shell = rest.find((argument) => argument?.shell);
       recordSpawn(shell && Array.isArray(rest[0]) ? [program, ...rest[0]].join(" ") : program, shell);
+      recordScripts(rest[0], rest[1]?.cwd);
     });
   }
   before(processes, "execSync", ([line]) => recordSpawn(line, true));
@@ -338,7 +375,7 @@ function onResolved(url, specifier, { parentURL }) {
   } else if (url === "node:sqlite") {
     observeDatabases(require(url));
     Module.syncBuiltinESMExports();
-  } else if (url.startsWith("file:") && !INSTALLED.test(url)) record("module", new URL(url));
+  } else if (url.startsWith("file:")) record("module", new URL(url));
 }
 
 function observeNodeModules() {

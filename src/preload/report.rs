@@ -37,6 +37,10 @@ pub(crate) enum Record {
     },
     /// The process imports installed packages from this folder.
     Packages(PathBuf),
+    /// It has read installed code in this folder.
+    Installed(PathBuf),
+    /// It has given this script to a program that it started.
+    Script(PathBuf),
     /// The process started this program.
     Spawned(PathBuf),
 }
@@ -253,6 +257,8 @@ impl Report {
             "list" => used(Use::List, path)?,
             "found" => used(Use::Found, path)?,
             "packages" => Record::Packages(path),
+            "installed" => Record::Installed(path),
+            "script" => Record::Script(path),
             "spawn" => Record::Spawned(path),
             _ => return self.imports.add(kind, &path.to_string_lossy()),
         };

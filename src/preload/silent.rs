@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use crate::command_line::batch::is_batch_file;
-use crate::command_line::launchers::{self, Kind};
+use crate::launch::batch::is_batch_file;
+use crate::launch::{Kind, launchers};
 use crate::text_file;
 
 /// Whether `program`, which a server has started, is an interpreter, a launcher or a script.
 pub(crate) fn may_run_project_code(program: &Path) -> bool {
-    if let Some(launcher) = launchers::find(program) {
-        return !matches!(launcher.kind, Kind::Compiler | Kind::Copy);
+    if let Some(kind) = launchers::kind(program) {
+        return !matches!(kind, Kind::Compiler | Kind::Copy | Kind::Filter);
     }
     if is_batch_file(program) {
         return true;
@@ -42,7 +42,7 @@ pub(crate) fn has_silent_interpreter(servers: &[u32]) -> bool {
         }
         let is_launcher = lineages.iter().any(|lineage| lineage.contains(&pid));
         let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-        let is_interpreter = launchers::find(program).is_some_and(|it| it.kind.is_interpreter());
+        let is_interpreter = launchers::kind(program).is_some_and(Kind::is_interpreter);
         if is_interpreter && !is_launcher {
             return true;
         }

@@ -19,6 +19,7 @@ FOLDER = os.path.dirname(__file__)
 REPORT_VARIABLE = "MCP_RELOAD_REPORT"
 # The size of the report, in MiB, at which each kind of record stops. `report.rs` gives the reasons.
 ROOM = {"found": 1, "list": 1, "read": 2, "write": 4, "append": 4, "database": 4, "spawn": 4, "module": 7}
+ROOM.update(installed=2, script=4)
 REPEATED = ("read", "write", "append")
 MAX_REPEATS = 20
 # An installer's console script is shorter than this, and only imports the real program.
@@ -26,6 +27,7 @@ MAX_CONSOLE_SCRIPT_BYTES = 1024
 # Bytecode written this soon after a save may have been compiled from the text before it.
 BYTECODE_DOUBT_SECONDS = 5
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+SCRIPT_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts")
 UNREPORTED_PARTS = tuple(os.sep + name + os.sep for name in (*PACKAGE_FOLDERS, "node_modules", "__pycache__"))
 LIBRARY = os.path.dirname(os.__file__)
 SCRIPTS = os.path.dirname(sys.executable or "") or LIBRARY
@@ -173,6 +175,11 @@ class Reporter:
         repeats = MAX_REPEATS if kind in REPEATED else 1
         return self.report_mib < ROOM[kind] and len(self.seen.get((kind, path), ())) < repeats
 
+    def send_once(self, kind: str, path: str) -> None:
+        if self.may_be_news(kind, path):
+            self.seen[kind, path] = ["-"]
+            self.send(kind, path)
+
     def record(self, use: str, path: "str | None") -> None:
         if path is None:
             return
@@ -232,6 +239,10 @@ class Reporter:
         if frame.f_code.co_name != "get_data":
             if not self.is_warms(frame):
                 self.on_use(path_of(target), flags)
+        elif any(f"{os.sep}{name}{os.sep}" in str(target) for name in PACKAGE_FOLDERS):
+            # Installed modules are many, so only their folders are reported.
+            folder = os.path.dirname(str(target))
+            self.send_once("installed", os.path.dirname(folder) if folder.endswith("__pycache__") else folder)
         elif str(target).endswith(".pyc"):
             self.on_bytecode(str(target))
         else:
@@ -324,9 +335,14 @@ class Reporter:
     def on_spawn(self, program: "str | bytes", *_: object) -> None:
         """Only the program is reported, since arguments may be secrets."""
         name = os.fsdecode(program)
-        if self.may_be_news("spawn", name):
-            self.seen["spawn", name] = ["-"]
-            self.send("spawn", os.path.abspath(name) if os.path.dirname(name) else name)
+        self.send_once("spawn", os.path.abspath(name) if os.path.dirname(name) else name)
+
+    def on_scripts(self, args: "list[str]", folder: "str | None" = None) -> None:
+        """A launcher may hand the project's code to a process that does not report."""
+        for name in map(os.fsdecode, args):
+            path = path_of(os.path.join(folder or "", name)) if name.endswith(SCRIPT_ENDINGS) else None
+            if path and version_of(path) != "-":
+                self.send_once("script", path)
 
     def on_system(self, line: "str | bytes") -> None:
         text = os.fsdecode(line)
@@ -334,7 +350,7 @@ class Reporter:
         is_simple = not set(text) & set(";&|`$(\n") and not set(program) & set("=\"'")
         self.on_spawn(program if is_simple else "sh")
 
-    def on_popen(self, program: "str | None", args: "str | list[str]", _folder: object, environment: "Any") -> None:
+    def on_popen(self, program: "str | None", args: "str | list[str]", folder: "Any", environment: "Any") -> None:
         self.stay_first(environment)
         if isinstance(args, str):
             self.on_system(args)
@@ -342,6 +358,7 @@ class Reporter:
             self.on_system(args[2])
         else:
             self.on_spawn(program or args[0])
+            self.on_scripts(args, folder)
 
     def on_create_process(self, program: "str | None", *_: object) -> None:
         """The command line in this event is garbage in some releases, such as 3.11."""
@@ -355,6 +372,7 @@ class Reporter:
             os.environ.update(self.removed_variables)
         else:
             self.send("partial")
+            self.on_scripts(args)
         self.stay_first(environment)
 
     def stay_first(self, environment: "Any") -> None:

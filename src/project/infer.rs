@@ -60,7 +60,12 @@ impl Scope {
     /// The script that really runs, going by the `scripts` that a server has loaded or started, in
     /// their order. `None` if they add nothing to what the command says.
     pub(crate) fn entry_among<'a>(&self, scripts: &'a [PathBuf]) -> Option<&'a PathBuf> {
-        let first = scripts.first().filter(|_| !self.start.names_script);
+        let is_named = self.start.source_file().is_some()
+            || scripts
+                .iter()
+                .any(|it| Some(it) == self.start.script.as_ref());
+        let is_source = |script: &&PathBuf| kinds::is_code(paths::extension(script));
+        let first = scripts.iter().find(is_source).filter(|_| !is_named);
         let own_project = first.and_then(|script| folders::nearest(script.parent()?));
         let project = own_project.as_ref().unwrap_or(&self.project_root);
         let configured = folders::typescript_output(project);
@@ -89,7 +94,11 @@ fn inferred(
     let has_preload = !options.no_preload && !target.runs_cached_copy;
     scope.start = Start {
         command: command.to_vec(),
-        names_script: matches!(target.entry, Some(Entry::Script(_))),
+        is_elsewhere: command.is_empty(),
+        script: match &target.entry {
+            Some(Entry::Script(script)) => Some(real(script)),
+            _ => None,
+        },
         prepares: has_steps && !target.runtimes.is_empty(),
         runtimes: target.runtimes.drain(..).filter(|_| has_preload).collect(),
         installs: target.writes_lock_file || options.build.is_some(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::paths::{extension, name};
+use crate::paths::{extension, is_installed, name};
 use crate::words::Words;
 
 /// The files that make their folder a project.
@@ -155,6 +155,23 @@ pub(crate) fn is_dropping(name: &str) -> bool {
     (name.starts_with('.') && !is_hidden_setting(name))
         || ends.iter().any(|end| name.ends_with(end))
         || infixes.iter().any(|infix| name.contains(infix))
+}
+
+/// Whether a launcher that brings the packages up to date may write `path`.
+pub(crate) fn is_part_of_install(path: &Path) -> bool {
+    is_installed(path) || LOCK_FILES.has(name(path))
+}
+
+/// Whether `entry`, in a folder of installed packages, is made anew whenever its package is installed.
+pub(crate) fn stands_for_package(entry: &Path) -> bool {
+    let is_nodes = entry
+        .parent()
+        .is_some_and(|it| it.ends_with("node_modules"));
+    (is_nodes && !name(entry).starts_with('.'))
+        || matches!(
+            extension(entry),
+            "dist-info" | "egg-info" | "egg-link" | "pth"
+        )
 }
 
 pub(crate) fn is_dependency_folder(name: &str) -> bool {

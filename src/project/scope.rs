@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{WatchOptions, dependencies, folders};
+use super::{WatchOptions, dependencies, folders, kinds};
 use crate::paths;
 use crate::preload::{Cold, Runtime};
 
@@ -50,8 +50,8 @@ pub(crate) struct Scope {
 pub(crate) struct Start {
     /// Empty for the built-in server.
     pub(super) command: Vec<OsString>,
-    /// The command names the source file that runs.
-    pub(super) names_script: bool,
+    /// The script that the command names.
+    pub(crate) script: Option<PathBuf>,
     /// The runtimes that get the preload.
     pub(crate) runtimes: Vec<Runtime>,
     /// What it reads before the project's code runs.
@@ -61,10 +61,21 @@ pub(crate) struct Start {
     pub(super) prepares: bool,
     /// It brings the lock file and the packages up to date, as `uv run` and `cargo run` do.
     pub(crate) installs: bool,
+    /// There is no command: something else starts the server, at times that are not known.
+    pub(crate) is_elsewhere: bool,
     /// It runs the code as it was when the manifest last changed.
     pub(crate) runs_cached_copy: bool,
     /// Where it has Python keep its bytecode.
     pub(crate) bytecode_prefix: Option<PathBuf>,
+}
+
+impl Start {
+    /// The script, unless it has no extension, and so may be only a launcher.
+    pub(crate) fn source_file(&self) -> Option<&PathBuf> {
+        self.script
+            .as_ref()
+            .filter(|it| kinds::is_code(paths::extension(it)))
+    }
 }
 
 /// A package whose build output the server runs, and which nothing in its command builds.
@@ -129,6 +140,14 @@ impl Scope {
             let build = None;
             self.roots.push(Root { path, kind, build });
         }
+    }
+
+    pub(crate) fn has_preload(&self) -> bool {
+        !self.start.runtimes.is_empty()
+    }
+
+    pub(crate) fn keeps_spare(&self) -> bool {
+        self.options.warm && self.warm_obstacle().is_none()
     }
 
     /// Why no start of this command can be warm.

@@ -83,7 +83,9 @@ impl Target {
             };
             if is_better && !is_aside {
                 server = (!matches!(entry, Entry::Wrapper(_))).then_some(step);
-                target.entry = Some(entry);
+                if let Some(Entry::Script(earlier)) = target.entry.replace(entry) {
+                    target.files.push(earlier);
+                }
             }
         }
         if target.entry.is_none() && target.project.is_none() {

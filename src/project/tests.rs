@@ -231,6 +231,7 @@ fn shells_and_wrappers() {
         ("else", "../app/run.sh", "app/ app/dist/index.js app/run.sh =app/dist"),
         ("else", "sh ../app/whole.sh", "app/ app/whole.sh"),
         ("app", "sh -c '. ./vars.sh; node server.js < hook.js'", "app/ app/hook.js app/server.js app/vars.sh"),
+        ("app", "sh -c 'node hook.js & exec node server.js'", "app/ app/hook.js app/server.js"),
         ("app", "./cli.js", "app/ app/cli.js =app/dist"),
     ]);
 }

@@ -32,13 +32,15 @@ pub(crate) use http::{ANY_PORT, Endpoint, header_variable};
 pub(crate) use launch::Commands;
 pub(crate) use trace::Trace;
 
+use crate::explain::Fault;
 use crate::preload::Cold;
 use crate::process::StopSignals;
+use crate::project::Scope;
 use crate::reload::{self, Action, Event, ReloadProxy};
 use crate::router::{Generation, Output, Stamp};
 use crate::runtime;
 use crate::state::log;
-use crate::watch::{ChildEvent, Coverage, JobFiles, Scope, SpareEvent, WatchEvent, Watcher};
+use crate::watch::{ChildEvent, Coverage, JobFiles, SpareEvent, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};
@@ -185,7 +187,13 @@ impl MainLoop {
     fn on_children(&mut self, received: FromChildren) {
         match received {
             FromChildren::Frames(child, frames) => self.on_child_frames(child, frames),
-            FromChildren::Event(exit @ Event::Exited(..)) => self.feed_with_fresh_stamp(exit),
+            FromChildren::Event(Event::Exited(child, end)) => {
+                // A build may have left the server as it is, which must be known before another starts.
+                if matches!(end.fault, Fault::Exited(exit) if exit.success()) {
+                    self.watcher.on_child(child.0, ChildEvent::Built);
+                }
+                self.feed_with_fresh_stamp(Event::Exited(child, end));
+            }
             FromChildren::Event(Event::Gone(child)) => {
                 self.inspector.on_gone(child, &self.watcher);
                 self.watcher.on_child(child.0, ChildEvent::Gone);

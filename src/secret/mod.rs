@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(crate) use redactor::{Redacted, Redactor};
 
-use crate::command_line::shell;
+use crate::launch::shell;
 use crate::text::shorten;
 use crate::words::Words;
 

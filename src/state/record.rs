@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Folder;
 use crate::process::{lineage, start_time};
+use crate::project::Scope;
 use crate::reload::Status;
-use crate::watch::{Coverage, Scope};
+use crate::watch::Coverage;
 
 const VERSION: u32 = 1;
 

@@ -1,14 +1,19 @@
-//! Describes what is watched, for `status` and the log.
+//! Describes what is watched, for `status` and the log, and finds sources that do not reach the server.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::children::Usage;
-use super::index::{FileIndex, survey};
-use super::scope::{Build, RootKind, Scope};
+use super::disk::Disk;
+use super::inputs::HowUsed;
+use super::roster::Member;
+use super::tree::{Entry, Tree};
+use super::usage::Usage;
+use super::watch_event::{Unbuilt, WatchEvent};
+use crate::paths::{extension, name};
+use crate::project::{Build, Role, RootKind, Scope, kinds};
 
 pub(super) const CACHED_COPY: &str = "the command runs a cached copy of the project, which edits do \
                                       not reach; add `--with-editable .` to uvx, or use `uv run`";
@@ -21,8 +26,8 @@ pub(crate) struct Coverage {
     pub(crate) files: usize,
     pub(crate) freshness: Freshness,
     pub(crate) note: Option<String>,
-    #[serde(default, skip_serializing_if = "Basis::is_inference")]
-    pub(crate) basis: Basis,
+    #[serde(default, skip_serializing_if = "KnownBy::is_inference")]
+    pub(crate) basis: KnownBy,
 }
 
 /// How long a save can go unseen. It is written as `exact`, `unknown`, or as in `within 500ms`.
@@ -39,7 +44,7 @@ pub(crate) enum Freshness {
 /// How the files that cause a reload are known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Basis {
+pub(crate) enum KnownBy {
     /// From the command and the files' names.
     #[default]
     Inference,
@@ -47,33 +52,29 @@ pub(crate) enum Basis {
     Report,
 }
 
-impl Basis {
+impl KnownBy {
     fn is_inference(&self) -> bool {
         *self == Self::Inference
     }
 }
 
 impl Coverage {
-    pub(super) fn of(index: &FileIndex, freshness: Freshness, usage: Option<&Usage>) -> Self {
-        let mut notes = notes(index.scope());
-        notes.extend(
-            index
-                .events()
-                .gap()
-                .map(|gap| format!("polling, because {gap}")),
-        );
-        notes.extend(unlisted_note(index));
+    pub(super) fn of(disk: &Disk, files: usize, usage: Option<&Usage>) -> Self {
+        let mut notes = notes(disk.scope());
+        let gap = disk.tree.events.gap.as_ref();
+        notes.extend(gap.map(|gap| format!("polling, because {gap}")));
+        notes.extend(unlisted_note(&disk.tree));
         let gap = usage.and_then(Usage::gap);
         notes.extend(gap.map(|gap| format!("the report of loaded files is incomplete: {gap}")));
         Self {
-            roots: roots(index.scope()),
-            files: survey::count(index),
-            freshness,
+            roots: roots(disk.scope()),
+            files,
+            freshness: disk.freshness(),
             note: (!notes.is_empty()).then(|| notes.join("; ")),
             basis: if usage.is_some_and(Usage::is_complete) {
-                Basis::Report
+                KnownBy::Report
             } else {
-                Basis::Inference
+                KnownBy::Inference
             },
         }
     }
@@ -87,7 +88,7 @@ impl Coverage {
     }
 
     pub(crate) fn is_from_report(&self) -> bool {
-        self.basis == Basis::Report
+        self.basis == KnownBy::Report
     }
 
     /// Whether no save can cause a reload.
@@ -104,8 +105,8 @@ impl fmt::Display for Coverage {
             count => format!("{count} files"),
         };
         let basis = match self.basis {
-            Basis::Inference => "by inference",
-            Basis::Report => "by the server's report of what it loads",
+            KnownBy::Inference => "by inference",
+            KnownBy::Report => "by the server's report of what it loads",
         };
         match (roots.is_empty(), self.watches_nothing()) {
             (true, true) => f.write_str("nothing")?,
@@ -144,6 +145,80 @@ impl TryFrom<String> for Freshness {
     }
 }
 
+/// How many files could call for a reload.
+pub(super) fn count(tree: &Tree, server: Option<&Member>) -> usize {
+    let scope = &tree.rules.scope;
+    let counts = |(path, entry): &(&PathBuf, &Entry)| {
+        let is_loaded = || match server.and_then(|it| it.inputs.used.get(*path)) {
+            Some(HowUsed::Module) if !scope.is_replaced => true,
+            used => used >= Some(&HowUsed::ReadAtStart) && scope.is_in_a_root(path),
+        };
+        matches!(entry.role, Some(Role::Code | Role::Output))
+            || scope.arguments.contains(path)
+            || is_loaded()
+    };
+    tree.entries
+        .iter()
+        .filter(|(_, it)| !it.is_folder)
+        .filter(counts)
+        .count()
+}
+
+/// A source that is newer than all of the output that it is built into.
+pub(super) fn unbuilt_source<'a>(tree: &'a Tree, server: Option<&Member>) -> Option<&'a Path> {
+    let scope = &tree.rules.scope;
+    let is_used =
+        |path: &Path| server.is_some_and(|it| it.inputs.used.get(path) > Some(&HowUsed::Missed));
+    let with_role = |role| {
+        tree.entries
+            .iter()
+            .filter(move |(_, it)| it.role == Some(role))
+    };
+    scope.outputs().find_map(|output| {
+        let is_for_output =
+            |build: &Build| matches!(build, Build::Elsewhere { output: it, .. } if it == output);
+        let is_in_package = |entry: &Entry| {
+            entry
+                .root
+                .as_ref()
+                .is_some_and(|it| is_for_output(scope.build_of(it)))
+        };
+        let sources = with_role(Role::Source).filter(|(_, entry)| is_in_package(entry));
+        let (used, unused): (Vec<_>, Vec<_>) = sources.partition(|(path, _)| is_used(path));
+        // A package that is loaded from its sources needs no build.
+        if !is_for_output(&scope.build) && used.iter().any(|(it, _)| kinds::is_code(extension(it)))
+        {
+            return None;
+        }
+        let (source, newest) = unused
+            .into_iter()
+            .max_by_key(|(_, it)| it.snapshot.modified)?;
+        // An output that is compiled in place has no folder of its own.
+        let is_own = |path: &Path, entry| {
+            path.starts_with(output)
+                || (is_in_package(entry) && !scope.outputs().any(|it| path.starts_with(it)))
+        };
+        let mut outputs = with_role(Role::Output).filter(|(path, entry)| is_own(path, entry));
+        let is_built = outputs.any(|(_, it)| it.snapshot.modified >= newest.snapshot.modified);
+        (!is_built).then_some(source.as_path())
+    })
+}
+
+/// A reload cannot bring a source into a cached copy. Only a changed manifest has it made again.
+pub(super) fn left_out_of_copy<'a>(
+    scope: &Scope,
+    mut changed: impl Iterator<Item = &'a PathBuf> + Clone,
+) -> Option<WatchEvent> {
+    if !scope.start.runs_cached_copy {
+        return None;
+    }
+    if changed.clone().any(|file| name(file) == "pyproject.toml") {
+        return Some(WatchEvent::Unbuilt(None));
+    }
+    let source = scope.display(changed.find(|file| extension(file) == "py")?);
+    Some(WatchEvent::Unbuilt(Some(Unbuilt::CachedCopy { source })))
+}
+
 /// The outermost folders and files in which a change calls for a reload.
 fn roots(scope: &Scope) -> Vec<String> {
     let roots = scope.roots.iter().filter(|root| {
@@ -162,9 +237,9 @@ fn roots(scope: &Scope) -> Vec<String> {
         .collect()
 }
 
-fn unlisted_note(index: &FileIndex) -> Option<String> {
-    let first = index.unlisted().first()?.display();
-    Some(match index.unlisted().len() {
+fn unlisted_note(tree: &Tree) -> Option<String> {
+    let first = tree.unlisted.first()?.display();
+    Some(match tree.unlisted.len() {
         1 => format!("{first} cannot be listed, so it is not watched"),
         count => {
             format!("{count} folders cannot be listed, so they are not watched, such as {first}")
@@ -178,13 +253,13 @@ fn notes(scope: &Scope) -> Vec<String> {
         let note = "the command names no local code, so nothing is watched; name it with --watch";
         notes.push(note.to_owned());
     }
-    if let Some(interval) = scope.poll {
+    if let Some(interval) = scope.options.poll {
         notes.push(format!(
             "polling every {}",
             humantime::format_duration(interval)
         ));
     }
-    if scope.runs_cached_copy {
+    if scope.start.runs_cached_copy {
         notes.push(CACHED_COPY.to_owned());
     }
     if let Build::Elsewhere { output, .. } = &scope.build {

@@ -1,40 +1,35 @@
-//! The stamp watcher's I/O: from a command to a [`Scope`], and from file events to a stamp.
+//! The stamp watcher's I/O: from saves on disk to a stamp that says when a reload is due.
 //!
-//! `command`, `project` and `workspace` work out where the code is, and `kinds` and `rules` which
-//! files there count. `index` remembers how each one last looked, and `scanner` says when to look
-//! again; `events` only says where, so a lost event delays a change and never loses it. `children`
-//! knows what each server has loaded, and judges each change by the table in `reason`.
+//! A process has inputs, and is stale when one differs from what it saw. `tree` is the picture of the
+//! disk, and `disk` says when to look again; `events` only says where, so a lost event delays a
+//! change and never loses it. `usage` reads what a server reports, `inputs` keeps how the picture
+//! differs from what each process saw, `reason` is the table of what that means, and `roster` says
+//! whose differences count. `watcher` joins them up for the main loop.
 
-mod children;
-mod command;
+mod bytecode;
+mod client_setup;
 mod coverage;
+mod disk;
 mod events;
-mod globs;
-mod index;
+mod inputs;
 mod jobs;
-pub(crate) mod kinds;
-mod packages;
-mod project;
-mod python;
+mod print;
 mod reason;
-mod rules;
-mod scanner;
-#[allow(dead_code)]
-mod scope;
-#[cfg(test)]
-mod scratch;
-mod snapshot;
+mod roster;
 mod spares;
+mod tree;
+mod usage;
 mod watch_event;
 mod watcher;
 mod why;
-mod workspace;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
-pub(crate) use scope::{Scope, WatchOptions};
 pub(crate) use watch_event::{
     ChangedFile, ChildEvent, NotReloaded, SpareEvent, Unbuilt, WatchEvent, Writer,
 };
 pub(crate) use watcher::Watcher;
 pub(crate) use why::Why;
+
+#[cfg(test)]
+mod tests;

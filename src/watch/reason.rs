@@ -1,13 +1,15 @@
-//! The table of what causes a reload: for one path and one server, whether it does and why.
+//! What a change means: [`of`] says what a path is to a process, and [`effect`] is the table of what
+//! follows. There is no I/O here.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::children::{Usage, Used, Written};
-use super::index::{FileIndex, Subject};
-use super::rules::FileRole;
-use super::scope::Build;
+use super::inputs::{HowUsed, Input, Inputs};
+use super::tree::below;
+use super::usage::Written;
 use super::watch_event::NotReloaded;
-use super::{kinds, project};
+use crate::paths::extension;
+use crate::project::{Role, Rules, kinds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reason {
@@ -16,152 +18,226 @@ pub(super) enum Reason {
     Manifest,
     Module,
     ReadAtStart,
-    ReadLater,
+    Missed,
     Listed,
     Packages,
     Requested,
-    Built,
-    Inferred,
-    BehindLink,
-    NotReloaded(NotReloaded),
-    Unbuilt,
+    Link,
+    Touched,
+    /// Code of the project that no report names.
+    Code,
+    Data,
+    ReadLater,
+    /// The server both reads and writes it.
+    Shared,
+    OutsideProject,
+    Installed,
+    OutsideWatch,
+    Source,
+    Test,
+    Other,
     ServerWrites,
-    Ignored,
+    /// The server uses it, and each start builds it.
     Output,
-    NotWatched,
+    Ignored,
+    Unrelated,
+}
+
+/// How much is known of what a process depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Basis {
+    /// Its report is complete.
+    Report,
+    Inference,
+    /// Each start builds it, and no report says what a build reads.
+    Build,
+    /// It has failed, and there is no telling which file holds the fix.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Effect {
+    Reload,
+    Note(NotReloaded),
+    Nothing,
+}
+
+/// What holds for every process.
+pub(super) struct Context<'a> {
+    pub(super) rules: &'a Rules,
+    /// The paths that servers have reported writing.
+    pub(super) written: &'a BTreeMap<PathBuf, Written>,
+    /// A build or a server is starting, and may write data that no report names.
+    pub(super) is_starting: bool,
+}
+
+pub(super) fn effect(reason: Reason, basis: Basis) -> Effect {
+    use Reason::*;
+    match (reason, basis) {
+        (Named | Argument | Manifest | Module | ReadAtStart | Missed | Listed, _) => Effect::Reload,
+        (Packages | Requested | Link | Touched, _) => Effect::Reload,
+        (ServerWrites | Output | Ignored | Unrelated, _) => Effect::Nothing,
+        (OutsideWatch, _) => Effect::Note(NotReloaded::OutsideWatch),
+        (_, Basis::Failed) => Effect::Reload,
+        (Code, Basis::Report) => Effect::Note(NotReloaded::NeverLoaded),
+        (Code, _) => Effect::Reload,
+        (Data, Basis::Report) => Effect::Nothing,
+        (Data, _) => Effect::Note(NotReloaded::MayBeRead),
+        (ReadLater, _) => Effect::Note(NotReloaded::MayBeCached),
+        (Shared, _) => Effect::Note(NotReloaded::Shared),
+        (OutsideProject | Installed, _) => Effect::Note(NotReloaded::OutsideProject),
+        (Source | Test | Other, _) => Effect::Nothing,
+    }
+}
+
+/// What `path` is to the process that has these `inputs`.
+pub(super) fn of(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Reason {
+    let scope = &cx.rules.scope;
+    if scope.files.iter().any(|file| file == path) {
+        return if kinds::configures_runtime(path) {
+            Reason::Manifest
+        } else {
+            Reason::Named
+        };
+    } else if cx.rules.is_ignored(path) {
+        return Reason::Ignored;
+    }
+    let is_script = scope.script.as_deref() == Some(path);
+    let reported = by_report(path, input, inputs, cx)
+        .or((is_script && scope.is_replaced).then_some(Reason::Module));
+    let inferred = by_role(path, input, inputs, cx);
+    let is_outside_watch = scope.is_replaced && input.role.is_none() && !scope.is_in_a_root(path);
+    match reported {
+        _ if scope.excludes(path) => reported.map_or(Reason::Ignored, |_| Reason::Output),
+        Some(reason) if is_outside_watch && effect(reason, Basis::Report) == Effect::Reload => {
+            Reason::OutsideWatch
+        }
+        // A report never makes less of a change than its file's name does.
+        Some(reason) if effect(reason, Basis::Report) == Effect::Reload => reason,
+        _ if effect(inferred, Basis::Report) == Effect::Reload => inferred,
+        Some(reason) if inferred != Reason::Code || inputs.basis(cx) != Basis::Build => reason,
+        _ => inferred,
+    }
+}
+
+fn by_report(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Option<Reason> {
+    let scope = &cx.rules.scope;
+    let of = |path: &Path| {
+        let is_packages = scope.packages.iter().any(|it| it == path);
+        is_packages
+            .then_some(HowUsed::Packages)
+            .or(inputs.used.get(path).copied())
+    };
+    let is_program = kinds::is_code(extension(path)) && !kinds::is_template(extension(path));
+    let is_argument = scope.arguments.iter().any(|file| file == path);
+    Some(match (of(path), path.parent().and_then(of)) {
+        (Some(HowUsed::Module), _) => Reason::Module,
+        (Some(HowUsed::Packages), _) => Reason::Packages,
+        (_, Some(HowUsed::Packages)) if kinds::stands_for_package(path) => Reason::Packages,
+        (Some(HowUsed::Listed), _) if input.has_come_or_gone() => Reason::Listed,
+        (_, Some(HowUsed::Listed)) if input.has_come_or_gone() && !kinds::is_leftover(path) => {
+            Reason::Listed
+        }
+        (None, Some(HowUsed::Installed | HowUsed::Packages)) if is_program => Reason::Installed,
+        (None | Some(HowUsed::Installed | HowUsed::Listed), _) if !is_argument => return None,
+        _ if cx.written.contains_key(path) => Reason::Shared,
+        _ if is_argument => Reason::Argument,
+        // Caches drop their files all the time.
+        _ if !scope.is_in_project(path) && !input.is_there() => return None,
+        _ if !scope.is_in_project(path) && input.role.is_none() => Reason::OutsideProject,
+        (Some(HowUsed::Missed), _) => Reason::Missed,
+        (Some(HowUsed::ReadAtStart), _) => Reason::ReadAtStart,
+        // Loaders such as jiti only read the code that they run.
+        _ if is_program && matches!(input.role, Some(Role::Code | Role::Output)) => Reason::Module,
+        _ => Reason::ReadLater,
+    })
+}
+
+fn by_role(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Reason {
+    let scope = &cx.rules.scope;
+    // Runtimes and launchers read their settings natively, or before the preload runs.
+    let is_read_unseen = |folder: &Path| {
+        scope.roots.iter().any(|root| root.path.starts_with(folder))
+            || scope.cwd == folder
+            || below(&inputs.used, folder).next().is_some()
+    };
+    match input.role {
+        Some(Role::Code | Role::Output) => {
+            if kinds::configures_runtime(path) && path.parent().is_some_and(is_read_unseen) {
+                Reason::Manifest
+            } else if cx.rules.is_requested(path) {
+                Reason::Requested
+            } else if input.is_touched {
+                Reason::Touched
+            } else if input.is_link || crate::paths::is_installed(path) {
+                Reason::Link
+            } else {
+                Reason::Code
+            }
+        }
+        _ if cx.written.contains_key(path) => Reason::ServerWrites,
+        Some(Role::Source) => Reason::Source,
+        Some(Role::Data) => Reason::Data,
+        Some(Role::Test) => Reason::Test,
+        Some(Role::Other) => Reason::Other,
+        None => Reason::Unrelated,
+    }
 }
 
 impl Reason {
-    /// `usage` is the server's, if there is one, and `written` says whether any server writes `path`.
-    pub(super) fn of(
-        (path, subject): (&Path, Subject),
-        role: Option<FileRole>,
-        usage: Option<&Usage>,
-        written: Option<Written>,
-        index: &FileIndex,
-    ) -> Self {
-        let scope = index.scope();
-        let used = |path: &Path| usage.and_then(|usage| usage.of(path));
-        let if_watched = |reason| {
-            if scope.is_replaced && !scope.is_in_a_root(path) {
-                Self::NotReloaded(NotReloaded::OutsideWatch)
-            } else {
-                reason
-            }
-        };
-        if subject == Subject::File && scope.files.iter().any(|file| file == path) {
-            return if kinds::configures_runtime(path) {
-                Self::Manifest
-            } else {
-                Self::Named
-            };
-        }
-        if index.rules().is_ignored_by_option(path) {
-            return Self::Ignored;
-        }
-        if scope.excludes(path) {
-            return Self::Output;
-        }
-        let is_packages =
-            scope.packages.iter().any(|it| it == path) || used(path) == Some(Used::Packages);
-        let is_listed = path.parent().and_then(used) == Some(Used::Listed);
-        let is_complete = usage.is_some_and(Usage::is_complete);
-        match (subject, used(path), written) {
-            (Subject::Packages, ..) if is_packages => Self::Packages,
-            // A tool may edit the server's own code, but what each start writes is generated.
-            (Subject::File, Some(Used::Module), None | Some(Written::Later)) => {
-                if_watched(Self::Module)
-            }
-            (_, _, Some(_)) => Self::ServerWrites,
-            (Subject::Entry, ..) if is_listed => if_watched(Self::Listed),
-            (Subject::Entry | Subject::Packages, ..) => Self::NotWatched,
-            _ if scope.arguments.iter().any(|file| file == path) => Self::Argument,
-            (_, Some(Used::ReadAtStart), _) => if_watched(Self::ReadAtStart),
-            (_, Some(Used::ReadLater), _) if role.is_some() => Self::ReadLater,
-            _ => match role {
-                Some(FileRole::Source) => Self::Unbuilt,
-                Some(_) => Self::of_unloaded(path, usage, index),
-                None if scope.script.as_deref() == Some(path) => if_watched(Self::NotWatched),
-                // The report says nothing of what a build reads.
-                None if is_complete && scope.build != Build::OnStart => Self::NotWatched,
-                None if kinds::may_be_data(path) && index.is_project_file(path) => {
-                    Self::NotReloaded(NotReloaded::MayBeRead)
-                }
-                None => Self::NotWatched,
-            },
-        }
-    }
-
-    /// For a file that inference watches and no report names.
-    fn of_unloaded(path: &Path, usage: Option<&Usage>, index: &FileIndex) -> Self {
-        let scope = index.scope();
-        // Runtimes and launchers read these natively, or before the preload runs.
-        let is_read_unseen = |folder: &Path| {
-            scope.roots.iter().any(|root| root.path.starts_with(folder))
-                || scope.cwd == folder
-                || usage.is_some_and(|usage| usage.uses_anything_in(folder))
-        };
-        if kinds::configures_runtime(path) && path.parent().is_some_and(is_read_unseen) {
-            Self::Manifest
-        } else if index.rules().is_requested(path) {
-            Self::Requested
-        } else if scope.build == Build::OnStart {
-            Self::Built
-        } else if !usage.is_some_and(Usage::is_complete) || kinds::is_installed(path) {
-            Self::Inferred
-        } else if project::real(path) != path || path.is_dir() {
-            Self::BehindLink
+    /// Whether a file that is reloaded for this reason is, or may be, part of what runs.
+    pub(super) fn is_in_use(self, basis: Basis) -> bool {
+        let untouched = if self == Self::Touched {
+            Self::Code
         } else {
-            Self::NotReloaded(NotReloaded::NeverLoaded)
-        }
+            self
+        };
+        effect(untouched, basis) == Effect::Reload
     }
 
-    pub(super) fn reloads(self) -> bool {
-        !matches!(
-            self,
-            Self::NotReloaded(_)
-                | Self::Unbuilt
-                | Self::ServerWrites
-                | Self::Ignored
-                | Self::Output
-                | Self::NotWatched
-        )
-    }
-
-    pub(super) fn explanation(self) -> &'static str {
+    pub(super) fn explanation(self, basis: Basis) -> &'static str {
         match self {
             Self::Named => "the command or --watch names it",
             Self::Argument => "the command's arguments name it",
             Self::Manifest => "it is a manifest, a lock file or an .env file",
             Self::Module => "the server has loaded it",
             Self::ReadAtStart => "the server read it as it started",
-            Self::ReadLater => "it is part of the project's code, and the server has read it",
+            Self::Missed => "the server looked for it as it started, and found nothing",
             Self::Listed => {
                 "the server listed the folder as it started, so adding or removing an entry counts"
             }
             Self::Packages => {
-                "it holds the installed packages, so installing or removing one counts"
+                "it records the installed packages, so installing or removing one counts"
             }
             Self::Requested => "--watch-also or --ext covers it",
-            Self::Built => "it is part of the project's code, which each start builds",
-            Self::Inferred => {
-                "it is part of the project's code, and no complete report says what is loaded"
-            }
-            Self::BehindLink => {
-                "it is reached through a link, so the server may know it by another name"
-            }
-            Self::NotReloaded(NotReloaded::NeverLoaded) => "the server has not loaded it",
-            Self::NotReloaded(NotReloaded::MayBeRead) => {
+            Self::Link => "the server may know it by another name",
+            Self::Touched => "it was touched",
+            Self::Code => match basis {
+                Basis::Report => "the server has not loaded it",
+                Basis::Build => "it is part of the project's code, which each start builds",
+                _ => "it is part of the project's code, and no complete report says what is loaded",
+            },
+            Self::Data if basis == Basis::Report => "the server has not read it",
+            Self::Data => {
                 "it is not code, and nothing shows that the server reads it; add it with --watch-also"
             }
-            Self::NotReloaded(NotReloaded::OutsideWatch) => {
-                "the server uses it, but it is outside --watch"
+            Self::ReadLater => {
+                "a call has read it, so the next answer says so unless the server reads it again"
             }
-            Self::Unbuilt => "it is a source, and the server runs the build's output; add --build",
+            Self::Shared => "the server writes it too, so someone else's change gets a note",
+            Self::OutsideProject => {
+                "the server read it from outside the project, so a change gets a note"
+            }
+            Self::Installed => "it is part of an installed package; add it with --watch-also",
+            Self::OutsideWatch => "the server uses it, but it is outside --watch",
+            Self::Source => "it is a source, and the server runs the build's output; add --build",
+            Self::Test => "it is a test",
             Self::ServerWrites => "the server writes it",
-            Self::Ignored => "--ignore covers it",
-            Self::Output => "the build or mcp-reload writes it",
-            Self::NotWatched => "the server is not known to need it; add it with --watch-also",
+            Self::Output => "the build writes it",
+            Self::Ignored => "--ignore covers it, or the build or mcp-reload writes it",
+            Self::Other | Self::Unrelated => {
+                "the server is not known to need it; add it with --watch-also"
+            }
         }
     }
 }

@@ -1,17 +1,20 @@
 //! The watcher's part in `--warm`: a spare's files, and whether what it has used is still current.
 //!
-//! That is checked on disk at the release, so it depends on no event, `--watch` or `--ignore`.
+//! That depends on no `--watch` or `--ignore`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::children::Usage;
-use super::scope::Scope;
-use super::snapshot::{self, Content, Nanos};
+use super::inputs::{Change, Inputs};
+use super::print;
+use super::reason::Context;
+use super::tree::Probe;
+use super::usage::Usage;
 use super::watch_event::{SpareEvent, WatchEvent};
-use super::{kinds, packages};
+use crate::paths;
 use crate::preload::{Cold, Imports, Plan, Progress, Record, Report, Use, Version};
+use crate::project::{Rules, Scope, kinds};
 
 #[derive(Default)]
 pub(super) struct Spares {
@@ -23,8 +26,7 @@ pub(super) struct Spares {
 struct Spare {
     report: Report,
     plan: Plan,
-    surroundings: Surroundings,
-    began: Nanos,
+    inputs: Inputs,
     limit: Option<Cold>,
     last_event: Option<SpareEvent>,
 }
@@ -50,7 +52,6 @@ impl Spares {
         generation: u64,
         report: Report,
         serving: Option<&Usage>,
-        scope: &Scope,
     ) -> Result<(), Cold> {
         let imports = serving.and_then(Usage::imports).ok_or(Cold::NoPreload)?;
         if let Some(why) = imports.obstacle() {
@@ -64,11 +65,12 @@ impl Spares {
             tracing::warn!("cannot prepare a spare: {error}");
             Cold::NoSpare
         })?;
+        let mut inputs = Inputs::begin(print::file_clock(), None);
+        inputs.sealed = Some(inputs.began);
         let spare = Spare {
             report,
             plan,
-            surroundings: Surroundings::of(scope),
-            began: snapshot::file_clock(),
+            inputs,
             limit: imports.limit(),
             last_event: None,
         };
@@ -76,18 +78,65 @@ impl Spares {
         Ok(())
     }
 
+    /// Where a runtime or a launcher may read something that the preload does not see.
+    pub(super) fn surroundings(scope: &Scope) -> Vec<(PathBuf, Probe)> {
+        let above_script = scope.script.iter().flat_map(|it| it.ancestors().skip(1));
+        let folders = above_script.take_while(|it| it.starts_with(&scope.project_root));
+        let tops = [&scope.cwd, &scope.project_root]
+            .into_iter()
+            .chain(&scope.workspace);
+        let folders = folders.map(Path::to_owned).chain(tops.cloned());
+        (folders.map(|it| (it, Probe::Entries)))
+            .chain(
+                scope
+                    .start
+                    .files
+                    .iter()
+                    .map(|it| (it.clone(), Probe::Itself)),
+            )
+            .chain(
+                scope
+                    .start
+                    .packages
+                    .iter()
+                    .map(|it| (it.clone(), Probe::Packages)),
+            )
+            .collect()
+    }
+
+    /// A spare has yet to load the project's code, so only its surroundings are its inputs.
+    pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) {
+        let path = &change.path;
+        if kinds::configures_runtime(path)
+            || paths::is_installed(path)
+            || rules.scope.start.files.contains(path)
+        {
+            let cx = Context {
+                rules,
+                written: &BTreeMap::new(),
+                is_starting: false,
+            };
+            for spare in self.waiting.values_mut() {
+                spare.inputs.on_change(change, false, &cx);
+            }
+        }
+    }
+
     /// Lets a spare go on if all that it has used is as it was, and returns its report.
-    pub(super) fn release(&mut self, generation: u64, scope: &Scope) -> Result<Report, Cold> {
+    pub(super) fn release(&mut self, generation: u64) -> Result<Report, Cold> {
         let mut spare = self.waiting.remove(&generation).ok_or(Cold::NoSpare)?;
-        let now = Surroundings::of(scope);
-        if now.files != spare.surroundings.files || spare.report.peek().iter().any(is_outdated) {
+        let (packages, files): (Vec<_>, Vec<_>) = spare
+            .inputs
+            .differing_paths()
+            .partition(|it| paths::is_installed(it));
+        if !files.is_empty() || spare.report.peek().iter().any(is_outdated) {
             return Err(Cold::FilesChanged);
         }
         let is_changed = |file: &PathBuf| {
-            !fs::metadata(file).is_ok_and(|it| snapshot::changed(&it) <= spare.began)
+            !fs::metadata(file).is_ok_and(|it| print::changed(&it) <= spare.inputs.began)
         };
         let dependencies = spare.report.take_dependencies();
-        if now.packages != spare.surroundings.packages || dependencies.iter().any(is_changed) {
+        if !packages.is_empty() || dependencies.iter().any(is_changed) {
             return Err(Cold::PackagesChanged);
         }
         spare.plan.release().map_err(|_| Cold::SpareEnded)?;
@@ -126,15 +175,9 @@ impl Spares {
     }
 
     /// A server has answered. If it was a spare, returns whether it may serve.
-    pub(super) fn on_answered(
-        &mut self,
-        generation: u64,
-        usage: Option<&Usage>,
-    ) -> Option<WatchEvent> {
+    pub(super) fn on_answered(&mut self, generation: u64, usage: &Usage) -> Option<WatchEvent> {
         self.starting.remove(&generation).filter(|it| it.is_warm)?;
-        let imports = usage
-            .filter(|it| it.has_whole_report())
-            .and_then(Usage::imports);
+        let imports = usage.imports().filter(|_| usage.has_whole_report());
         let event = match imports {
             None => SpareEvent::Cold(Cold::SpareFailed),
             Some(imports) => match imports.cold() {
@@ -158,40 +201,6 @@ impl Spares {
             last_event: None,
         };
         self.starting.insert(generation, starting);
-    }
-}
-
-/// What a runtime or a launcher may have read where the preload does not see it.
-struct Surroundings {
-    files: BTreeMap<PathBuf, Option<Version>>,
-    packages: Vec<Content>,
-}
-
-impl Surroundings {
-    fn of(scope: &Scope) -> Self {
-        let above_script = scope.script.iter().flat_map(|it| it.ancestors().skip(1));
-        let folders = above_script.take_while(|it| it.starts_with(&scope.project_root));
-        let tops = [&scope.cwd, &scope.project_root]
-            .into_iter()
-            .chain(&scope.workspace);
-        let folders = BTreeSet::from_iter(folders.chain(tops.map(PathBuf::as_path)));
-        let entries = folders
-            .into_iter()
-            .flat_map(fs::read_dir)
-            .flatten()
-            .flatten();
-        let is_read = |path: &PathBuf| {
-            kinds::configures_runtime(path) || kinds::LAUNCHER_SETTINGS.has(kinds::name(path))
-        };
-        let files = entries.map(|entry| entry.path()).filter(is_read);
-        let files = files.chain(scope.launch.files.iter().cloned());
-        let packages = scope.launch.packages.iter();
-        Self {
-            files: files
-                .map(|path| (path.clone(), version_of(&path)))
-                .collect(),
-            packages: packages.map(|it| packages::content(it).0).collect(),
-        }
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) enum ChildEvent {
 /// Files are named for people: relative to the project where they can be, and only the first few.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum WatchEvent {
-    /// A reload is called for. `files` is empty if none of them is part of the running code.
+    /// A reload is called for.
     Changed {
         code_stamp: u64,
         files: Vec<ChangedFile>,
@@ -67,6 +67,8 @@ pub(crate) enum SpareEvent {
 pub(crate) struct ChangedFile {
     pub(crate) name: String,
     pub(crate) writer: Writer,
+    /// It is or may be part of what runs, and is not only a reason to try again.
+    pub(crate) is_in_use: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,16 @@ pub(crate) enum NotReloaded {
     MayBeRead,
     /// The server uses it, but `--watch` leaves it out.
     OutsideWatch,
+    /// A call has read it, and the server has not read it again.
+    MayBeCached,
+    /// The server reads and writes it, and someone else has changed it.
+    Shared,
+    /// The server uses it, from an installed package or from elsewhere outside the project.
+    OutsideProject,
+    /// This server's entry in the client's config.
+    ClientEntry,
+    /// A variable in an `.env` file, which the proxy's own environment sets too.
+    HiddenVariable,
 }
 
 /// Why a saved source is not part of what runs. It is displayed with the way out.

@@ -1,13 +1,14 @@
 //! Answers `mcp-reload why`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::children::{Children, Used};
-use super::index::{FileIndex, Subject, survey};
-use super::reason::Reason;
-use super::{kinds, project};
+use super::inputs::{Input, Inputs};
+use super::reason::{self, Effect, Reason};
+use super::roster::Roster;
+use super::tree::{Probe, Tree};
+use crate::paths;
 
 /// Keeps the answer within the control socket's limit.
 const MAX_ANSWER_BYTES: usize = 600_000;
@@ -30,77 +31,55 @@ pub(crate) struct Explained {
     pub(crate) reason: String,
 }
 
-pub(super) fn answer(path: Option<&Path>, children: &Children, index: &FileIndex) -> Why {
-    let (scope, usage) = (index.scope(), children.current());
-    let reason_of = |path: &Path, subject, role| {
-        Reason::of((path, subject), role, usage, children.written(path), index)
+pub(super) fn answer(path: Option<&Path>, roster: &Roster, tree: &Tree) -> Why {
+    let cx = roster.context(&tree.rules);
+    // The answer is for the server that runs, or would. `awaits_fix` says the rest.
+    let mut inputs = roster
+        .current()
+        .map_or_else(Inputs::default, |it| it.inputs.clone());
+    inputs.has_failed = false;
+    let basis = inputs.basis(&cx);
+    let explain = |path: &Path, exists: bool, is_folder: bool| {
+        let input = Input::if_saved(tree.role(path).filter(|_| !is_folder), exists && !is_folder);
+        let reason = match reason::of(path, &input, &inputs, &cx) {
+            Reason::Unrelated if paths::is_installed(path) => Reason::Installed,
+            reason => reason,
+        };
+        let is_asked_about = !is_folder || tree.probes.get(path) > Some(&Probe::Edits);
+        let words = if is_asked_about {
+            reason.explanation(basis)
+        } else {
+            "it is a folder; ask about a file in it"
+        };
+        Explained {
+            path: tree.rules.scope.display(path),
+            reloads: is_asked_about && reason::effect(reason, basis) == Effect::Reload,
+            reason: words.to_owned(),
+        }
     };
-    let explain = |path: &Path, reason: Reason| Explained {
-        path: scope.display(path),
-        reloads: reason.reloads(),
-        reason: reason.explanation().to_owned(),
-    };
-    let used = usage.iter().flat_map(|usage| usage.paths());
-    let mut folders: Vec<(PathBuf, Reason)> = used
-        .filter_map(|(path, used)| match used {
-            Used::Listed if !scope.is_replaced || scope.is_in_a_root(path) => {
-                Some((path.to_owned(), Reason::Listed))
-            }
-            Used::Packages => Some((path.to_owned(), Reason::Packages)),
-            _ => None,
-        })
-        .collect();
-    folders.extend(
-        scope
-            .packages
-            .iter()
-            .map(|it| (it.clone(), Reason::Packages)),
-    );
     let mut why = Why {
-        awaits_fix: children.awaits_fix(),
+        awaits_fix: roster.failed.is_some() && roster.starting.is_none(),
         ..Why::default()
     };
-    if let Some(path) = path.map(project::in_real_folder) {
-        let folder = folders.iter().find(|(folder, _)| *folder == path);
-        let as_file = reason_of(&path, Subject::File, index.role(&path));
-        let as_entry = reason_of(&path, Subject::Entry, None);
-        let is_new_entry = !as_file.reloads() && as_entry.reloads() && !path.exists();
-        let mut explained = match folder {
-            Some((_, reason)) => explain(&path, *reason),
-            None if is_new_entry => explain(&path, as_entry),
-            None => explain(&path, as_file),
-        };
-        if folder.is_none() && path.is_dir() {
-            explained.reloads = false;
-            explained.reason = "it is a folder; ask about a file in it".to_owned();
-        } else if !explained.reloads && kinds::is_installed(&path) {
-            explained.reason =
-                "it is part of an installed package; add it with --watch-also".to_owned();
-        }
-        why.paths.push(explained);
+    if let Some(path) = path.map(paths::in_real_folder) {
+        why.paths.push(explain(&path, path.exists(), path.is_dir()));
         return why;
     }
-    let files = survey::files(index).map(|file| {
-        let path = file.path();
-        let reason = reason_of(&path, Subject::File, file.role());
-        (path, reason)
-    });
-    folders.retain(|(folder, _)| folder.is_dir());
-    let mut found: Vec<_> = files
-        .filter(|(_, it)| it.reloads())
-        .chain(folders)
-        .collect();
-    found.sort_by(|a, b| a.0.cmp(&b.0));
-    found.dedup_by(|a, b| a.0 == b.0);
+    // The entries of a folder of packages have that folder to stand for them.
+    let is_package =
+        |path: &Path| path.parent().and_then(|it| tree.probes.get(it)) == Some(&Probe::Packages);
+    let entries = tree.entries.iter().filter(|(path, _)| !is_package(path));
     let mut bytes = 0;
-    for (path, reason) in &found {
-        let explained = explain(path, *reason);
+    for explained in entries
+        .map(|(path, it)| explain(path, true, it.is_folder))
+        .filter(|it| it.reloads)
+    {
         bytes += serde_json::to_string(&explained).map_or(0, |json| json.len());
         if bytes > MAX_ANSWER_BYTES {
-            break;
+            why.left_out += 1;
+        } else {
+            why.paths.push(explained);
         }
-        why.paths.push(explained);
     }
-    why.left_out = found.len() - why.paths.len();
     why
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::paths;
 use crate::preload::{MAX_REPEATS, Use, Used, Version};
+use crate::project::kinds;
 use crate::reload::Data;
-use crate::watch::kinds;
 use crate::words::Words;
 
 /// Larger files are compared by their time and size.
@@ -216,11 +217,11 @@ pub(super) fn read_if_small(path: &Path) -> Option<Vec<u8>> {
 
 pub(super) fn may_be_data(path: &Path) -> bool {
     let is_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
-    !is_systems && !kinds::is_code(kinds::extension(path)) && !kinds::is_installed(path)
+    !is_systems && !kinds::is_code(paths::extension(path)) && !paths::is_installed(path)
 }
 
 fn is_log(path: &Path) -> bool {
-    matches!(kinds::extension(path), "log" | "out" | "err") || kinds::name(path).contains(".log.")
+    matches!(paths::extension(path), "log" | "out" | "err") || paths::name(path).contains(".log.")
 }
 
 /// Where SQLite keeps the writes that it has yet to move into `database`.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
+use crate::paths;
 use crate::preload::Used;
 use crate::process::Holdings;
-use crate::watch::kinds;
+use crate::project::kinds;
 
 /// A pid file is shorter than this, also with a host name and a time in it.
 const MAX_PID_FILE_BYTES: u64 = 512;
@@ -61,7 +62,7 @@ impl Maker {
         if let Some(written) = &self.written {
             return written.clone();
         }
-        let is_own_folder = |path: &PathBuf| !kinds::is_dependency_folder(kinds::name(path));
+        let is_own_folder = |path: &PathBuf| !kinds::is_dependency_folder(paths::name(path));
         let below = entries(cwd)
             .filter(is_own_folder)
             .flat_map(|path| entries(&path));
@@ -99,10 +100,10 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn has_lock_name(path: &Path) -> bool {
-    let name = kinds::name(path).to_ascii_lowercase();
+    let name = paths::name(path).to_ascii_lowercase();
     let mut words = name.split(['.', '-', '_']);
     let is_lock = words.any(|word| matches!(word, "lock" | "lockfile" | "lck" | "pid" | "pidfile"));
-    is_lock && !kinds::configures_runtime(path) && !kinds::is_code(kinds::extension(path))
+    is_lock && !kinds::configures_runtime(path) && !kinds::is_code(paths::extension(path))
 }
 
 fn is_small(path: &Path) -> bool {

@@ -221,8 +221,9 @@ impl Reloader {
             }
             kinds.push(kind);
         }
+        let in_use = files.into_iter().filter(|file| file.is_in_use);
         self.stamps
-            .on_change(stamp, files.into_iter().map(|file| file.name).collect());
+            .on_change(stamp, in_use.map(|file| file.name).collect());
         let quiet_delay = match kinds.into_iter().max() {
             Some(ChangeKind::Looping) => return,
             Some(ChangeKind::Untested) => {

@@ -404,6 +404,7 @@ impl World {
                 .map(|name| ChangedFile {
                     name,
                     writer: Writer::Unknown,
+                    is_in_use: true,
                 })
                 .collect();
             self.feed(Event::Watched(WatchEvent::Changed {

@@ -1,8 +1,7 @@
 //! Linux file events, read straight from an inotify descriptor.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -14,21 +13,20 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::{Hint, Hints, Source};
+use super::{Extent, Hint, Hints, Source};
 
-const ENTRIES: WatchFlags = WatchFlags::CREATE
-    .union(WatchFlags::DELETE)
-    .union(WatchFlags::MOVE);
 /// Closing is the only sign of a write through a memory map, which is how linkers write.
-const CONTENTS: WatchFlags = ENTRIES
+const FLAGS: WatchFlags = WatchFlags::CREATE
+    .union(WatchFlags::DELETE)
+    .union(WatchFlags::MOVE)
     .union(WatchFlags::MODIFY)
     .union(WatchFlags::ATTRIB)
-    .union(WatchFlags::CLOSE_WRITE);
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::ONLYDIR)
+    .union(WatchFlags::EXCL_UNLINK);
 
 /// More than the kernel queues by default, so only a writer that outruns us gets this far.
 const MAX_EVENTS: usize = 1 << 15;
-/// The kernel's own limit on a chain of symbolic links.
-const MAX_LINKS: usize = 40;
 
 /// File systems that another machine can write to behind this kernel's back, by `statfs` type.
 const REMOTE: [(u32, &str); 6] = [
@@ -42,20 +40,9 @@ const REMOTE: [(u32, &str); 6] = [
 
 pub(super) struct Inotify {
     descriptor: AsyncFd<OwnedFd>,
-    watches: HashMap<i32, Watch>,
+    /// The paths of each watched folder, of which it has two while it is being moved.
+    watches: HashMap<i32, Vec<PathBuf>>,
     by_folder: HashMap<PathBuf, i32>,
-    /// The way to each followed path, as the watch and the name at each step.
-    routes: HashMap<PathBuf, Route>,
-}
-
-type Route = Vec<(i32, OsString)>;
-
-/// One folder on disk, which links can give several paths.
-#[derive(Default)]
-struct Watch {
-    folders: Vec<PathBuf>,
-    /// The followed paths that lead through this folder, each under the name that it takes next.
-    followed: HashMap<OsString, BTreeSet<PathBuf>>,
 }
 
 impl Inotify {
@@ -71,88 +58,7 @@ impl Inotify {
             descriptor: registered.map_err(|error| unavailable(error.into()))?,
             watches: HashMap::new(),
             by_folder: HashMap::new(),
-            routes: HashMap::new(),
         })
-    }
-
-    /// `None` for a folder that is missing or closed to us, which its parent's events cover.
-    fn add(&self, folder: &Path, flags: WatchFlags) -> Result<Option<i32>, String> {
-        let flags = flags | WatchFlags::ONLYDIR | WatchFlags::MASK_ADD | WatchFlags::EXCL_UNLINK;
-        match inotify::add_watch(&self.descriptor, folder, flags) {
-            Ok(id) => Ok(Some(id)),
-            Err(Errno::NOSPC | Errno::NOMEM) => Err(limit_reached("watches", 524_288)),
-            Err(_) => Ok(None),
-        }
-    }
-
-    /// Watches every folder on the way to `path`, through any links, each for as little as will
-    /// do: some are as busy as `/tmp`.
-    fn watch_route(&self, path: &Path) -> Result<Route, String> {
-        let found = fs::metadata(path).ok();
-        let mut route = Route::new();
-        let mut folder = PathBuf::new();
-        let mut ahead: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
-        let mut links = 0;
-        while let Some(name) = ahead.pop() {
-            if name == ".." {
-                folder.pop();
-                continue;
-            }
-            if name == "/" || name == "." {
-                folder = folder.join(name).components().collect();
-                continue;
-            }
-            let next = folder.join(&name);
-            let link = if links < MAX_LINKS {
-                fs::read_link(&next).ok()
-            } else {
-                None
-            };
-            let flags = match &found {
-                Some(found) if ahead.is_empty() && found.is_dir() => ENTRIES,
-                _ if ahead.is_empty() => CONTENTS,
-                Some(_) if link.is_none() => WatchFlags::empty(),
-                _ => ENTRIES,
-            };
-            route.extend(
-                self.add(&folder, flags | WatchFlags::MOVE_SELF)?
-                    .map(|id| (id, name)),
-            );
-            match link {
-                Some(target) => {
-                    links += 1;
-                    ahead.extend(target.iter().rev().map(OsStr::to_owned));
-                }
-                None => folder = next,
-            }
-        }
-        Ok(route)
-    }
-
-    fn leave(&mut self, path: &Path, route: Route) {
-        for (id, name) in route {
-            self.release(id, |watch| {
-                if watch
-                    .followed
-                    .get_mut(&name)
-                    .is_some_and(|paths| paths.remove(path) && paths.is_empty())
-                {
-                    watch.followed.remove(&name);
-                }
-            });
-        }
-    }
-
-    /// Takes one use away from a watch, and ends the watch if that was its last.
-    fn release(&mut self, id: i32, take_away: impl FnOnce(&mut Watch)) {
-        let Some(watch) = self.watches.get_mut(&id) else {
-            return;
-        };
-        take_away(watch);
-        if watch.folders.is_empty() && watch.followed.is_empty() {
-            self.watches.remove(&id);
-            let _ = inotify::remove_watch(&self.descriptor, id);
-        }
     }
 }
 
@@ -161,50 +67,39 @@ impl Source for Inotify {
         true
     }
 
-    fn watch(&mut self, folder: &Path) -> Result<(), String> {
-        let id = self.add(folder, CONTENTS)?;
-        if self.by_folder.get(folder) != id.as_ref() {
-            self.unwatch(folder);
-            if let Some(id) = id {
-                self.by_folder.insert(folder.to_owned(), id);
-                let folders = &mut self.watches.entry(id).or_default().folders;
-                folders.reserve_exact(1);
-                folders.push(folder.to_owned());
-            }
-        }
-        Ok(())
+    fn has_settled(&self) -> bool {
+        true
     }
 
-    fn unwatch(&mut self, folder: &Path) {
-        if let Some(id) = self.by_folder.remove(folder) {
-            self.release(id, |watch| watch.folders.retain(|known| known != folder));
-        }
-    }
-
-    fn follow(&mut self, path: &Path) -> Result<(), String> {
-        let route = self.watch_route(path)?;
-        for (id, name) in &route {
-            let followed = &mut self.watches.entry(*id).or_default().followed;
-            followed
-                .entry(name.clone())
-                .or_default()
-                .insert(path.to_owned());
-        }
-        let mut old = self.routes.remove(path).unwrap_or_default();
-        old.retain(|step| !route.contains(step));
-        self.leave(path, old);
-        self.routes.insert(path.to_owned(), route);
-
-        let kind = rustix::fs::statfs(path).map_or(0, |found| found.f_type as u32);
-        match REMOTE.iter().find(|(magic, _)| *magic == kind) {
+    fn watch(&mut self, folder: &Path, extent: Extent) -> Result<(), String> {
+        let id = match inotify::add_watch(&self.descriptor, folder, FLAGS) {
+            Ok(id) if self.by_folder.get(folder) != Some(&id) => id,
+            Err(Errno::NOSPC | Errno::NOMEM) => return Err(limit_reached("watches", 524_288)),
+            // The events of the folder above cover one that is missing or closed to us.
+            _ => return Ok(()),
+        };
+        self.unwatch(folder);
+        self.by_folder.insert(folder.to_owned(), id);
+        self.watches.entry(id).or_default().push(folder.to_owned());
+        let kind = rustix::fs::statfs(folder).map_or(0, |found| found.f_type as u32);
+        match REMOTE
+            .iter()
+            .find(|(magic, _)| *magic == kind && extent != Extent::IfCheap)
+        {
             Some((_, name)) => Err(format!("{name} mounts send no events for outside edits")),
             None => Ok(()),
         }
     }
 
-    fn unfollow(&mut self, path: &Path) {
-        if let Some(route) = self.routes.remove(path) {
-            self.leave(path, route);
+    fn unwatch(&mut self, folder: &Path) {
+        if let Some(id) = self.by_folder.remove(folder)
+            && let Some(folders) = self.watches.get_mut(&id)
+        {
+            folders.retain(|known| known != folder);
+            if folders.is_empty() {
+                self.watches.remove(&id);
+                let _ = inotify::remove_watch(&self.descriptor, id);
+            }
         }
     }
 
@@ -218,11 +113,19 @@ impl Source for Inotify {
             };
             let flags = event.events();
             hints.overflowed |= flags.contains(ReadFlags::QUEUE_OVERFLOW);
-            if let Some(watch) = self.watches.get(&event.wd()) {
-                let name = event
-                    .file_name()
-                    .map(|name| OsStr::from_bytes(name.to_bytes()));
-                watch.interpret(flags, name, &mut hints);
+            let hint = if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR) {
+                Hint::Maybe
+            } else if flags.contains(ReadFlags::ATTRIB) {
+                Hint::Redated
+            } else {
+                Hint::Written
+            };
+            let name = event.file_name().map(|it| OsStr::from_bytes(it.to_bytes()));
+            for folder in self.watches.get(&event.wd()).into_iter().flatten() {
+                hints.add(
+                    name.map_or_else(|| folder.clone(), |it| folder.join(it)),
+                    hint,
+                );
             }
             if flags.contains(ReadFlags::IGNORED) {
                 self.watches.remove(&event.wd());
@@ -239,32 +142,6 @@ impl Source for Inotify {
                 Poll::Ready(())
             }
             _ => Poll::Pending,
-        }
-    }
-}
-
-impl Watch {
-    fn interpret(&self, flags: ReadFlags, name: Option<&OsStr>, hints: &mut Hints) {
-        let Some(name) = name else {
-            if flags.intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED) {
-                let paths = self.followed.values().flatten().chain(&self.folders);
-                paths.for_each(|path| hints.add(path.clone(), Hint::Maybe));
-            }
-            return;
-        };
-        // What happens to a folder says nothing certain about the files in it.
-        let hint = if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::ISDIR) {
-            Hint::Maybe
-        } else if flags.contains(ReadFlags::ATTRIB) {
-            Hint::Attributes
-        } else {
-            Hint::Written
-        };
-        for folder in &self.folders {
-            hints.add(folder.join(name), hint);
-        }
-        for path in self.followed.get(name).into_iter().flatten() {
-            hints.add(path.clone(), hint);
         }
     }
 }

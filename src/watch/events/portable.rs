@@ -1,6 +1,6 @@
 //! File events on macOS and Windows, which `notify` gathers on a thread of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,8 +10,7 @@ use std::time::Duration;
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::{Hint, Hints, Source};
-use crate::watch::{kinds, project};
+use super::{Extent, Hint, Hints, Source};
 
 /// Past this many paths, one rescan is cheaper than remembering them all.
 const MAX_HINTS: usize = 4096;
@@ -26,12 +25,8 @@ pub(super) struct Portable {
     watcher: RecommendedWatcher,
     queue: Arc<Mutex<EventQueue>>,
     settling: Pin<Box<Sleep>>,
-    /// Whole trees, since these systems allow few watches and make recursive ones cheap.
-    trees: BTreeSet<PathBuf>,
-    /// The folders of followed files that are in none of those trees.
-    folders: BTreeSet<PathBuf>,
-    /// Events name real paths; this leads from those back to the links that were asked about.
-    links: BTreeMap<PathBuf, PathBuf>,
+    /// These systems allow few watches and make recursive ones cheap, so one covers a whole tree.
+    watched: BTreeMap<PathBuf, Extent>,
 }
 
 #[derive(Default)]
@@ -40,8 +35,6 @@ struct EventQueue {
     /// When the first and the last of them came.
     span: Option<(Instant, Instant)>,
     waker: Option<Waker>,
-    /// The folders of installed packages that are watched on purpose. An install floods the rest.
-    wanted_packages: BTreeSet<PathBuf>,
 }
 
 impl EventQueue {
@@ -51,10 +44,7 @@ impl EventQueue {
                 // These arrive late and merged, perhaps after a rescan has seen the same change,
                 // so they prove nothing.
                 for path in event.paths {
-                    let is_wanted = |folder: &Path| self.wanted_packages.contains(folder);
-                    if !kinds::is_installed(&path) || path.parent().is_some_and(is_wanted) {
-                        self.hints.add(path, Hint::Maybe);
-                    }
+                    self.hints.add(path, Hint::Maybe);
                 }
             }
             _ => self.hints.overflowed = true,
@@ -104,34 +94,8 @@ impl Portable {
             watcher: watcher.map_err(|error| unavailable(&error))?,
             queue,
             settling: Box::pin(sleep(Duration::ZERO)),
-            trees: BTreeSet::new(),
-            folders: BTreeSet::new(),
-            links: BTreeMap::new(),
+            watched: BTreeMap::new(),
         })
-    }
-
-    fn covers(&self, folder: &Path) -> bool {
-        self.trees.iter().any(|tree| folder.starts_with(tree))
-    }
-
-    fn add(&mut self, folder: &Path, mode: RecursiveMode) -> Result<(), String> {
-        if kinds::is_installed(folder) {
-            lock(&self.queue).wanted_packages.insert(folder.to_owned());
-        }
-        if self.covers(folder) || !folder.is_dir() {
-            return Ok(());
-        }
-        let known = match mode {
-            RecursiveMode::Recursive => &mut self.trees,
-            RecursiveMode::NonRecursive => &mut self.folders,
-        };
-        if !known.contains(folder) {
-            self.watcher
-                .watch(folder, mode)
-                .map_err(|error| unavailable(&error))?;
-            known.insert(folder.to_owned());
-        }
-        Ok(())
     }
 }
 
@@ -145,55 +109,33 @@ impl Source for Portable {
         time.is_none_or(|time| time <= Instant::now())
     }
 
-    fn watch(&mut self, folder: &Path) -> Result<(), String> {
-        let real = project::real(folder);
-        if !self.covers(&real) && project::is_shared(&real) {
-            self.add(&real, RecursiveMode::NonRecursive)
-        } else {
-            self.add(&real, RecursiveMode::Recursive)
+    fn watch(&mut self, folder: &Path, extent: Extent) -> Result<(), String> {
+        let is_tree = |folder: &Path| self.watched.get(folder) == Some(&Extent::Tree);
+        let is_covered =
+            folder.ancestors().any(is_tree) || self.watched.get(folder) == Some(&extent);
+        let mode = match extent {
+            Extent::Tree if !is_covered => RecursiveMode::Recursive,
+            Extent::Folder if !is_covered => RecursiveMode::NonRecursive,
+            _ => return Ok(()),
+        };
+        match self.watcher.watch(folder, mode) {
+            Ok(()) => drop(self.watched.insert(folder.to_owned(), extent)),
+            Err(error) if extent == Extent::Tree && folder.is_dir() => {
+                return Err(unavailable(&error));
+            }
+            Err(_) => {}
         }
-    }
-
-    fn watch_alone(&mut self, folder: &Path) -> Result<(), String> {
-        self.add(&project::real(folder), RecursiveMode::NonRecursive)
+        Ok(())
     }
 
     fn unwatch(&mut self, folder: &Path) {
-        if self.trees.remove(folder) {
+        if self.watched.remove(folder).is_some() {
             let _ = self.watcher.unwatch(folder);
         }
     }
 
-    fn follow(&mut self, path: &Path) -> Result<(), String> {
-        let real = project::real(path);
-        if real != path {
-            self.links.insert(path.to_owned(), real.clone());
-        }
-        // On Windows a watch on the folder above a root would keep it from being renamed.
-        match real.parent() {
-            Some(folder) if !real.is_dir() => self.add(folder, RecursiveMode::NonRecursive),
-            _ => Ok(()),
-        }
-    }
-
-    fn unfollow(&mut self, path: &Path) {
-        self.links.remove(path);
-    }
-
     fn drain(&mut self) -> Hints {
-        let mut hints = lock(&self.queue).take();
-        let mut aliases = Vec::new();
-        for (link, real) in &self.links {
-            let below = hints
-                .paths
-                .keys()
-                .filter_map(|path| path.strip_prefix(real).ok());
-            aliases.extend(below.map(|rest| link.components().chain(rest.components()).collect()));
-        }
-        aliases
-            .into_iter()
-            .for_each(|path| hints.add(path, Hint::Maybe));
-        hints
+        lock(&self.queue).take()
     }
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()> {
@@ -220,12 +162,12 @@ mod tests {
     use std::future::poll_fn;
 
     use super::*;
-    use crate::watch::scratch::Scratch;
+    use crate::project::scratch::Scratch;
 
     #[tokio::test]
     async fn a_save_is_left_alone_until_it_is_over() {
         let (scratch, mut events) = (Scratch::with(""), Portable::new().unwrap());
-        events.watch(&scratch.root).unwrap();
+        events.watch(&scratch.root, Extent::Tree).unwrap();
         let began = Instant::now();
         scratch.write("draft.tmp", "");
         poll_fn(|context| events.poll_ready(context)).await;

@@ -71,7 +71,7 @@ async fn every_save_raises_the_stamp() {
 #[tokio::test]
 async fn events_wake_the_loop() {
     let mut watched = python("");
-    watched.watcher.scanner.rescan_after(2 * PATIENCE);
+    watched.watcher.disk.scan_after(2 * PATIENCE);
     for round in 0..3 {
         watched.scratch.write("a.py", &round.to_string());
         watched.until_changed("a.py").await;
@@ -171,18 +171,44 @@ async fn links_are_followed_and_can_be_pointed_elsewhere() {
     watched.scratch.write("one/x.py", "new");
     watched.scratch.write("single/draft", "other");
     watched.rename("single/draft", "single/z.py");
-    watched.expect("lib/x.py z.py");
+    let top = format!("{}/", watched.scratch.root.display());
+    let expect = |watched: &mut Watched, expected: &str| {
+        assert_eq!(watched.outcome().replace(&top, "../"), expected);
+        watched.reload();
+        assert_eq!(changed(watched.rescan()), NOTHING);
+    };
+    expect(&mut watched, "reload z.py ../one/x.py");
     watched.scratch.link("app/next", "../two");
     watched.rename("app/next", "app/lib");
-    watched.expect("lib/x.py lib/y.py");
+    expect(&mut watched, "reload lib");
+    watched.scratch.write("two/y.py", "new");
+    expect(&mut watched, "reload ../two/y.py");
     fs::remove_dir_all(watched.scratch.path("two")).unwrap();
-    watched.expect("lib/y.py");
+    expect(&mut watched, "reload lib ../two/y.py");
     watched.scratch.write("two/y.py", "");
-    watched.expect("lib/y.py");
+    expect(&mut watched, "reload lib ../two/y.py");
     watched.scratch.link("app/next", "../one/x.py");
     watched.rename("app/next", "app/z.py");
     watched.expect("z.py");
     watched.expect_unwatched("single/z.py one/other.py");
+}
+
+#[tokio::test]
+async fn a_linked_folder_in_the_scripts_path_can_be_pointed_elsewhere() {
+    let scratch = Scratch::with("v1/main.py v2/main.py v2/lib.py");
+    scratch.link("current", "v1");
+    let mut watched = Watched::new(
+        scratch,
+        "python current/main.py",
+        &plain(),
+        Events::native(),
+    );
+    watched.scratch.link("next", "v2");
+    watched.rename("next", "current");
+    assert!(watched.outcome().ends_with("current"));
+    watched.reload();
+    assert_eq!(watched.save("v1/main.py", "new"), "");
+    assert_eq!(watched.save("v2/lib.py", "new"), "reload lib.py");
 }
 
 #[tokio::test]
@@ -267,7 +293,7 @@ async fn a_build_output_triggers_in_place_of_its_sources() {
     let scratch = Scratch::with("package.json src/a.ts dist/index.js");
     scratch.write(".gitignore", "dist\n*.js\n");
     let mut watched = Watched::new(scratch, "node dist/index.js", &plain(), Events::native());
-    assert_eq!(watched.unbuilt(), Some(None));
+    assert_eq!(watched.unbuilt(), None);
     next_tick();
     assert_eq!(watched.save("scripts/try.ts", "new"), "");
     watched.scratch.write("src/a.ts", "new");

@@ -12,7 +12,7 @@ async fn a_package_that_watch_names_gets_events() {
     let scratch = Scratch::with(&files.join(" "));
     let mut watched = Watched::new(scratch, "npx x", &options, Events::portable());
     watched.rescan();
-    watched.watcher.scanner.rescan_after(2 * PATIENCE);
+    watched.watcher.disk.scan_after(2 * PATIENCE);
     for file in files {
         watched.scratch.write(file, "new");
         watched.until_changed(file).await;
@@ -29,10 +29,12 @@ async fn past_the_budget_the_delay_is_that_of_an_event_and_not_of_a_rescan() {
 #[tokio::test]
 async fn the_end_of_an_old_server_opens_no_file_that_may_be_being_saved() {
     let mut watched = Watched::python("lib/a.py", Events::portable());
-    let looks = |watched: &Watched| watched.watcher.scanner.index().changes().cost();
-    let before = looks(&watched);
-    watched.reload();
-    assert_eq!(looks(&watched), before);
+    let _ = watched.outcome();
+    watched.spawn();
+    watched.scratch.write("lib/a.py", "half");
+    watched.swap();
+    let entry = &watched.watcher.disk.tree.entries[&watched.scratch.path("lib/a.py")];
+    assert_eq!(entry.snapshot.hashed_size, Some(0));
 }
 
 #[cfg(unix)]
@@ -40,7 +42,7 @@ async fn the_end_of_an_old_server_opens_no_file_that_may_be_being_saved() {
 async fn an_extended_attribute_is_no_change() {
     use rustix::fs::{XattrFlags, setxattr};
 
-    for events in [Events::portable(), Events::native(), Events::none()] {
+    for events in [Events::portable(), Events::native(), Events::default()] {
         let mut watched = Watched::python("a.py", events);
         next_tick();
         for file in ["a.py", "server.py"] {
@@ -65,7 +67,7 @@ async fn a_folder_that_cannot_be_listed_is_named_for_as_long_as_that_lasts() {
         sets.effective = rustix::thread::CapabilitySet::empty();
         rustix::thread::set_capabilities(None, sets).unwrap();
     }
-    let mut watched = Watched::python("", Events::none());
+    let mut watched = Watched::python("", Events::default());
     watched.scratch.write("shut/a.py", "");
     let folder = watched.scratch.path("shut");
     let set_mode = |mode| fs::set_permissions(&folder, PermissionsExt::from_mode(mode)).unwrap();

@@ -54,14 +54,16 @@ async fn an_edit_that_is_undone_during_a_start_may_have_been_read() {
 }
 
 #[tokio::test]
-async fn configuration_gets_one_note_and_tests_and_documents_get_none() {
+async fn configuration_gets_a_note_for_each_change_and_tests_and_documents_get_none() {
     let mut watched = python("tests/a.json docs/a.yaml");
     next_tick();
     assert_eq!(watched.save(".gitignore", "local.toml"), "");
-    assert_eq!(
-        watched.save("settings.toml", "1"),
-        "MayBeRead settings.toml"
-    );
+    for text in ["1", "2"] {
+        assert_eq!(
+            watched.save("settings.toml", text),
+            "MayBeRead settings.toml"
+        );
+    }
     for file in [
         "settings.toml",
         "tests/a.json",
@@ -85,15 +87,14 @@ async fn files_in_the_arguments_reload_unless_the_server_is_to_write_them() {
     assert!(!watched.save("d.json", "new").contains("reload"));
     assert_eq!(watched.save("a.cfg", "new"), "reload a.cfg");
     assert_eq!(watched.save("b.cfg", "new"), "reload b.cfg");
-    let stored =
-        serde_json::to_string(&(watched.watcher.scanner.index().scope(), watched.coverage()));
+    let stored = serde_json::to_string(&(watched.watcher.disk.scope(), watched.coverage()));
     assert!(!stored.unwrap().contains("a.cfg"));
 }
 
 #[tokio::test]
 async fn after_a_failure_anything_tries_again() {
     let mut watched = python("");
-    for file in ["cert.pem", "README.md", "conf/new.ini"] {
+    for file in ["cert.pem", "README.md", "conf/new.ini", "tests/a.py"] {
         fail(&mut watched);
         assert_eq!(watched.save("server.log", file), "");
         assert!(watched.save(file, "new").starts_with("reload"), "{file}");
@@ -120,7 +121,10 @@ async fn a_restart_after_a_crash_runs_the_last_good_build() {
     build(&mut watched, ChildEvent::Failed);
     watched.reload();
     assert_eq!(watched.outcome(), "");
-    assert_eq!(watched.save("main.go", ""), "reverted");
+    // The output may hold the undone edit.
+    assert_eq!(watched.save("main.go", ""), "reload main.go");
+    build(&mut watched, ChildEvent::Built);
+    assert_eq!(watched.outcome(), "reverted");
 }
 
 #[tokio::test]
@@ -139,8 +143,9 @@ async fn a_built_sibling_reloads_for_its_output_and_is_unbuilt_for_its_sources()
     next_tick();
     assert_eq!(watched.save("other/a.js", "new"), "");
     assert!(watched.save("lib/src/a.ts", "new").starts_with("unbuilt"));
-    assert!(watched.save("lib/dist/a.js", "new").starts_with("reload"));
-    assert_eq!(watched.watcher.unbuilt, Some(None));
+    watched.scratch.write("lib/dist/a.js", "new");
+    let events = watched.watcher.check();
+    assert!(events.contains(&WatchEvent::Unbuilt(None)) && changed(events).len() == 1);
     assert_eq!(
         watched.save("app/node_modules/.package-lock.json", "{}"),
         "reload the installed packages"
@@ -161,12 +166,50 @@ async fn folders_that_link_to_each_other_are_walked_once() {
     scratch.link("app/current", "v1");
     let mut watched = watching(scratch, "python app/main.py");
     watched.rescan();
-    let files = survey::files(watched.watcher.scanner.index());
-    assert_eq!(
-        files.filter(|file| file.path().ends_with("a.py")).count(),
-        5
-    );
+    assert_eq!(watched.coverage().files, 6);
     fs::remove_file(watched.scratch.path("app/current")).unwrap();
     watched.scratch.link("app/current", "v2");
     assert_eq!(watched.outcome(), "reload current");
+}
+
+#[tokio::test]
+async fn the_command_is_read_again_for_each_start() {
+    let scratch = Scratch::with("dist/a.js src/a.js");
+    let manifest = |file| format!(r#"{{"scripts": {{"start": "node {file}"}}}}"#);
+    scratch.write("package.json", &manifest("dist/a.js"));
+    let mut watched = watching(scratch, "npm start");
+    assert_eq!(
+        watched.save("package.json", &manifest("src/a.js")),
+        "reload package.json"
+    );
+    watched.reload();
+    assert_eq!(watched.save("src/a.js", "new"), "reload src/a.js");
+}
+
+#[tokio::test]
+async fn a_variable_that_the_environment_hides_gets_a_note_and_no_reload() {
+    let mut watched = python(".env");
+    assert_eq!(
+        watched.save(".env", "PATH=/elsewhere"),
+        "HiddenVariable .env"
+    );
+    assert_eq!(watched.save(".env", ""), "withdrawn .env");
+    assert_eq!(watched.save(".env", "NOT_SET_ANYWHERE=1"), "reload .env");
+}
+
+#[tokio::test]
+async fn for_a_server_that_something_else_runs_no_edit_is_taken_back() {
+    let options = WatchOptions {
+        watch: vec![".".into()],
+        ..WatchOptions::default()
+    };
+    let mut watched = Watched::new(
+        Scratch::with("a.py"),
+        "",
+        &options,
+        Events::of_this_system(),
+    );
+    for text in ["new", ""] {
+        assert_eq!(watched.save("a.py", text), "reload a.py");
+    }
 }

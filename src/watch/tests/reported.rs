@@ -32,9 +32,9 @@ fn start(watched: &mut Watched, uses: &str) {
 /// Writes records as the preload would, one for each `kind:path`.
 fn report(watched: &Watched, uses: &str) {
     for (kind, name) in uses.split_whitespace().filter_map(|it| it.split_once(':')) {
-        let path = project::real(&watched.scratch.path(name));
+        let path = paths::real(&watched.scratch.path(name));
         let version = fs::metadata(&path).map_or("-".to_owned(), |file| {
-            format!("{}:{}", snapshot::modified(&file), file.len())
+            format!("{}:{}", print::modified(&file), file.len())
         });
         let pid = std::process::id();
         append(
@@ -67,7 +67,11 @@ async fn what_the_server_used_reloads_wherever_it_is() {
         uses,
     );
     assert_eq!(watched.save(".gitignore", "gen/"), "");
-    assert_eq!(watched.save("../far/f.txt", "new"), "");
+    assert!(
+        watched
+            .save("../far/f.txt", "new")
+            .starts_with("OutsideProject")
+    );
     for file in files {
         assert_eq!(watched.save(file, "new"), format!("reload {file}"));
     }
@@ -100,11 +104,113 @@ async fn manifests_reload_unread_and_other_settings_do_not() {
 }
 
 #[tokio::test]
-async fn a_later_read_counts_only_for_what_inference_watches() {
-    let mut watched = serving("prompts/a.md notes.csv", "");
-    report(&watched, "read:prompts/a.md read:notes.csv");
-    assert_eq!(watched.save("notes.csv", "new"), "");
-    assert_eq!(watched.save("prompts/a.md", "new"), "reload prompts/a.md");
+async fn what_a_call_has_read_gets_a_note_until_it_is_read_again() {
+    let mut watched = serving("prompts/a.md conf.yaml lazy.py", "");
+    report(&watched, "read:prompts/a.md read:conf.yaml read:lazy.py");
+    assert_eq!(watched.outcome(), "");
+    for file in ["prompts/a.md", "conf.yaml"] {
+        assert_eq!(watched.save(file, "1"), format!("MayBeCached {file}"));
+        assert_eq!(watched.save(file, "22"), format!("MayBeCached {file}"));
+        report(&watched, &format!("read:{file}"));
+        assert_eq!(watched.outcome(), format!("withdrawn {file}"));
+    }
+    assert_eq!(watched.save("lazy.py", "new"), "reload lazy.py");
+}
+
+#[tokio::test]
+async fn what_a_start_missed_reloads_unless_the_server_makes_it() {
+    let mut watched = serving("", "found:conf/local.cfg found:own.json found:app.db");
+    report(&watched, "write:own.json");
+    assert_eq!(watched.save("own.json", "new"), "");
+    assert_eq!(watched.save("app.db", "new"), "");
+    assert_eq!(
+        watched.save("conf/local.cfg", "new"),
+        "reload conf/local.cfg"
+    );
+}
+
+#[tokio::test]
+async fn a_file_that_the_server_has_written_still_counts_when_someone_else_does() {
+    let mut watched = serving("conf.json .env", "read:conf.json");
+    report(&watched, "write:conf.json append:.env");
+    assert_eq!(
+        watched.save("conf.json", "own") + &watched.save(".env", "own"),
+        ""
+    );
+    watched
+        .watcher
+        .roster
+        .written
+        .values_mut()
+        .for_each(|it| it.until = 0);
+    assert_eq!(watched.save("conf.json", "other"), "Shared conf.json");
+    assert_eq!(watched.save(".env", "other"), "reload .env");
+    // The server's next write does not take that edit back.
+    report(&watched, "append:.env");
+    assert_eq!(watched.save(".env", "other, own"), "");
+}
+
+#[tokio::test]
+async fn an_edit_in_an_installed_package_gets_a_note() {
+    let files = "../site-packages/a/b.py ../site-packages/unused/c.py";
+    let mut watched = serving(files, "installed:../site-packages/a");
+    next_tick();
+    watched.scratch.write("../site-packages/unused/c.py", "new");
+    watched.scratch.write("../site-packages/a/b.py", "new");
+    let mut events = watched.rescan();
+    events.retain(|event| !matches!(event, WatchEvent::Coverage(_)));
+    let [WatchEvent::NotReloaded { files, reason }] = &events[..] else {
+        panic!("{events:?}");
+    };
+    assert!(files[0].ends_with("b.py") && *reason == NotReloaded::OutsideProject);
+}
+
+#[tokio::test]
+async fn a_build_that_leaves_what_the_server_uses_keeps_the_server() {
+    let options = WatchOptions {
+        build: Some("make".to_owned()),
+        ..WatchOptions::default()
+    };
+    let scratch = Scratch::with("package.json src/a.ts viewer/b.ts dist/a.js");
+    let mut watched = Watched::new(
+        scratch,
+        "node dist/a.js",
+        &options,
+        Events::of_this_system(),
+    );
+    watched.spawn();
+    append(&watched, &format!("server {} - \0", std::process::id()));
+    report(&watched, "module:dist/a.js");
+    watched.swap();
+    for (source, output, expected) in [("viewer/b.ts", "", "reverted"), ("src/a.ts", "new", "")] {
+        assert_eq!(watched.save(source, "new"), format!("reload {source}"));
+        watched.generation += 1;
+        watched.tell(ChildEvent::Building);
+        assert_eq!(watched.save("dist/a.js", output), "");
+        watched.tell(ChildEvent::Built);
+        assert_eq!(watched.outcome(), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_project_of_an_installed_runner_comes_from_the_report() {
+    let scratch = Scratch::with("pyproject.toml server.py other.py");
+    let command = "python -m installed_runner server:app";
+    let mut watched = Watched::new(
+        scratch,
+        command,
+        &WatchOptions::default(),
+        Events::of_this_system(),
+    );
+    next_tick();
+    start(&mut watched, "");
+    watched.swap();
+    assert_eq!(watched.outcome(), "");
+    assert_eq!(watched.save("other.py", "new"), "NeverLoaded other.py");
+    assert_eq!(
+        watched.save("pyproject.toml", "new"),
+        "reload pyproject.toml"
+    );
 }
 
 #[tokio::test]
@@ -130,7 +236,7 @@ async fn what_a_server_writes_is_no_change_even_as_it_stops() {
         assert_eq!(watched.save(file, "new"), "");
     }
     start(&mut watched, "read:memory.json");
-    watched.tell(ChildEvent::Serving);
+    watched.tell(ChildEvent::Answered);
     watched.scratch.write("memory.json", "last words");
     watched.swap();
     assert_eq!(watched.outcome(), "");
@@ -172,11 +278,11 @@ async fn a_start_is_given_up_only_for_what_it_has_loaded() {
 }
 
 #[tokio::test]
-async fn a_file_saved_during_a_failed_start_earns_one_more_try() {
+async fn code_saved_during_a_failed_start_earns_another_try_and_data_does_not() {
     let mut watched = serving("", "");
-    for expected in ["reload", ""] {
+    for (file, expected) in [("helper.py", "reload"), ("state.json", "")] {
         start(&mut watched, "");
-        watched.save("helper.py", &watched.generation.to_string());
+        watched.save(file, "new");
         watched.tell(ChildEvent::Failed);
         watched.tell(ChildEvent::Gone);
         assert_eq!(watched.outcome(), expected);

@@ -1,13 +1,11 @@
-//! What a Python server needs besides a restart: fresh bytecode, and a word if `uvx` runs a copy.
+//! Removes the bytecode of changed Python sources before a server starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::kinds;
-use super::scope::Scope;
-use super::watch_event::{Unbuilt, WatchEvent};
+use crate::paths;
 
 /// Where Apple's Python keeps bytecode, below the home folder.
 const APPLE_CACHE: &str = "Library/Caches/com.apple.python";
@@ -24,7 +22,7 @@ pub(super) struct StaleBytecode {
 
 impl StaleBytecode {
     pub(super) fn note_change(&mut self, path: &Path, newest_generation: u64) {
-        if kinds::extension(path) == "py" {
+        if paths::extension(path) == "py" {
             self.sources.insert(path.to_owned(), newest_generation);
         }
     }
@@ -42,7 +40,7 @@ impl StaleBytecode {
             let listings = caches(folder, prefix).flat_map(fs::read_dir);
             for file in listings.flatten().flatten().map(|entry| entry.path()) {
                 let is_stale = file.file_prefix().is_some_and(|it| stems.contains(it));
-                if is_stale && kinds::extension(&file) == "pyc" {
+                if is_stale && paths::extension(&file) == "pyc" {
                     let _ = fs::remove_file(file);
                 }
             }
@@ -50,24 +48,6 @@ impl StaleBytecode {
         self.sources
             .retain(|_, newest| *newest >= oldest_generation);
     }
-}
-
-/// A reload cannot bring a source into a cached copy. Only a changed manifest has it made again.
-pub(super) fn left_out_of_copy<'a>(
-    scope: &Scope,
-    mut changed: impl Iterator<Item = &'a Path> + Clone,
-) -> Option<WatchEvent> {
-    if !scope.runs_cached_copy {
-        return None;
-    }
-    if changed
-        .clone()
-        .any(|file| kinds::name(file) == "pyproject.toml")
-    {
-        return Some(WatchEvent::Unbuilt(None));
-    }
-    let source = scope.display(changed.find(|file| kinds::extension(file) == "py")?);
-    Some(WatchEvent::Unbuilt(Some(Unbuilt::CachedCopy { source })))
 }
 
 /// The folders that may hold bytecode for the sources in `folder`.

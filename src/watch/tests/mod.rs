@@ -3,18 +3,22 @@
 #[cfg(target_os = "linux")]
 mod exact;
 mod portable;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod random;
 mod reported;
+mod table;
 mod unreported;
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use super::coverage::Freshness;
+use super::events::Events;
 use super::*;
-use crate::watch::coverage::Freshness;
-use crate::watch::scratch::Scratch;
-use crate::watch::{WatchOptions, Writer};
+use crate::paths;
+use crate::project::WatchOptions;
+use crate::project::scratch::Scratch;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const NOTHING: [&str; 0] = [];
@@ -23,6 +27,7 @@ struct Watched {
     scratch: Scratch,
     watcher: Watcher,
     generation: u64,
+    oldest: u64,
     /// Where the newest server's preload would write.
     report: Option<PathBuf>,
 }
@@ -35,6 +40,7 @@ impl Watched {
             watcher: Watcher::with_events(scope, Some(preload), events),
             scratch,
             generation: 0,
+            oldest: 1,
             report: None,
         };
         watched.reload();
@@ -55,11 +61,11 @@ impl Watched {
     /// Has the newest server take over from all the others.
     fn swap(&mut self) {
         self.tell(ChildEvent::Serving);
-        while let Some(old) = self.watcher.children.oldest_generation()
-            && old < self.generation
-        {
+        for old in self.oldest..self.generation {
+            self.watcher.on_child(old, ChildEvent::Stopped);
             self.watcher.on_child(old, ChildEvent::Gone);
         }
+        self.oldest = self.generation;
     }
 
     fn reload(&mut self) {
@@ -109,10 +115,12 @@ impl Watched {
     }
 
     fn coverage(&self) -> Coverage {
-        let Watcher {
-            scanner, children, ..
-        } = &self.watcher;
-        Coverage::of(scanner.index(), scanner.freshness(), children.current())
+        let (disk, server) = (&self.watcher.disk, self.watcher.roster.current());
+        Coverage::of(
+            disk,
+            coverage::count(&disk.tree, server),
+            server.map(|it| &it.usage),
+        )
     }
 
     fn python(files: &str, events: Events) -> Self {
@@ -127,13 +135,13 @@ impl Watched {
 
     /// Runs the walk that is under way, or else a new rescan, to its end.
     fn rescan(&mut self) -> Vec<WatchEvent> {
-        self.watcher.scanner.rescan_after(Duration::ZERO);
+        self.watcher.disk.scan_after(Duration::ZERO);
         let mut events = Vec::new();
         loop {
-            self.watcher.scanner.work();
-            self.watcher.update();
+            self.watcher.disk.work();
+            self.watcher.update(true);
             events.append(&mut self.watcher.outbox);
-            if !self.watcher.scanner.is_walking() {
+            if !self.watcher.disk.has_work() {
                 return events;
             }
         }
@@ -165,25 +173,26 @@ fn changed(events: Vec<WatchEvent>) -> Vec<String> {
         WatchEvent::Changed { files, .. } => files,
         _ => Vec::new(),
     });
-    files.map(|file| file.name.replace('\\', "/")).collect()
+    let in_use = files.filter(|file| file.is_in_use);
+    in_use.map(|file| file.name.replace('\\', "/")).collect()
 }
 
 /// Many more folders than a request has time to check.
 fn many_folders() -> String {
-    (0..600).map(|n| format!("a/{n}/x.py ")).collect()
+    (0..1600).map(|n| format!("a/{n}/x.py ")).collect()
 }
 
 /// Waits until a file written from now on has a later timestamp than those written so far.
 fn next_tick() {
-    let now = snapshot::now();
-    while snapshot::file_clock() <= now {
+    let now = print::now();
+    while print::file_clock() <= now {
         std::thread::yield_now();
     }
 }
 
 #[tokio::test]
 async fn a_rescan_alone_finds_each_kind_of_change_once() {
-    let mut watched = Watched::python("lib/edited.py lib/removed.py gone/a.py", Events::none());
+    let mut watched = Watched::python("lib/edited.py lib/removed.py gone/a.py", Events::default());
     watched.scratch.write("lib/edited.py", "new");
     watched.scratch.write("new/deep/added.py", "");
     watched.scratch.write("data.json", "{}");
@@ -205,7 +214,7 @@ async fn a_rescan_alone_finds_each_kind_of_change_once() {
 
 #[tokio::test]
 async fn polling_sees_a_rewrite_of_the_same_size_and_time() {
-    let mut watched = Watched::python("", Events::none());
+    let mut watched = Watched::python("", Events::default());
     watched.scratch.write("helper.py", "v0");
     watched.rescan();
     watched.reload();
@@ -226,7 +235,7 @@ async fn polling_runs_by_itself() {
         Scratch::with("a.py b.py"),
         "python a.py",
         &options,
-        Events::none(),
+        Events::default(),
     );
     assert_eq!(watched.coverage().files, 2);
     watched.scratch.write("b.py", "new");
@@ -235,7 +244,7 @@ async fn polling_runs_by_itself() {
 
 #[tokio::test]
 async fn without_synchronous_events_the_barrier_checks_every_file() {
-    for events in [Events::none(), Events::portable()] {
+    for events in [Events::default(), Events::portable()] {
         let mut watched = Watched::python("lib/a.py", events);
         for (round, file) in ["server.py", "lib/a.py", "new/b.py"]
             .repeat(10)
@@ -253,7 +262,7 @@ async fn without_synchronous_events_the_barrier_checks_every_file() {
 
 #[tokio::test]
 async fn past_the_budget_the_script_and_recent_files_are_checked_and_the_delay_is_told() {
-    let mut watched = Watched::python(&many_folders(), Events::none());
+    let mut watched = Watched::python(&many_folders(), Events::default());
     watched.rescan();
     watched.scratch.write("a/599/x.py", "v1");
     let events = watched.rescan();
@@ -269,7 +278,7 @@ async fn past_the_budget_the_script_and_recent_files_are_checked_and_the_delay_i
 #[tokio::test]
 async fn portable_events_find_changes_with_no_rescan() {
     let mut watched = Watched::python("lib/a.py", Events::portable());
-    watched.watcher.scanner.rescan_after(2 * PATIENCE);
+    watched.watcher.disk.scan_after(2 * PATIENCE);
     for file in ["lib/a.py", "server.py", "new/b.py"] {
         watched.scratch.write(file, "new");
         watched.until_changed(file).await;
@@ -278,7 +287,7 @@ async fn portable_events_find_changes_with_no_rescan() {
 
 #[tokio::test]
 async fn edits_during_the_first_walk_are_found() {
-    let folders: String = (0..200).map(|n| format!("a/{n}/x.py ")).collect();
+    let folders: String = (0..400).map(|n| format!("a/{n}/x.py ")).collect();
     let scratch = Scratch::with(&format!(
         "server.py {folders} a/0/b/edit.py a/0/c/keep.py a/0/c/remove.py a/0/d/x.py"
     ));
@@ -289,14 +298,14 @@ async fn edits_during_the_first_walk_are_found() {
         &WatchOptions::default(),
         Events::native(),
     );
-    assert!(!watched.watcher.scanner.index().is_done(Pass::First));
+    assert!(!watched.watcher.disk.is_scanned());
     watched.scratch.write("a/0/b/edit.py", "new");
     watched.scratch.write("a/0/d/__pycache__/x.pyc", "");
     fs::remove_file(watched.scratch.path("a/0/c/remove.py")).unwrap();
     let mut found = changed(watched.rescan());
     found.sort();
     assert_eq!(found, ["a/0/b/edit.py", "a/0/c"]);
-    assert_eq!(watched.coverage().files, 204);
+    assert_eq!(watched.coverage().files, 404);
 }
 
 #[tokio::test]
@@ -307,7 +316,7 @@ async fn a_changed_python_file_loses_only_its_own_bytecode() {
         "ab.cpython-312.pyc",
     ];
     let cached = cached.map(|name| format!("__pycache__/{name}"));
-    let mut watched = Watched::python(&format!("a.py {}", cached.join(" ")), Events::none());
+    let mut watched = Watched::python(&format!("a.py {}", cached.join(" ")), Events::default());
     watched.scratch.write("a.py", "new");
     watched.rescan();
     // The old server may write bytecode for the old text until it is gone.
@@ -350,7 +359,7 @@ async fn a_command_with_no_local_code_says_so() {
         Scratch::with(""),
         "uvx x",
         &WatchOptions::default(),
-        Events::none(),
+        Events::default(),
     );
     let [WatchEvent::Coverage(coverage)] = &watched.watcher.next().await[..] else {
         panic!("expected only the coverage");

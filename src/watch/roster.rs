@@ -1,0 +1,255 @@
+//! The builds and servers whose inputs matter, and which of them decides that a reload is due.
+//!
+//! The newest has the say: the one that is starting, or else those that failed, built and serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use super::inputs::{Change, HowUsed, Inputs};
+use super::reason::{Basis, Context, Effect, Reason};
+use super::usage::{Usage, Written};
+use super::watch_event::{NotReloaded, Writer};
+use crate::project::{Build, Role, Rules, kinds};
+
+#[derive(Default)]
+pub(super) struct Member {
+    pub(super) inputs: Inputs,
+    pub(super) usage: Usage,
+    pub(super) is_build: bool,
+    pub(super) is_stopped: bool,
+    pub(super) is_gone: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// Each by its generation: all that are alive, and those that the next four fields name.
+    pub(super) members: BTreeMap<u64, Member>,
+    /// A build, or a server that has yet to take over.
+    pub(super) starting: Option<u64>,
+    /// The last server to take over, even if it has stopped since.
+    pub(super) serving: Option<u64>,
+    pub(super) failed: Option<u64>,
+    /// The last good build, whose output every server runs.
+    built: Option<u64>,
+    /// A later build has begun, and may have left anything in that output.
+    is_output_spoilt: bool,
+    /// The serving child has been found stale.
+    is_stale: bool,
+    /// Its differences that have had a note.
+    noted: BTreeSet<PathBuf>,
+    pub(super) written: BTreeMap<PathBuf, Written>,
+}
+
+/// What has become of the differences since the last look.
+#[derive(Default)]
+pub(super) struct Judgement {
+    /// The new causes for a reload, each with whether it may be part of what runs.
+    pub(super) causes: BTreeMap<PathBuf, (Reason, bool)>,
+    pub(super) is_reverted: bool,
+    pub(super) notes: BTreeMap<NotReloaded, Vec<PathBuf>>,
+    pub(super) withdrawn: Vec<PathBuf>,
+}
+
+impl Roster {
+    pub(super) fn begin(&mut self, generation: u64, mut member: Member) {
+        let build = self.get(self.built).filter(|_| !member.is_build);
+        member.inputs = Inputs::begin(member.inputs.began, build.map(|it| &it.inputs));
+        // After a crash the last good build runs again, and the failed one still awaits its fix.
+        let is_replaced = |failed: &mut u64| member.is_build || !self.members[failed].is_build;
+        let failed = self.failed.take_if(is_replaced);
+        // A start that is tried again without the preload most likely uses the same files.
+        if let Some(failed) = self
+            .get(failed)
+            .filter(|_| !member.is_build && member.usage.report.is_none())
+        {
+            member.inputs.used.clone_from(&failed.inputs.used);
+        }
+        self.is_output_spoilt |= member.is_build;
+        self.members.insert(generation, member);
+        self.starting = Some(generation);
+    }
+
+    /// `is_seen_whole` says that every write of the build has been taken in.
+    pub(super) fn on_built(&mut self, generation: u64, is_seen_whole: bool, rules: &Rules) {
+        (self.built, self.starting, self.is_output_spoilt) = (Some(generation), None, false);
+        let cx = Context {
+            rules,
+            written: &self.written,
+            is_starting: false,
+        };
+        let differences = self
+            .members
+            .get(&generation)
+            .map(|it| it.inputs.differences(&cx));
+        let is_current =
+            differences.is_some_and(|all| all.iter().all(|it| it.effect != Effect::Reload));
+        let serving = self.serving.and_then(|it| self.members.get_mut(&it));
+        if let Some(server) =
+            serving.filter(|it| is_current && is_seen_whole && it.usage.covers_everything())
+        {
+            server.inputs.on_rebuilt(&cx);
+        }
+    }
+
+    pub(super) fn on_serving(&mut self, generation: u64) {
+        let previous = self.serving.replace(generation);
+        self.written
+            .retain(|_, write| Some(write.generation) >= previous);
+        (self.starting, self.is_stale) = (None, false);
+        self.noted.clear();
+    }
+
+    pub(super) fn on_stopped(&mut self, generation: u64) {
+        self.starting.take_if(|it| *it == generation);
+        self.members
+            .entry(generation)
+            .and_modify(|it| it.is_stopped = true);
+    }
+
+    /// Forgets those that are gone and have no part to play, and returns whether there were any.
+    pub(super) fn drop_unneeded(&mut self) -> bool {
+        let (count, named) = (self.members.len(), [self.serving, self.failed, self.built]);
+        self.members
+            .retain(|id, it| !it.is_gone || named.contains(&Some(*id)));
+        self.members.len() < count
+    }
+
+    pub(super) fn get(&self, generation: Option<u64>) -> Option<&Member> {
+        self.members.get(&generation?)
+    }
+
+    /// The server that answers requests.
+    pub(super) fn live_server(&self) -> Option<&Member> {
+        self.get(self.serving).filter(|it| !it.is_stopped)
+    }
+
+    /// That server, or else the latest attempt.
+    pub(super) fn current(&self) -> Option<&Member> {
+        self.live_server().or(self.members.values().last())
+    }
+
+    pub(super) fn context<'a>(&'a self, rules: &'a Rules) -> Context<'a> {
+        let is_starting = self
+            .get(self.starting)
+            .is_some_and(|it| it.inputs.sealed.is_none());
+        Context {
+            rules,
+            written: &self.written,
+            is_starting,
+        }
+    }
+
+    /// Gives a change to every member, and returns whether it is someone else's than theirs.
+    pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) -> bool {
+        let (path, scope) = (change.path.as_path(), &rules.scope);
+        let is_starting = self.context(rules).is_starting;
+        // A tool may edit the server's own code, but what each start writes is generated.
+        let is_named = scope.files.iter().any(|it| it == path) && !kinds::configures_runtime(path);
+        let write = self.written.get(path).filter(|it| it.covers(change.time));
+        let is_own = write.is_some_and(|it| !(is_named || (it.is_by_call && self.is_module(path))));
+        let cx = Context {
+            rules,
+            written: &self.written,
+            is_starting,
+        };
+        for member in self.members.values_mut() {
+            member.inputs.on_change(change, is_own, &cx);
+        }
+        !is_own
+    }
+
+    pub(super) fn judge(&mut self, rules: &Rules) -> Judgement {
+        // Until it answers, a server that is expected to report is judged by what it has reported.
+        let expects_report = self
+            .get(self.serving)
+            .is_none_or(|it| it.usage.is_complete());
+        let is_starting = self.context(rules).is_starting;
+        let cx = Context {
+            rules,
+            written: &self.written,
+            is_starting,
+        };
+        let mut judgement = Judgement::default();
+        let (mut is_stale, mut is_output_stale) = (false, self.is_output_spoilt);
+        for (&generation, member) in &mut self.members {
+            let Member { inputs, usage, .. } = member;
+            let is_serving = self.serving == Some(generation);
+            let is_live = is_serving && !member.is_stopped;
+            let has_say = match self.starting {
+                Some(starting) => starting == generation || (is_live && !self.is_stale),
+                // A stale server that has been stopped is about to be replaced.
+                None if is_serving => is_live || !self.is_stale,
+                None => [self.failed, self.built].contains(&Some(generation)),
+            };
+            let will_report =
+                inputs.sealed.is_none() && usage.report.is_some() && usage.gap().is_none();
+            inputs.is_reported = (usage.is_complete() || (will_report && expects_report))
+                && (is_live || !is_serving);
+            let differences = inputs.differences(&cx);
+            let reloads = differences.iter().any(|it| it.effect == Effect::Reload);
+            is_stale |= reloads && is_serving;
+            is_output_stale |= reloads && self.built == Some(generation);
+            let mut noted = BTreeSet::new();
+            for difference in differences {
+                let path = &difference.path;
+                match difference.effect {
+                    Effect::Reload if difference.is_news && has_say => {
+                        let basis = if rules.scope.build == Build::OnStart || !inputs.is_reported {
+                            Basis::Inference
+                        } else {
+                            Basis::Report
+                        };
+                        let cause = judgement
+                            .causes
+                            .entry(path.clone())
+                            .or_insert((difference.reason, false));
+                        cause.1 |= difference.reason.is_in_use(basis);
+                    }
+                    // The next server starts from every file as it is, so a stale one needs no note.
+                    Effect::Note(_) if difference.is_news && (reloads || !is_live) => continue,
+                    Effect::Note(why) => {
+                        noted.insert(path.clone());
+                        if difference.is_news {
+                            judgement.notes.entry(why).or_default().push(path.clone());
+                        }
+                    }
+                    _ => {}
+                }
+                inputs.on_told(&difference);
+            }
+            if is_live {
+                let before = mem::replace(&mut self.noted, noted);
+                judgement.withdrawn = before.difference(&self.noted).cloned().collect();
+            }
+        }
+        if self.is_stale && !is_stale && !is_output_stale && self.live_server().is_some() {
+            (judgement.is_reverted, self.is_stale, self.failed) = (true, false, None);
+            judgement.causes.clear();
+        }
+        if !judgement.causes.is_empty() {
+            judgement.notes.clear();
+        }
+        self.is_stale |= is_stale;
+        judgement
+    }
+
+    pub(super) fn writer(&self, path: &Path, role: Option<Role>) -> Writer {
+        if self.written.contains_key(path) {
+            return Writer::Server;
+        }
+        // Native code writes data files unseen, but hardly ever source files.
+        let is_code = self.is_module(path) || matches!(role, Some(Role::Code | Role::Output));
+        let mut alive = self.members.values().filter(|it| !it.is_gone);
+        if is_code && alive.all(|it| it.usage.covers_everything()) {
+            Writer::Other
+        } else {
+            Writer::Unknown
+        }
+    }
+
+    fn is_module(&self, path: &Path) -> bool {
+        let mut members = self.members.values();
+        members.any(|it| it.inputs.used.get(path) == Some(&HowUsed::Module))
+    }
+}
