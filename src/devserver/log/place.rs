@@ -14,7 +14,7 @@ const REACH: u64 = 60;
 impl Log {
     /// The text of `cause`, with the nearest place in the project that was printed along with it.
     pub(crate) fn quote(&self, cause: &Entry) -> String {
-        let is_along = |line: &&Entry| {
+        let is_along = |line: &Entry| {
             let apart = line
                 .time
                 .duration_since(cause.time)
@@ -24,32 +24,45 @@ impl Log {
         let lines = self
             .lines_from(cause.number.saturating_sub(REACH))
             .take(2 * REACH as usize);
+        // Python prints its frames before the cause, so a later one is another traceback's.
+        let is_foreign = |line: &Entry| line.number > cause.number && line.text.contains("File \"");
         let places = lines
-            .filter(is_along)
-            .filter_map(|line| Some((line.number.abs_diff(cause.number), place(&line.text)?)));
+            .filter(|line| is_along(line) && !is_foreign(line))
+            .filter_map(|line| {
+                let (place, has_line) = place(&line.text)?;
+                Some((!has_line, line.number.abs_diff(cause.number), place))
+            });
         let is_ornament = |c: char| c.is_whitespace() || !(c.is_ascii() || c.is_alphanumeric());
         let text = shorten(cause.text.trim_start_matches(is_ornament), 300);
-        match places.min_by_key(|(distance, _)| *distance) {
-            Some((1.., place)) => format!("{text} ({})", shorten(&place, 200)),
+        match places.min() {
+            Some((_, 1.., place)) => format!("{text} ({})", shorten(&place, 200)),
             _ => text,
         }
     }
 }
 
-/// `app.py:3` for `File "app.py", line 3`, `at f (/app/a.js:3:7)` and the like, unless it is a library's.
-fn place(line: &str) -> Option<String> {
+/// The place that `line` names, unless it is a library's, and whether that has a line number.
+fn place(line: &str) -> Option<(String, bool)> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"((?:[A-Z]:)?[\w./\\@-]+\.[a-z]{1,6})(?:\W{1,3}[Ll]ine |:| )([0-9]+)([:,]| in )?")
+        built_in(
+            &[
+                // `File "app.py", line 3`
+                r"(FILE)\W{1,3}[Ll]ine ([0-9]+)",
+                // `app.py:3 in f`, `a.js:3:7` and `a.js 3:7`, but not `db.local:5432`
+                r"(FILE)[: ]([0-9]+)(?::| in )",
+                r"((?:[A-Z]:)?[\w.-]*[/\\]FILE):([0-9]+)",
+                r"(\./FILE)\b",
+            ]
+            .join("|")
+            .replace("FILE", r"(?:[A-Z]:)?[\w./\\@-]+\.[a-z]{1,6}"),
+        )
     });
-    static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
+    static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
         built_in(r"node_modules|-packages|node:|[/\\](lib/python|Lib\\)|https?://")
     });
-    let found = PLACE.captures(line).filter(|_| !FOREIGN.is_match(line))?;
-    // Anything less could be a host and a port.
-    let is_file = (found[1].contains(['/', '\\']) && !found[0].contains(' '))
-        || found[0].contains("ine ")
-        || found.get(3).is_some();
-    is_file.then(|| format!("{}:{}", found[1].replace("///", "/"), &found[2]))
+    let found = PLACE.captures(line).filter(|_| !LIBRARY.is_match(line))?;
+    let parts = Vec::from_iter(found.iter().skip(1).flatten().map(|part| part.as_str()));
+    Some((parts.join(":").replace("///", "/"), parts.len() > 1))
 }
 
 #[cfg(test)]
@@ -77,6 +90,12 @@ mod tests {
                 ">Error: boom\n    at f (/a/node_modules/b.js:1:1)\n    at file:///a/c.mjs:4:7",
                 "Error: boom (/a/c.mjs:4)",
             ),
+            ("In ./a.md (via b)\n>Error: no", "Error: no (./a.md)"),
+            (
+                "File: ./src/a.js:1:1\n>Error: no",
+                "Error: no (./src/a.js:1)",
+            ),
+            ("/app/a.js:7\nx(\n>Error: no", "Error: no (/app/a.js:7)"),
             (
                 ">a.c:1:2: error: no\nb.c:3:4: error: no",
                 "a.c:1:2: error: no",

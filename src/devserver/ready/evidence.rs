@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::addresses::Addresses;
-use super::checks::{Checks, Mode};
+use super::checks::Checks;
 use super::error_output::ErrorOutput;
 use super::pids::Pids;
 use super::port::{HttpReply, Port};
@@ -137,8 +137,7 @@ impl Evidence {
 
     /// Whether an exit with status 0 would be a failure.
     pub(crate) fn contradicts_success(&self) -> bool {
-        let has_served =
-            self.was_ready && self.checks.mode != Mode::Off && self.served().next().is_some();
+        let has_served = self.was_ready && self.served().next().is_some();
         has_served
             || self.checks.expects_server()
             || self.has_matched_fail_pattern

@@ -103,7 +103,8 @@ impl Judge {
         let Some(port) = run.ports.iter_mut().find(|port| port.number() == number) else {
             return;
         };
-        let has_changed = port.end_request(request, reply, now);
+        // The answer to a request from before a build began says nothing of that build.
+        let has_changed = port.end_request(request, reply, now) && port.reply(now).is_some();
         if port.reply(now).is_some_and(HttpReply::is_server_error) {
             run.progressed = now;
         }

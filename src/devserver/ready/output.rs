@@ -44,7 +44,10 @@ impl Evidence {
         if !is_fragment && !has(Meaning::Request) {
             self.read_addresses(index, text, has(Meaning::Banner));
         }
+        // The line that a fragment becomes, or one that the judge's request causes, is no new match.
+        let is_echo = self.ports_of(index).any(|port| port.is_answering(now));
         let program = &mut self.programs[index];
+        let is_repeat = is_fragment || (is_echo && !program.round.is_at_work());
         program.traits.has_printed = true;
         // A fragment is read again if it becomes a line, and must not count as two builds.
         let reading = readings
@@ -61,7 +64,7 @@ impl Evidence {
                 self.has_matched_fail_pattern = true;
                 Sign::Erred(entry(), (Meaning::Failed, None))
             }
-            _ if !(is_fragment && self.has_matched_pattern) && matches(&self.checks.pattern) => {
+            _ if !(is_repeat && self.has_matched_pattern) && matches(&self.checks.pattern) => {
                 self.has_matched_pattern = true;
                 let own = program
                     .presets

@@ -69,7 +69,8 @@ impl Program {
                 self.unready
                     .retain(|it| Some(it.name) != preset.map(|it| it.name));
                 // A compiler's success does not bring back a program that has crashed.
-                if !(round.is_failing && meaning == Some(Meaning::Crashed)) {
+                let is_compiler = preset.is_some() || awaits != Awaited::Nothing;
+                if !(is_compiler && round.is_failing && meaning == Some(Meaning::Crashed)) {
                     self.begin_round(Round::new(now, awaits), now - INSTANT, preset);
                 }
             }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::checks::Mode;
 use super::delays::{INSTANT, MOMENT, PATIENCE, QUIET, STALL};
 use super::judge::Judge;
-use super::port::Port;
-use super::verdict::{Failure, Pending, Verdict};
+use super::port::{HttpReply, Port};
+use super::verdict::{Pending, Verdict};
 
 /// A save empties the file and then writes it, and a quick watcher builds each of the two.
 const SAVE_DELAY: Duration = INSTANT.saturating_mul(3);
@@ -198,18 +198,17 @@ impl Wait {
 /// Whether every page that the verdict rests on has answered a request from `time` or later.
 fn has_answers(judge: &Judge, time: Instant, now: Instant) -> bool {
     let run = &judge.evidence;
-    let is_awaited = |port: &&Port| port.is_open && run.request_for(port, now).is_some();
-    match &judge.verdict {
-        Verdict::Unjudged => true,
-        // A page that has been mended in silence shows that at once. A dead server's never answers.
-        Verdict::Failed(failure)
-            if !matches!(failure, Failure::Http(..)) && now >= time + SAVE_DELAY =>
-        {
-            true
+    let is_awaited = |port: &Port| match judge.verdict {
+        Verdict::Unjudged => false,
+        // A server that has failed may never answer. One that gave an error may show a fix.
+        Verdict::Failed(_) => {
+            let gave_error = port.last_reply().is_some_and(HttpReply::is_server_error);
+            port.lost.is_none() && now < time + if gave_error { PATIENCE } else { SAVE_DELAY }
         }
-        _ => run
-            .served()
-            .filter(is_awaited)
-            .all(|port| port.has_answered_since(time)),
-    }
+        _ => true,
+    };
+    let mut asked = run
+        .served()
+        .filter(|port| run.request_for(port, now).is_some());
+    asked.all(|port| !is_awaited(port) || port.has_answered_since(time))
 }

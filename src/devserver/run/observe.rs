@@ -43,6 +43,7 @@ pub(super) async fn observe(run: &Run) -> Infallible {
             searched = now;
             if let Some(edit) = edits::latest(run.cwd.clone()).await {
                 run.update(|state| state.judge.take_edit(edit.time, Instant::now()));
+                run.observe();
             }
         }
         for request in run.update_quietly(|state| state.judge.begin_requests(Instant::now())) {

@@ -110,6 +110,46 @@ fn a_failed_build_stands_behind_a_good_page_until_a_fix_is_built() {
 }
 
 #[test]
+fn a_late_answer_from_before_a_restart_does_not_end_it() {
+    once_up(
+        "
+        http hang
+        wait
+        +100
+        edit
+        | Config updated. Restarting...
+        +100
+        http 500
+        +500
+        http 200 1
+        = ready
+    ",
+    );
+}
+
+#[test]
+fn a_silent_fix_is_found_though_the_page_is_slow() {
+    once_up(
+        "
+        edit
+        rebuild
+        http 500
+        | Saw app.vue
+        | SyntaxError: Unexpected token
+        = failed
+        +2000
+        edit
+        +9000
+        http hang
+        rebuild
+        +2000
+        http 200 1
+        = ready
+    ",
+    );
+}
+
+#[test]
 fn a_break_is_found_with_no_caller_waiting() {
     once_up(
         "
