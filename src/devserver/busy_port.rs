@@ -6,11 +6,11 @@ use regex::Regex;
 
 use super::log::Source;
 use super::pattern::built_in;
-use super::run::{Run, State};
+use super::run::{Run, RunState};
 use crate::process::sockets::{self, Holder};
 
 /// The hint for `run`, whose `state` is given. The holder may be one of the `others`.
-pub(super) fn hint(run: &Run, state: &State, others: &[Arc<Run>]) -> Option<String> {
+pub(super) fn hint(run: &Run, state: &RunState, others: &[Arc<Run>]) -> Option<String> {
     static IN_USE: LazyLock<Regex> = LazyLock::new(|| {
         built_in(r"(?i-u)EADDRINUSE|\bin use\b|already allocated|only one usage of each socket")
     });

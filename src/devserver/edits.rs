@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::ready::Edit;
+use super::ready::LatestEdit;
 use crate::{paths, project};
 
 /// In a larger tree, the deepest files are left out.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(40);
 
-pub(super) async fn latest(folder: PathBuf) -> Option<Edit> {
+pub(super) async fn latest(folder: PathBuf) -> Option<LatestEdit> {
     let root = paths::real(&folder);
     let search = tokio::task::spawn_blocking(move || newest_file(&folder));
     let (modified, file) = search.await.ok()??;
-    Some(Edit {
+    Some(LatestEdit {
         file: file.strip_prefix(root).unwrap_or(&file).to_owned(),
         time: Instant::now().checked_sub(modified.elapsed().unwrap_or_default())?,
     })

@@ -23,7 +23,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use super::mcp::Server;
+use super::mcp::DevTools;
 use crate::hint::Hinted;
 
 const ENDPOINT: &str = "/mcp";
@@ -36,13 +36,13 @@ pub(crate) struct Http {
     pub(crate) token_file: PathBuf,
 }
 
-struct Gate {
+struct TokenGate {
     token: String,
-    mcp: StreamableHttpService<Server, LocalSessionManager>,
+    mcp: StreamableHttpService<DevTools, LocalSessionManager>,
 }
 
 /// Serves for good; it returns only if it cannot begin.
-pub(super) async fn serve(server: Server, http: Http) -> anyhow::Result<Infallible> {
+pub(super) async fn serve(server: DevTools, http: Http) -> anyhow::Result<Infallible> {
     let address = loopback_address(&http.address)?;
     let token = token(&http.token_file)
         .with_context(|| format!("cannot keep the token in {}", http.token_file.display()))?;
@@ -68,7 +68,7 @@ pub(super) async fn serve(server: Server, http: Http) -> anyhow::Result<Infallib
     // An agent can sit idle overnight, and not every client starts a new session by itself.
     sessions.session_config.keep_alive = Some(Duration::from_secs(7 * 24 * 60 * 60));
     let mcp = StreamableHttpService::new(move || Ok(server.clone()), Arc::new(sessions), config);
-    let gate = Arc::new(Gate { token, mcp });
+    let gate = Arc::new(TokenGate { token, mcp });
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Most likely out of descriptors, which passes.
@@ -86,7 +86,7 @@ pub(super) async fn serve(server: Server, http: Http) -> anyhow::Result<Infallib
 
 type Reply = Response<BoxBody<Bytes, Infallible>>;
 
-impl Gate {
+impl TokenGate {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Infallible> {
         if request.uri().path().trim_end_matches('/') != ENDPOINT {
             return Ok(refusal(StatusCode::NOT_FOUND, "The endpoint is /mcp.\n"));

@@ -36,7 +36,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::process::StopSignals;
-use mcp::Server;
+use mcp::DevTools;
 use processes::Processes;
 use record::RecordWriter;
 
@@ -68,7 +68,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         .state_root
         .map(|root| RecordWriter::new(root, is_shared));
     let processes = Processes::new(options.config, recorder);
-    let server = Server(Arc::clone(&processes));
+    let server = DevTools(Arc::clone(&processes));
     let mut session = None;
     let grace = match options.http {
         // A person pressed Ctrl-C, and can press it again.
@@ -95,7 +95,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
 }
 
 /// Serves until input ends, and returns the session if it still owes replies.
-async fn serve_stdio(server: Server) -> Option<JoinHandle<()>> {
+async fn serve_stdio(server: DevTools) -> Option<JoinHandle<()>> {
     // Input is relayed to see its end at once: `rmcp` would first wait for the calls in flight.
     let (input, mut relay) = tokio::io::duplex(64 * 1024);
     let mut session = tokio::spawn(async move {

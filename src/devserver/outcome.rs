@@ -6,15 +6,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::processes::Processes;
-use super::ready::{Conclusion, HttpReply, Mode, Pending, Verdict};
-use super::run::{Ending, Run, State};
+use super::ready::{Conclusion, HttpReply, Mode, Unmet, Verdict};
+use super::run::{Ending, Run, RunState};
 use super::{busy_port, sentences};
 use crate::text::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
-pub(super) enum Status {
+pub(super) enum ReplyStatus {
     Started,
     Ready,
     Finished,
@@ -25,8 +25,8 @@ pub(super) enum Status {
 /// The reply of `restart_process` and `wait_for_process`.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Outcome {
-    pub(super) status: Status,
+pub(super) struct WaitReply {
+    pub(super) status: ReplyStatus,
     message: String,
     /// Milliseconds that the call took.
     duration: u64,
@@ -46,7 +46,7 @@ pub(super) struct Outcome {
     cursor: u64,
 }
 
-impl Outcome {
+impl WaitReply {
     /// Describes the `end` of a call that `began` then, with the lines from `since` on and the
     /// `notices` that it gathered. A failure is then taken as told, and the hook does not repeat it.
     pub(super) fn report(
@@ -64,7 +64,7 @@ impl Outcome {
             Ok(conclusion) => of_conclusion(conclusion, &state, reply, &mut hints),
             Err(ending) => of_ending(ending, &state, &mut hints),
         };
-        let went_wrong = matches!(status, Status::Failed | Status::Timeout);
+        let went_wrong = matches!(status, ReplyStatus::Failed | ReplyStatus::Timeout);
         if went_wrong {
             hints.splice(..0, busy_port::hint(run, &state, &processes.runs()));
         }
@@ -98,7 +98,7 @@ impl Outcome {
             cursor: log.cursor(),
         };
         drop(state);
-        if status == Status::Failed {
+        if status == ReplyStatus::Failed {
             run.update(|state| state.reported = Some(state.failure_id()));
         }
         outcome
@@ -110,7 +110,7 @@ impl Outcome {
             "The logs are those of '{dependency}'. Once that is up, call restart_process for '{dependent}' again."
         );
         Self {
-            status: Status::Failed,
+            status: ReplyStatus::Failed,
             message: format!(
                 "Process '{dependent}' was not started, since it depends on '{dependency}'. {}",
                 self.message
@@ -127,11 +127,11 @@ impl Outcome {
 }
 
 /// The status, and what follows the process's name in the message.
-type Headline = (Status, String);
+type Headline = (ReplyStatus, String);
 
 fn of_conclusion(
     conclusion: &Conclusion,
-    state: &State,
+    state: &RunState,
     reply: Option<&HttpReply>,
     hints: &mut Vec<String>,
 ) -> Headline {
@@ -141,7 +141,7 @@ fn of_conclusion(
         (None | Some(Verdict::Pending(_)), _) => return of_timeout(conclusion, state, hints),
         (Some(Verdict::Failed(failure)), _) => {
             hints.push(sentences::way_out(failure).to_owned());
-            (Status::Failed, sentences::failure(failure, log))
+            (ReplyStatus::Failed, sentences::failure(failure, log))
         }
         (Some(Verdict::Unjudged), _) => {
             hints.push(sentences::unjudged(evidence.checks.mode).to_owned());
@@ -151,12 +151,12 @@ fn of_conclusion(
             } else {
                 "started"
             };
-            return (Status::Started, said.to_owned());
+            return (ReplyStatus::Started, said.to_owned());
         }
         (Some(Verdict::Ready), Some(reply)) if reply.is_server_error() => {
             hints.push(sentences::FIX_AND_WAIT.to_owned());
             (
-                Status::Ready,
+                ReplyStatus::Ready,
                 sentences::server_error(reply, evidence.last_error(), log),
             )
         }
@@ -164,7 +164,7 @@ fn of_conclusion(
             hints.extend(evidence.caveats().iter().map(sentences::caveat));
             if is_unchecked {
                 return (
-                    Status::Started,
+                    ReplyStatus::Started,
                     "is up, but the edit could not be checked".to_owned(),
                 );
             }
@@ -175,7 +175,7 @@ fn of_conclusion(
                 (_, []) => "is ready".to_owned(),
                 (_, ports) => format!("is ready on {}", sentences::ports(ports)),
             };
-            (Status::Ready, said)
+            (ReplyStatus::Ready, said)
         }
     };
     if conclusion.has_rebuilt == Some(false) {
@@ -192,7 +192,7 @@ fn of_conclusion(
     (status, said)
 }
 
-fn of_timeout(conclusion: &Conclusion, state: &State, hints: &mut Vec<String>) -> Headline {
+fn of_timeout(conclusion: &Conclusion, state: &RunState, hints: &mut Vec<String>) -> Headline {
     const GO_ON: &str = "The process is running: check the logs, or go on with wait_for_process.";
     let evidence = state.evidence();
     let (said, unmet) = match &state.judge.verdict {
@@ -204,12 +204,12 @@ fn of_timeout(conclusion: &Conclusion, state: &State, hints: &mut Vec<String>) -
             hints.push(sentences::no_rebuild(evidence).to_owned());
             hints.extend(sentences::problem(state).map(|it| format!("Before that, it {it}")));
             return (
-                Status::Timeout,
+                ReplyStatus::Timeout,
                 "is running, but no rebuild was seen".to_owned(),
             );
         }
-        Verdict::Unjudged => ("started but ready state unclear", &Pending::Port(None)),
-        _ => ("is running, but its state is unclear", &Pending::Settle),
+        Verdict::Unjudged => ("started but ready state unclear", &Unmet::Port(None)),
+        _ => ("is running, but its state is unclear", &Unmet::Settle),
     };
     hints.push(format!("{}. {GO_ON}", sentences::unmet(unmet, evidence)));
     let error = evidence.last_error().map(|line| state.log.quote(line));
@@ -219,13 +219,13 @@ fn of_timeout(conclusion: &Conclusion, state: &State, hints: &mut Vec<String>) -
         .unfinished_text()
         .filter(|text| text.ends_with([':', '>', '?', ']', ')']));
     hints.extend(prompt.map(sentences::possible_prompt));
-    (Status::Timeout, said.to_owned())
+    (ReplyStatus::Timeout, said.to_owned())
 }
 
-fn of_ending(ending: &Ending, state: &State, hints: &mut Vec<String>) -> Headline {
+fn of_ending(ending: &Ending, state: &RunState, hints: &mut Vec<String>) -> Headline {
     let (evidence, said) = (state.evidence(), sentences::ending(ending, state));
     hints.extend(match ending {
-        Ending::Finished => return (Status::Finished, said),
+        Ending::Finished => return (ReplyStatus::Finished, said),
         Ending::NotSpawned { hint, .. } => Some(hint.clone()),
         Ending::Exited(exit) if exit.success() && evidence.checks.mode != Mode::Exit => Some(
             "It exited with status 0, but was expected to keep running. If it is meant to end, \
@@ -233,9 +233,9 @@ fn of_ending(ending: &Ending, state: &State, hints: &mut Vec<String>) -> Headlin
                 .to_owned(),
         ),
         Ending::Exited(exit) => (exit.success() && evidence.lacks_pattern())
-            .then(|| sentences::unmet(&Pending::Pattern, evidence) + "."),
+            .then(|| sentences::unmet(&Unmet::Pattern, evidence) + "."),
         Ending::Stopped => Some("Start it with restart_process.".to_owned()),
         Ending::Superseded => Some("Call wait_for_process to follow the newer run.".to_owned()),
     });
-    (Status::Failed, said)
+    (ReplyStatus::Failed, said)
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use super::config::{Config, Process};
+use super::config::{Config, ProcessSpec};
 use super::record::RecordWriter;
 use super::run::{Ending, Run, STOP_TIMEOUT};
 use super::sentences;
@@ -28,10 +28,10 @@ pub(super) struct Started {
 }
 
 /// What to do with a name in its turn.
-enum Order {
+enum Turn {
     Stop,
-    Restart(Process),
-    StartUnlessRunning(Process),
+    Restart(ProcessSpec),
+    StartUnlessRunning(ProcessSpec),
 }
 
 #[derive(Default)]
@@ -86,25 +86,33 @@ impl Processes {
     }
 
     /// Starts `process` once the old tree is gone. `None` if the server is shutting down.
-    pub(super) async fn restart(self: &Arc<Self>, name: &str, process: Process) -> Option<Started> {
-        self.order(name, Order::Restart(process)).await.ok()?
+    pub(super) async fn restart(
+        self: &Arc<Self>,
+        name: &str,
+        process: ProcessSpec,
+    ) -> Option<Started> {
+        self.order(name, Turn::Restart(process)).await.ok()?
     }
 
     /// Starts `process`, unless its run is not over: that is left alone, and returned.
-    pub(super) async fn start(self: &Arc<Self>, name: &str, process: Process) -> Option<Started> {
-        self.order(name, Order::StartUnlessRunning(process))
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        name: &str,
+        process: ProcessSpec,
+    ) -> Option<Started> {
+        self.order(name, Turn::StartUnlessRunning(process))
             .await
             .ok()?
     }
 
     /// Returns once the tree is gone.
     pub(super) async fn stop(self: &Arc<Self>, name: &str) {
-        let _ = self.order(name, Order::Stop).await;
+        let _ = self.order(name, Turn::Stop).await;
     }
 
     pub(super) async fn stop_all(self: &Arc<Self>) {
         let names = Vec::from_iter(self.table().slots.keys().cloned());
-        let stop = |name: &String| self.order(name, Order::Stop);
+        let stop = |name: &String| self.order(name, Turn::Stop);
         for task in Vec::from_iter(names.iter().map(stop)) {
             let _ = task.await;
         }
@@ -129,23 +137,23 @@ impl Processes {
     }
 
     /// Carries out `order` in its turn, in a task that no cancellation reaches.
-    fn order(self: &Arc<Self>, name: &str, order: Order) -> JoinHandle<Option<Started>> {
+    fn order(self: &Arc<Self>, name: &str, order: Turn) -> JoinHandle<Option<Started>> {
         let (this, name) = (Arc::clone(self), name.to_owned());
         let turn = Arc::clone(&self.table().slots.entry(name.clone()).or_default().turn);
         tokio::spawn(async move {
             let _turn = turn.lock().await;
             match (order, this.run(&name)) {
-                (Order::Stop, old) => {
+                (Turn::Stop, old) => {
                     let old = old?;
                     old.end(Ending::Stopped, STOP_TIMEOUT);
                     old.gone().await;
                     None
                 }
-                (Order::StartUnlessRunning(_), Some(run)) if run.state().ending.is_none() => {
+                (Turn::StartUnlessRunning(_), Some(run)) if run.state().ending.is_none() => {
                     let notices = Vec::new();
                     Some(Started { run, notices })
                 }
-                (Order::Restart(process) | Order::StartUnlessRunning(process), old) => {
+                (Turn::Restart(process) | Turn::StartUnlessRunning(process), old) => {
                     this.replace(&name, old, &process).await
                 }
             }
@@ -156,7 +164,7 @@ impl Processes {
         &self,
         name: &str,
         old: Option<Arc<Run>>,
-        process: &Process,
+        process: &ProcessSpec,
     ) -> Option<Started> {
         let (mut cursor, mut notices) = (0, Vec::new());
         if let Some(old) = old {

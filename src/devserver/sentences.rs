@@ -3,9 +3,9 @@
 
 use std::fmt;
 
-use super::log::{Entry, Log};
-use super::ready::{Caveat, Evidence, Failure, HttpReply, Mode, Pending, Verdict};
-use super::run::{Ending, STOP_TIMEOUT, State};
+use super::log::{Log, LogLine};
+use super::ready::{Caveat, Evidence, Failure, HttpReply, Mode, Unmet, Verdict};
+use super::run::{Ending, RunState, STOP_TIMEOUT};
 use crate::text::shorten;
 
 impl fmt::Display for HttpReply {
@@ -30,7 +30,7 @@ pub(super) fn failure(failure: &Failure, log: &Log) -> String {
     }
 }
 
-pub(super) fn server_error(reply: &HttpReply, cause: Option<&Entry>, log: &Log) -> String {
+pub(super) fn server_error(reply: &HttpReply, cause: Option<&LogLine>, log: &Log) -> String {
     format!("is up, but answers {reply}{}", because(cause, log))
 }
 
@@ -51,7 +51,7 @@ const ANSWER_PROMPT: &str = "Nothing can be typed on its stdin. Give it a flag o
     answers the question, such as --yes or CI=1, and call restart_process.";
 
 /// What follows the process's name, for a run that is over.
-pub(super) fn ending(ending: &Ending, state: &State) -> String {
+pub(super) fn ending(ending: &Ending, state: &RunState) -> String {
     match ending {
         Ending::NotSpawned { error, .. } => format!("could not be started. {error}"),
         Ending::Finished => "finished, with exit status 0".to_owned(),
@@ -88,7 +88,7 @@ pub(super) fn ending(ending: &Ending, state: &State) -> String {
 }
 
 /// What went wrong with the run, if anything has. It names no argument of the command.
-pub(super) fn problem(state: &State) -> Option<String> {
+pub(super) fn problem(state: &RunState) -> Option<String> {
     match (&state.ending, &state.judge.verdict) {
         (Some(Ending::NotSpawned { .. }), _) => Some("could not be started".to_owned()),
         (Some(exited @ Ending::Exited(_)), _) => Some(ending(exited, state)),
@@ -98,7 +98,7 @@ pub(super) fn problem(state: &State) -> Option<String> {
 }
 
 /// What went wrong with the run, unless a reply has told of it.
-pub(super) fn unreported_problem(state: &State) -> Option<String> {
+pub(super) fn unreported_problem(state: &RunState) -> Option<String> {
     if state.reported == Some(state.failure_id()) {
         return None;
     }
@@ -106,13 +106,13 @@ pub(super) fn unreported_problem(state: &State) -> Option<String> {
 }
 
 /// Says which check does not hold, since a wait that ends without a word cannot be acted on.
-pub(super) fn unmet(pending: &Pending, evidence: &Evidence) -> String {
+pub(super) fn unmet(pending: &Unmet, evidence: &Evidence) -> String {
     let listening = evidence.listening_ports();
     match pending {
-        Pending::Exit => "It has not exited".to_owned(),
-        Pending::Delay => "Its delay has not passed".to_owned(),
-        Pending::Settle => "A file has just changed, or it has yet to answer again".to_owned(),
-        Pending::Pattern => {
+        Unmet::Exit => "It has not exited".to_owned(),
+        Unmet::Delay => "Its delay has not passed".to_owned(),
+        Unmet::Settle => "A file has just changed, or it has yet to answer again".to_owned(),
+        Unmet::Pattern => {
             let pattern = evidence
                 .checks
                 .pattern
@@ -120,20 +120,20 @@ pub(super) fn unmet(pending: &Pending, evidence: &Evidence) -> String {
                 .map_or("", |it| it.as_str());
             format!("No line has matched /{pattern}/")
         }
-        Pending::ReadyLine(name) => format!("{name} has not printed that it is ready"),
-        Pending::Rebuild => "A rebuild or a restart has begun, and has not ended".to_owned(),
-        Pending::Port(_) if listening.is_empty() => "It is not listening on any port".to_owned(),
-        Pending::Port(Some(port)) => format!("It listens on {}, not on {port}", ports(&listening)),
-        Pending::Port(None) => {
+        Unmet::ReadyLine(name) => format!("{name} has not printed that it is ready"),
+        Unmet::Rebuild => "A rebuild or a restart has begun, and has not ended".to_owned(),
+        Unmet::Port(_) if listening.is_empty() => "It is not listening on any port".to_owned(),
+        Unmet::Port(Some(port)) => format!("It listens on {}, not on {port}", ports(&listening)),
+        Unmet::Port(None) => {
             format!(
                 "It listens on {}, but has not shown that it serves there",
                 ports(&listening)
             )
         }
-        Pending::Answer(port) => format!(
+        Unmet::Answer(port) => format!(
             "It listens on port {port}, but has not answered HTTP, or only with 502, 503 or 504"
         ),
-        Pending::OtherPrograms => "Not every program behind the command is up".to_owned(),
+        Unmet::OtherPrograms => "Not every program behind the command is up".to_owned(),
     }
 }
 
@@ -185,7 +185,7 @@ pub(super) fn possible_prompt(text: &str) -> String {
 }
 
 /// What a stop that needed SIGKILL is told with.
-pub(super) fn killed(name: &str, state: &State) -> Option<String> {
+pub(super) fn killed(name: &str, state: &RunState) -> Option<String> {
     let (signal, seconds) = (state.checks().stop_signal.name(), STOP_TIMEOUT.as_secs());
     state.was_killed.then(|| {
         format!(
@@ -204,7 +204,7 @@ pub(super) fn ports(numbers: &[u16]) -> String {
     )
 }
 
-fn because(cause: Option<&Entry>, log: &Log) -> String {
+fn because(cause: Option<&LogLine>, log: &Log) -> String {
     cause
         .map(|line| format!(": {}", log.quote(line)))
         .unwrap_or_default()

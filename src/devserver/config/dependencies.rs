@@ -1,6 +1,6 @@
 //! Puts the processes that one depends on in the order in which to start them.
 
-use super::{Config, Process};
+use super::{Config, ProcessSpec};
 
 /// One name in `dependsOn`.
 #[derive(Clone, Debug)]
@@ -14,8 +14,8 @@ pub(crate) struct Dependency {
 pub(crate) fn start_order<'a>(
     config: &'a Config,
     name: &'a str,
-    process: &'a Process,
-) -> Result<Vec<(&'a str, &'a Process)>, String> {
+    process: &'a ProcessSpec,
+) -> Result<Vec<(&'a str, &'a ProcessSpec)>, String> {
     let mut order = Vec::new();
     // The way from `name` to the process being visited, with the dependencies that each has left.
     let mut path = vec![(name, process, process.depends_on.iter())];

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::node::{self, Node};
+use super::node::{self, Setting};
 use super::project::Entries;
-use super::{Process, Readiness, Ready, cannot_read};
+use super::{ProcessSpec, Readiness, Ready, cannot_read};
 use crate::text_file;
 
 pub(super) fn read(path: &Path) -> Result<Entries, String> {
@@ -13,13 +13,13 @@ pub(super) fn read(path: &Path) -> Result<Entries, String> {
         return Ok(Entries::new());
     };
     let project = path.ancestors().nth(2).unwrap_or(path);
-    let root = Node::root(path, &text, &value);
+    let root = Setting::root(path, &text, &value);
     let mut entries = Entries::new();
     for entry in root
-        .read("configurations", Node::elements)?
+        .read("configurations", Setting::elements)?
         .unwrap_or_default()
     {
-        let Some(name) = entry.read("name", Node::text)? else {
+        let Some(name) = entry.read("name", Setting::text)? else {
             return Err(entry.mistake("\"name\" is missing"));
         };
         entries.extend(
@@ -32,19 +32,21 @@ pub(super) fn read(path: &Path) -> Result<Entries, String> {
 }
 
 /// `None` for an entry that only points at a server which something else runs.
-fn process(entry: &Node<'_>, project: &Path) -> Result<Option<Process>, String> {
+fn process(entry: &Setting<'_>, project: &Path) -> Result<Option<ProcessSpec>, String> {
     let expand = |text: String| text.replace("${workspaceFolder}", &project.to_string_lossy());
-    let program = entry.read("program", Node::text)?;
-    let command = match entry.read("runtimeExecutable", Node::text)? {
+    let program = entry.read("program", Setting::text)?;
+    let command = match entry.read("runtimeExecutable", Setting::text)? {
         Some(command) => command,
         None if program.is_some() => "node".to_owned(),
         None => return Ok(None),
     };
-    let mut args = entry.read("runtimeArgs", Node::words)?.unwrap_or_default();
+    let mut args = entry
+        .read("runtimeArgs", Setting::words)?
+        .unwrap_or_default();
     args.extend(program);
-    args.extend(entry.read("args", Node::words)?.unwrap_or_default());
-    let may_move = entry.read("autoPort", Node::boolean)? == Some(true);
-    let readiness = match entry.read("port", Node::port)? {
+    args.extend(entry.read("args", Setting::words)?.unwrap_or_default());
+    let may_move = entry.read("autoPort", Setting::boolean)? == Some(true);
+    let readiness = match entry.read("port", Setting::port)? {
         Some(port) if !may_move => Readiness::Set(Ready {
             port: Some(port),
             ..Ready::default()
@@ -52,13 +54,13 @@ fn process(entry: &Node<'_>, project: &Path) -> Result<Option<Process>, String> 
         _ => Readiness::Unset,
     };
     let mut cwd = project.to_owned();
-    cwd.extend(entry.read("cwd", Node::text)?.map(expand));
-    Ok(Some(Process {
+    cwd.extend(entry.read("cwd", Setting::text)?.map(expand));
+    Ok(Some(ProcessSpec {
         command: expand(command),
         args: args.into_iter().map(expand).collect(),
         cwd,
-        env: entry.read("env", Node::variables)?.unwrap_or_default(),
+        env: entry.read("env", Setting::variables)?.unwrap_or_default(),
         readiness,
-        ..Process::default()
+        ..ProcessSpec::default()
     }))
 }

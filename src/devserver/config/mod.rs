@@ -26,11 +26,11 @@ const FILE_NAME: &str = "rewatch.config.json";
 /// The processes in the file's order. A mistake in one leaves the others usable.
 #[derive(Debug)]
 pub(super) struct Config {
-    pub(super) processes: Vec<(String, Result<Process, String>)>,
+    pub(super) processes: Vec<(String, Result<ProcessSpec, String>)>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Process {
+pub(crate) struct ProcessSpec {
     pub(super) command: String,
     pub(super) args: Vec<String>,
     /// The command is a line for the system's shell, as in a `Procfile`.
@@ -88,7 +88,7 @@ impl Config {
     }
 
     /// The settings of `name`, or the mistake in them. The outer error is that there is no such name.
-    pub(super) fn find(&self, name: &str) -> Result<&Result<Process, String>, String> {
+    pub(super) fn find(&self, name: &str) -> Result<&Result<ProcessSpec, String>, String> {
         let found = self.processes.iter().find(|(known, _)| known == name);
         found.map(|(_, settings)| settings).ok_or_else(|| {
             let names = Vec::from_iter(self.processes.iter().map(|(name, _)| &**name)).join(", ");

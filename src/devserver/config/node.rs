@@ -44,14 +44,14 @@ pub(crate) fn url_path(text: &str) -> Option<String> {
 }
 
 /// A value, and the way to it.
-pub(super) struct Node<'a> {
+pub(super) struct Setting<'a> {
     pub(super) file: &'a Path,
     text: &'a str,
     key: String,
     pub(super) value: &'a Value<'a>,
 }
 
-impl<'a> Node<'a> {
+impl<'a> Setting<'a> {
     pub(super) fn root(file: &'a Path, text: &'a str, value: &'a Value<'a>) -> Self {
         Self {
             file,

@@ -6,8 +6,8 @@
 
 use std::path::Path;
 
-use super::node::{self, Node};
-use super::{Config, Dependency, Process, Readiness, Ready, project};
+use super::node::{self, Setting};
+use super::{Config, Dependency, ProcessSpec, Readiness, Ready, project};
 use crate::process::StopSignal;
 
 const TOP_KEYS: [&str; 2] = ["processes", "$schema"];
@@ -52,7 +52,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
             example()
         ));
     };
-    let root = Node::root(path, text, value);
+    let root = Setting::root(path, text, value);
     let mut warnings = Vec::new();
     check_keys(&root, &TOP_KEYS, &mut warnings)?;
     let Some(processes) = root.get("processes") else {
@@ -77,19 +77,19 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
     Ok(config)
 }
 
-fn process(node: &Node<'_>, mut warnings: Vec<String>) -> Result<Process, String> {
+fn process(node: &Setting<'_>, mut warnings: Vec<String>) -> Result<ProcessSpec, String> {
     check_keys(node, &PROCESS_KEYS, &mut warnings)?;
-    let command = node.read("command", Node::text)?;
+    let command = node.read("command", Setting::text)?;
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return Err(node.mistake("\"command\" is missing"));
     };
     let mut cwd = node.file.parent().unwrap_or(node.file).to_owned();
-    cwd.extend(node.read("cwd", Node::text)?);
+    cwd.extend(node.read("cwd", Setting::text)?);
     let mut checks = match node.get("ready") {
         Some(ready) => readiness(&ready, &mut warnings)?,
         None => Readiness::Unset,
     };
-    if let Some(delay) = node.read("startupDelay", Node::milliseconds)? {
+    if let Some(delay) = node.read("startupDelay", Setting::milliseconds)? {
         if matches!(checks, Readiness::Unset) {
             checks = Readiness::Set(Ready::default());
         }
@@ -100,11 +100,11 @@ fn process(node: &Node<'_>, mut warnings: Vec<String>) -> Result<Process, String
             ready.delay.get_or_insert(delay);
         }
     }
-    Ok(Process {
+    Ok(ProcessSpec {
         command: command.trim().to_owned(),
-        args: node.read("args", Node::words)?.unwrap_or_default(),
+        args: node.read("args", Setting::words)?.unwrap_or_default(),
         cwd,
-        env: node.read("env", Node::variables)?.unwrap_or_default(),
+        env: node.read("env", Setting::variables)?.unwrap_or_default(),
         in_shell: false,
         readiness: checks,
         depends_on: node.read("dependsOn", dependencies)?.unwrap_or_default(),
@@ -113,7 +113,7 @@ fn process(node: &Node<'_>, mut warnings: Vec<String>) -> Result<Process, String
     })
 }
 
-fn readiness(node: &Node<'_>, warnings: &mut Vec<String>) -> Result<Readiness, String> {
+fn readiness(node: &Setting<'_>, warnings: &mut Vec<String>) -> Result<Readiness, String> {
     if node.value.as_object().is_none() {
         return match node.text().map(|text| text.to_lowercase()).as_deref() {
             Ok("false") => Ok(Readiness::Off),
@@ -123,13 +123,13 @@ fn readiness(node: &Node<'_>, warnings: &mut Vec<String>) -> Result<Readiness, S
     }
     check_keys(node, &READY_KEYS, warnings)?;
     let ready = Ready {
-        exit: node.read("exit", Node::boolean)?.unwrap_or_default(),
-        pattern: node.read("pattern", Node::pattern)?.flatten(),
-        fail_pattern: node.read("failPattern", Node::pattern)?.flatten(),
-        port: node.read("port", Node::port)?,
-        path: node.read("path", Node::url_path)?,
-        delay: node.read("delay", Node::milliseconds)?,
-        timeout: node.read("timeout", Node::milliseconds)?,
+        exit: node.read("exit", Setting::boolean)?.unwrap_or_default(),
+        pattern: node.read("pattern", Setting::pattern)?.flatten(),
+        fail_pattern: node.read("failPattern", Setting::pattern)?.flatten(),
+        port: node.read("port", Setting::port)?,
+        path: node.read("path", Setting::url_path)?,
+        delay: node.read("delay", Setting::milliseconds)?,
+        timeout: node.read("timeout", Setting::milliseconds)?,
     };
     if ready.exit && (ready.port.is_some() || ready.path.is_some()) {
         return Err(node.mistake(
@@ -140,8 +140,8 @@ fn readiness(node: &Node<'_>, warnings: &mut Vec<String>) -> Result<Readiness, S
 }
 
 /// A list of names, or one name by itself.
-fn dependencies(node: &Node<'_>) -> Result<Vec<Dependency>, String> {
-    let dependency = |node: &Node<'_>| {
+fn dependencies(node: &Setting<'_>) -> Result<Vec<Dependency>, String> {
+    let dependency = |node: &Setting<'_>| {
         Ok(Dependency {
             name: node.text()?.trim().to_owned(),
             place: node.place(),
@@ -156,14 +156,18 @@ fn dependencies(node: &Node<'_>) -> Result<Vec<Dependency>, String> {
     names.iter().map(dependency).collect()
 }
 
-fn stop_signal(node: &Node<'_>) -> Result<StopSignal, String> {
+fn stop_signal(node: &Setting<'_>) -> Result<StopSignal, String> {
     StopSignal::from_name(&node.text()?).ok_or_else(|| {
         let names = StopSignal::ALL.map(StopSignal::name).join(", ");
         node.expected(&format!("one of {names}"))
     })
 }
 
-fn check_keys(node: &Node<'_>, known: &[&str], warnings: &mut Vec<String>) -> Result<(), String> {
+fn check_keys(
+    node: &Setting<'_>,
+    known: &[&str],
+    warnings: &mut Vec<String>,
+) -> Result<(), String> {
     let mut seen = Vec::new();
     for (name, entry) in node.entries()? {
         if seen.contains(&name) && known.contains(&name) {
@@ -209,7 +213,7 @@ mod tests {
 
     use super::*;
 
-    fn only_process(settings: &str) -> Result<Process, String> {
+    fn only_process(settings: &str) -> Result<ProcessSpec, String> {
         let text = format!("{{\"processes\": {{\n\"api\": {{\n{settings}}}}}}}");
         parse(Path::new("app/rewatch.config.json"), &text)?
             .processes

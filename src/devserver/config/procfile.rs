@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::project::Entries;
-use super::{Process, Readiness, Ready, cannot_read};
+use super::{ProcessSpec, Readiness, Ready, cannot_read};
 use crate::text_file;
 
 /// Foreman and honcho give the first entry this `PORT`, and each next one 100 more.
@@ -47,7 +47,7 @@ fn is_name(name: &str) -> bool {
             .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
 }
 
-fn process(path: &Path, name: &str, command: &str, port: usize) -> Process {
+fn process(path: &Path, name: &str, command: &str, port: usize) -> ProcessSpec {
     let readiness = match name {
         // The release phase runs to its end.
         "release" => Readiness::Set(Ready {
@@ -56,13 +56,13 @@ fn process(path: &Path, name: &str, command: &str, port: usize) -> Process {
         }),
         _ => Readiness::Unset,
     };
-    Process {
+    ProcessSpec {
         command: command.to_owned(),
         in_shell: true,
         cwd: path.parent().unwrap_or(path).to_owned(),
         env: vec![("PORT".to_owned(), port.to_string())],
         readiness,
-        ..Process::default()
+        ..ProcessSpec::default()
     }
 }
 

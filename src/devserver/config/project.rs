@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Config, Process, cannot_read, launch_json, procfile, refuse_foreign};
+use super::{Config, ProcessSpec, cannot_read, launch_json, procfile, refuse_foreign};
 use crate::launch::workspace::package_manager;
 use crate::paths::search_path;
 use crate::text_file;
 
 /// The processes in one file, in its order.
-pub(super) type Entries = Vec<(String, Result<Process, String>)>;
+pub(super) type Entries = Vec<(String, Result<ProcessSpec, String>)>;
 type Reader = fn(&Path) -> Result<Entries, String>;
 
 /// Each file that can name processes. Where two use a name, the later gets its prefix before it.
@@ -56,11 +56,11 @@ fn read_scripts(path: &Path) -> Result<Entries, String> {
         .and_then(|text| Ok(serde_json::from_str(&text)?))
         .map_err(|error| cannot_read(path, &error))?;
     let folder = path.parent().unwrap_or(path);
-    let process = |name: &String| Process {
+    let process = |name: &String| ProcessSpec {
         command: package_manager(folder).to_owned(),
         args: vec!["run".to_owned(), name.clone()],
         cwd: folder.to_owned(),
-        ..Process::default()
+        ..ProcessSpec::default()
     };
     let scripts = json["scripts"].as_object().into_iter().flatten();
     let offered = scripts.filter(|(name, line)| {

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use regex::Regex;
-pub(super) use split::{Piece, Splitter};
+pub(super) use split::{Chunk, Splitter};
 
 use super::pattern::built_in;
 use crate::text::shorten;
@@ -32,20 +32,20 @@ pub(crate) enum Source {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Entry {
+pub(crate) struct LogLine {
     pub(super) number: u64,
     time: SystemTime,
     pub(super) source: Source,
     pub(super) text: String,
 }
 
-impl Entry {
+impl LogLine {
     fn size(&self) -> usize {
         size_of::<Self>() + self.text.capacity()
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for LogLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let source = match self.source {
             Source::Stdout => "stdout",
@@ -67,7 +67,7 @@ pub(super) struct Query {
 }
 
 #[derive(Default)]
-pub(super) struct Page {
+pub(super) struct LogSlice {
     pub(super) lines: Vec<String>,
     pub(super) cursor: u64,
     /// Lines before this page that were asked for, and did not fit or are no longer kept.
@@ -77,9 +77,9 @@ pub(super) struct Page {
 }
 
 pub(crate) struct Log {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<LogLine>,
     /// What each stream has printed since its last newline: a prompt, or a progress bar.
-    unfinished: Vec<Entry>,
+    unfinished: Vec<LogLine>,
     bytes: usize,
     first: u64,
     cursor: u64,
@@ -106,14 +106,14 @@ impl Log {
     }
 
     /// The whole lines from `cursor` on that are still kept.
-    pub(super) fn lines_from(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub(super) fn lines_from(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &LogLine> {
         let skipped = self.entries.partition_point(|entry| entry.number < cursor);
         self.entries.range(skipped..)
     }
 
     /// The last whole line that the process itself printed.
-    pub(super) fn last_printed(&self) -> Option<&Entry> {
-        let is_printed = |entry: &&Entry| matches!(entry.source, Source::Stdout | Source::Stderr);
+    pub(super) fn last_printed(&self) -> Option<&LogLine> {
+        let is_printed = |entry: &&LogLine| matches!(entry.source, Source::Stdout | Source::Stderr);
         self.entries.iter().rfind(is_printed)
     }
 
@@ -128,8 +128,8 @@ impl Log {
     }
 
     /// The entry that `text` would be if it were added now.
-    pub(super) fn entry(&self, source: Source, text: &str) -> Entry {
-        Entry {
+    pub(super) fn entry(&self, source: Source, text: &str) -> LogLine {
+        LogLine {
             number: self.cursor,
             time: SystemTime::now(),
             source,
@@ -161,7 +161,7 @@ impl Log {
     }
 
     /// From a cursor this pages forward; otherwise it gives the newest lines that fit.
-    pub(super) fn page(&self, query: &Query) -> Page {
+    pub(super) fn page(&self, query: &Query) -> LogSlice {
         let since = query.since.unwrap_or(0).max(self.first);
         let grep = query.grep.as_ref();
         let mut wanted: Vec<_> = self
@@ -169,10 +169,10 @@ impl Log {
             .filter(|entry| grep.is_none_or(|grep| grep.is_match(&entry.text)))
             .collect();
         let oldest = self.cursor - self.entries.len() as u64;
-        let mut page = Page {
+        let mut page = LogSlice {
             cursor: self.cursor,
             earlier: oldest.saturating_sub(since),
-            ..Page::default()
+            ..LogSlice::default()
         };
         if let Some(last) = query.last.filter(|&last| last <= wanted.len()) {
             wanted.drain(..wanted.len() - last);
@@ -200,7 +200,7 @@ impl Log {
     }
 
     /// The last ten lines, after those around `cause` and around whatever reads as an error.
-    pub(super) fn tail_with_errors(&self, since: u64, cause: Option<&Entry>) -> Vec<String> {
+    pub(super) fn tail_with_errors(&self, since: u64, cause: Option<&LogLine>) -> Vec<String> {
         static ERROR: LazyLock<Regex> = LazyLock::new(|| {
             built_in(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖")
         });
@@ -231,12 +231,12 @@ impl Log {
         lines
     }
 
-    fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &Entry> {
+    fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &LogLine> {
         self.lines_from(cursor).chain(&self.unfinished)
     }
 }
 
-fn brief(entry: &Entry) -> String {
+fn brief(entry: &LogLine) -> String {
     shorten(&entry.to_string(), BRIEF_BYTES)
 }
 
@@ -278,7 +278,7 @@ mod tests {
         let short = log_of((0..30_000).map(|n| n.to_string()));
         assert_eq!(short.entries.len(), MAX_LINES);
         let long = log_of((0..5_000).map(|_| "x".repeat(5_000)));
-        assert!(long.entries.iter().map(Entry::size).sum::<usize>() <= MAX_BYTES);
+        assert!(long.entries.iter().map(LogLine::size).sum::<usize>() <= MAX_BYTES);
         assert!(long.entries.len() > 1_600);
     }
 

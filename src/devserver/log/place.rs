@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Entry, Log};
+use super::{Log, LogLine};
 use crate::devserver::pattern::built_in;
 use crate::text::shorten;
 
@@ -13,8 +13,8 @@ const REACH: u64 = 60;
 
 impl Log {
     /// The text of `cause`, with the nearest place in the project that was printed along with it.
-    pub(crate) fn quote(&self, cause: &Entry) -> String {
-        let is_along = |line: &Entry| {
+    pub(crate) fn quote(&self, cause: &LogLine) -> String {
+        let is_along = |line: &LogLine| {
             let apart = line
                 .time
                 .duration_since(cause.time)
@@ -25,7 +25,8 @@ impl Log {
             .lines_from(cause.number.saturating_sub(REACH))
             .take(2 * REACH as usize);
         // Python prints its frames before the cause, so a later one is another traceback's.
-        let is_foreign = |line: &Entry| line.number > cause.number && line.text.contains("File \"");
+        let is_foreign =
+            |line: &LogLine| line.number > cause.number && line.text.contains("File \"");
         let places = lines
             .filter(|line| is_along(line) && !is_foreign(line))
             .filter_map(|line| {

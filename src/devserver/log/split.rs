@@ -14,7 +14,7 @@ const WINDOW: usize = 32 * 1024;
 const OVERLAP: usize = 512;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Piece<'a> {
+pub(crate) enum Chunk<'a> {
     /// A whole line.
     Line(&'a str),
     /// Text to search but not to keep: a progress bar's frame, or part of an overlong line.
@@ -31,7 +31,7 @@ pub(crate) struct Splitter {
 }
 
 impl Splitter {
-    pub(crate) fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Piece<'_>)) {
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Chunk<'_>)) {
         while !bytes.is_empty() {
             let room = &bytes[..bytes.len().min(WINDOW - self.pending.len())];
             let end = memchr::memchr2(b'\n', b'\r', room);
@@ -42,13 +42,13 @@ impl Splitter {
                 Some(b'\n') => self.finish(emit),
                 Some(_) => {
                     if let Some(frame) = self.take_pending(emit) {
-                        emit(Piece::Fragment(&frame));
+                        emit(Chunk::Fragment(&frame));
                         self.frame = Some(frame);
                     }
                 }
                 None if self.pending.len() == WINDOW => {
                     let text = plain(&self.pending);
-                    emit(Piece::Fragment(&text));
+                    emit(Chunk::Fragment(&text));
                     self.head.get_or_insert_with(|| shorten(&text, LINE_BYTES));
                     self.pending.drain(..WINDOW - OVERLAP);
                 }
@@ -58,32 +58,32 @@ impl Splitter {
     }
 
     /// Ends the current line, as a newline or the end of the stream does. Blank lines are dropped.
-    pub(crate) fn finish(&mut self, emit: &mut impl FnMut(Piece<'_>)) {
+    pub(crate) fn finish(&mut self, emit: &mut impl FnMut(Chunk<'_>)) {
         let frame = self.frame.take();
         if let Some(line) = self.take_pending(emit).or(frame) {
-            emit(Piece::Line(&line));
+            emit(Chunk::Line(&line));
         }
     }
 
     /// Searches the line that has not ended yet, and returns it as a terminal would show it.
-    pub(crate) fn peek(&self, emit: &mut impl FnMut(Piece<'_>)) -> Option<String> {
+    pub(crate) fn peek(&self, emit: &mut impl FnMut(Chunk<'_>)) -> Option<String> {
         let text = plain(&self.pending);
         // The rest of a character may be still to come.
         let text = text.trim_end_matches(char::REPLACEMENT_CHARACTER);
         if text.is_empty() {
             return self.head.clone().or_else(|| self.frame.clone());
         }
-        emit(Piece::Fragment(text));
+        emit(Chunk::Fragment(text));
         self.head
             .clone()
             .or_else(|| Some(shorten(text, LINE_BYTES)))
     }
 
-    fn take_pending(&mut self, emit: &mut impl FnMut(Piece<'_>)) -> Option<String> {
+    fn take_pending(&mut self, emit: &mut impl FnMut(Chunk<'_>)) -> Option<String> {
         let mut text = plain(&self.pending);
         self.pending.clear();
         if self.head.is_some() || text.len() > LINE_BYTES {
-            emit(Piece::Fragment(&text));
+            emit(Chunk::Fragment(&text));
             let head = self.head.take().filter(|head| !head.is_empty());
             text = head.unwrap_or_else(|| shorten(&text, LINE_BYTES));
         }
@@ -113,8 +113,8 @@ mod tests {
 
     fn lines(bytes: &[u8], chunk: usize) -> Vec<String> {
         let (mut splitter, mut lines) = (Splitter::default(), Vec::new());
-        let mut keep = |piece: Piece<'_>| {
-            if let Piece::Line(line) = piece {
+        let mut keep = |piece: Chunk<'_>| {
+            if let Chunk::Line(line) = piece {
                 lines.push(line.to_owned());
             }
         };
@@ -148,7 +148,7 @@ mod tests {
             assert_eq!(kept, [format!("{}…", "é".repeat(2_500)), "next".into()]);
             let mut found = false;
             Splitter::default().feed(output.as_bytes(), &mut |piece| {
-                found |= matches!(piece, Piece::Fragment(text) if text.ends_with("ready"));
+                found |= matches!(piece, Chunk::Fragment(text) if text.ends_with("ready"));
             });
             assert!(found, "{length}");
         }

@@ -10,11 +10,11 @@ use crate::devserver::processes::Processes;
 use crate::devserver::summary::{RunPhase, Summary};
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Listing {
+pub(super) struct ProcessList {
     processes: Vec<Summary>,
 }
 
-impl Listing {
+impl ProcessList {
     pub(super) async fn of(processes: &Processes, config: Option<&Config>) -> Self {
         let runs = processes.runs();
         for run in &runs {
@@ -45,7 +45,7 @@ impl Listing {
     }
 }
 
-impl fmt::Display for Listing {
+impl fmt::Display for ProcessList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = Vec::from_iter(self.processes.iter().map(Summary::to_string));
         f.write_str(&lines.join("\n"))

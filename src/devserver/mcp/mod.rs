@@ -17,7 +17,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use schemars::JsonSchema;
 use tokio::time::{Instant, sleep};
 
-use super::outcome::Outcome;
+use super::outcome::WaitReply;
 use super::processes::Processes;
 use crate::text::shorten;
 use arguments::{Logs, Named, Nothing, WaitFor, parse};
@@ -27,9 +27,9 @@ const INSTRUCTIONS: &str = "Runs this project's dev processes; list_processes na
     After an edit, pass the last reply's cursor to wait_for_process to learn whether it rebuilt.";
 
 #[derive(Clone)]
-pub(super) struct Server(pub(super) Arc<Processes>);
+pub(super) struct DevTools(pub(super) Arc<Processes>);
 
-impl ServerHandler for Server {
+impl ServerHandler for DevTools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("mcp-reload", env!("CARGO_PKG_VERSION")))
@@ -68,7 +68,7 @@ impl ServerHandler for Server {
     }
 }
 
-impl Server {
+impl DevTools {
     /// `None` if there is no such tool.
     async fn dispatch(
         &self,
@@ -109,7 +109,7 @@ fn definitions() -> Vec<Tool> {
     let reads = || ToolAnnotations::new().read_only(true);
     let changes = || ToolAnnotations::new().read_only(false).destructive(true);
     vec![
-        tool::<Named, Outcome>(
+        tool::<Named, WaitReply>(
             "restart_process",
             "Start or restart a dev process, and wait until it is ready or has failed. Starts what \
              it depends on, and stops the old process and all its children, first. Returns the \
@@ -117,7 +117,7 @@ fn definitions() -> Vec<Tool> {
              unknown command: then call wait_for_process), the port and the last log lines.",
             changes().idempotent(false),
         ),
-        tool::<WaitFor, Outcome>(
+        tool::<WaitFor, WaitReply>(
             "wait_for_process",
             "Wait for a running dev process to be ready, without restarting it. With since, wait \
              instead for its rebuild after an edit, and learn whether that succeeded or failed. \
@@ -130,7 +130,7 @@ fn definitions() -> Vec<Tool> {
              a cursor. Returns the next cursor.",
             reads(),
         ),
-        tool::<Nothing, listing::Listing>(
+        tool::<Nothing, listing::ProcessList>(
             "list_processes",
             "List the configured dev processes, with the state, PID, readiness and URL of each.",
             reads(),

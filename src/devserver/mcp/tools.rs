@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::arguments::{Logs, Named, WaitFor};
-use super::listing::Listing;
+use super::listing::ProcessList;
 use crate::devserver::config::{start_order, url_path};
-use crate::devserver::log::{Page, Query};
-use crate::devserver::outcome::{Outcome, Status};
+use crate::devserver::log::{LogSlice, Query};
+use crate::devserver::outcome::{ReplyStatus, WaitReply};
 use crate::devserver::processes::{Processes, Started};
 use crate::devserver::ready::{Conclusion, Goal, Mode, Verdict};
 use crate::devserver::run::Run;
@@ -32,13 +32,13 @@ pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -
         let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
         notices.extend(more);
         let end = run.wait(Goal::Start, None, None).await;
-        let outcome = Outcome::report(processes, &run, &end, (began, None), &notices);
+        let outcome = WaitReply::report(processes, &run, &end, (began, None), &notices);
         match outcome.status {
-            Status::Ready | Status::Finished => {}
-            Status::Started => notices.push(format!(
+            ReplyStatus::Ready | ReplyStatus::Finished => {}
+            ReplyStatus::Started => notices.push(format!(
                 "Its dependency '{dependency}' runs, but nothing shows that it is ready."
             )),
-            Status::Failed | Status::Timeout => {
+            ReplyStatus::Failed | ReplyStatus::Timeout => {
                 let cursor = processes
                     .run(&name)
                     .map_or(0, |run| run.state().log.cursor());
@@ -60,7 +60,7 @@ pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -
         }),
         false => run.wait(Goal::Start, None, None).await,
     };
-    let outcome = Outcome::report(processes, &run, &end, (began, None), &notices);
+    let outcome = WaitReply::report(processes, &run, &end, (began, None), &notices);
     Ok(outcome_reply(&outcome))
 }
 
@@ -90,7 +90,7 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     let end = run
         .wait(goal, path, timeout.map(Duration::from_millis))
         .await;
-    let outcome = Outcome::report(processes, &run, &end, (began, since), &[]);
+    let outcome = WaitReply::report(processes, &run, &end, (began, since), &[]);
     Ok(outcome_reply(&outcome))
 }
 
@@ -114,7 +114,7 @@ pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
     };
     let page = match processes.run(&arguments.name) {
         Some(run) => check_cursor(&run, query.since).map(|()| run.state().log.page(&query))?,
-        None => check_configured(processes, &arguments.name).map(|()| Page::default())?,
+        None => check_configured(processes, &arguments.name).map(|()| LogSlice::default())?,
     };
     let hint = match (page.earlier, page.later) {
         (0, 0) => None,
@@ -143,7 +143,7 @@ pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
 
 pub(super) async fn list(processes: &Processes) -> Reply {
     let config = processes.config();
-    let listing = Listing::of(processes, config.as_ref().ok()).await;
+    let listing = ProcessList::of(processes, config.as_ref().ok()).await;
     let text = listing.to_string();
     match config {
         Err(error) => Err(format!("{error}\n{text}").trim_end().to_owned()),
@@ -215,9 +215,9 @@ fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {
     }
 }
 
-fn outcome_reply(outcome: &Outcome) -> CallToolResult {
+fn outcome_reply(outcome: &WaitReply) -> CallToolResult {
     let mut result = reply(serde_json::to_string(outcome), outcome);
-    result.is_error = Some(outcome.status == Status::Failed);
+    result.is_error = Some(outcome.status == ReplyStatus::Failed);
     result
 }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::presets::{Preset, Serves};
 use super::recognise::{Recognised, recognise};
-use crate::devserver::config::{Process, Readiness, Ready};
+use crate::devserver::config::{ProcessSpec, Readiness, Ready};
 use crate::process::StopSignal;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(2);
@@ -42,7 +42,7 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
-    pub(crate) fn of(process: &Process) -> Self {
+    pub(crate) fn of(process: &ProcessSpec) -> Self {
         let command = match process.readiness {
             Readiness::Off => Recognised::default(),
             _ => recognise(process),

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::delays::{INSTANT, MOMENT, STALL};
 use super::lines::{Meaning, Reading};
 use super::presets::Preset;
-use crate::devserver::log::Entry;
+use crate::devserver::log::LogLine;
 use crate::devserver::pattern::built_in;
 
 /// How much a line says about the cause, least first.
@@ -23,7 +23,7 @@ enum Detail {
 }
 
 pub(super) struct ErrorOutput {
-    pub(super) cause: Entry,
+    pub(super) cause: LogLine,
     detail: Detail,
     /// The gravest reading of its lines.
     pub(super) reading: Reading,
@@ -38,7 +38,7 @@ pub(super) struct ErrorOutput {
 }
 
 impl ErrorOutput {
-    pub(super) fn new(line: Entry, reading: Reading, is_echo: bool, now: Instant) -> Self {
+    pub(super) fn new(line: LogLine, reading: Reading, is_echo: bool, now: Instant) -> Self {
         let mut output = Self {
             cause: line.clone(),
             detail: Detail::Header,
@@ -60,7 +60,7 @@ impl ErrorOutput {
     }
 
     /// Adds a line that reads as an error.
-    pub(super) fn add(&mut self, line: Entry, reading: Reading, now: Instant) {
+    pub(super) fn add(&mut self, line: LogLine, reading: Reading, now: Instant) {
         self.follow(&line.text, now, || line.clone());
         let detail = detail(&line.text);
         if detail > self.detail {
@@ -76,7 +76,7 @@ impl ErrorOutput {
         &mut self,
         text: &str,
         now: Instant,
-        entry: impl FnOnce() -> Entry,
+        entry: impl FnOnce() -> LogLine,
     ) -> bool {
         if !self.continues_at(now) {
             self.is_survived = true;

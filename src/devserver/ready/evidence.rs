@@ -10,7 +10,7 @@ use super::port::{HttpReply, Port};
 use super::presets::{Preset, Serves};
 use super::program::Program;
 use super::verdict::Caveat;
-use crate::devserver::log::Entry;
+use crate::devserver::log::LogLine;
 
 pub(crate) struct Evidence {
     pub(crate) checks: Checks,
@@ -201,12 +201,12 @@ impl Evidence {
     }
 
     /// The cause of the newest error that the run printed, fatal or not.
-    pub(crate) fn last_error(&self) -> Option<&Entry> {
+    pub(crate) fn last_error(&self) -> Option<&LogLine> {
         self.newest_error().map(|error| &error.cause)
     }
 
     /// The cause of the error with which the output ends, if it does. `last` numbers its last line.
-    pub(crate) fn final_error(&self, last: u64) -> Option<&Entry> {
+    pub(crate) fn final_error(&self, last: u64) -> Option<&LogLine> {
         const MAX_LINES_AFTER: u64 = 20;
         let error = self.newest_error()?;
         (!error.is_survived || last <= error.cause.number + MAX_LINES_AFTER).then_some(&error.cause)

@@ -15,8 +15,8 @@ use super::port::{HttpReply, PageRequest};
 use super::round::Sign;
 use super::rules;
 use super::snapshot::RunSnapshot;
-use super::verdict::{Pending, Verdict};
-use crate::devserver::log::Entry;
+use super::verdict::{Unmet, Verdict};
+use crate::devserver::log::LogLine;
 
 /// No event tells of a new socket, so snapshots are taken: often after progress, then rarely.
 const MIN_SNAPSHOT_INTERVAL: Duration = Duration::from_millis(10);
@@ -61,7 +61,7 @@ impl Judge {
         text: &str,
         is_fragment: bool,
         now: Instant,
-        entry: impl FnOnce() -> Entry,
+        entry: impl FnOnce() -> LogLine,
     ) {
         (self.cursor, self.last_line) = (self.cursor + u64::from(!is_fragment), now);
         if let Some((index, sign)) = self.evidence.read(text, is_fragment, now, entry) {
@@ -183,7 +183,7 @@ impl Judge {
         // Good news has to outlast a snapshot, which shows a crash in the same breath.
         if verdict == Verdict::Ready && self.last_snapshot < run.progressed + MIN_SNAPSHOT_INTERVAL
         {
-            return Verdict::Pending(Pending::Settle);
+            return Verdict::Pending(Unmet::Settle);
         }
         if !matches!(verdict, Verdict::Pending(_)) {
             run.programs[index]

@@ -33,5 +33,5 @@ pub(super) use evidence::Evidence;
 pub(super) use judge::Judge;
 pub(super) use port::{HttpReply, PageRequest};
 pub(super) use snapshot::RunSnapshot;
-pub(super) use verdict::{Caveat, Failure, Pending, Verdict};
-pub(super) use wait::{Conclusion, Edit, Goal, Wait};
+pub(super) use verdict::{Caveat, Failure, Unmet, Verdict};
+pub(super) use wait::{Conclusion, Goal, LatestEdit, Wait};

@@ -10,7 +10,7 @@ use super::port::Port;
 use super::presets::{Preset, Serves};
 use super::program::Program;
 use super::round::{Awaited, Sign};
-use crate::devserver::log::Entry;
+use crate::devserver::log::LogLine;
 
 /// Output can hold any number of things that look like labels.
 const MAX_PROGRAMS: usize = 32;
@@ -28,7 +28,7 @@ impl Evidence {
         text: &str,
         is_fragment: bool,
         now: Instant,
-        entry: impl FnOnce() -> Entry,
+        entry: impl FnOnce() -> LogLine,
     ) -> Option<(usize, Sign)> {
         let known = if is_fragment && text.len() > MAX_FRAGMENT_BYTES {
             ""

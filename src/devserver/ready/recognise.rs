@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::presets::{PRESETS, Preset, Serves};
-use crate::devserver::config::Process;
+use crate::devserver::config::ProcessSpec;
 use crate::devserver::pattern::built_in;
 use crate::{launch, text_file};
 
@@ -28,7 +28,7 @@ pub(super) struct Recognised {
     pub(super) ports: Vec<u16>,
 }
 
-pub(super) fn recognise(process: &Process) -> Recognised {
+pub(super) fn recognise(process: &ProcessSpec) -> Recognised {
     static COMMANDS: LazyLock<Vec<Regex>> =
         LazyLock::new(|| Vec::from_iter(PRESETS.iter().map(|preset| built_in(preset.command))));
     static RUNNER: LazyLock<Regex> = LazyLock::new(|| built_in(RUNNERS));
@@ -159,11 +159,11 @@ mod tests {
         ];
         for (line, expected) in cases {
             let words = shlex::split(line).unwrap();
-            let found = recognise(&Process {
+            let found = recognise(&ProcessSpec {
                 command: words[0].clone(),
                 args: words[1..].to_vec(),
                 cwd: project.path().to_owned(),
-                ..Process::default()
+                ..ProcessSpec::default()
             });
             let names: Vec<_> = found.presets.iter().map(|preset| preset.name).collect();
             assert_eq!(names.join(" "), expected, "{line}");

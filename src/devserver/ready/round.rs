@@ -6,7 +6,7 @@ use super::delays::INSTANT;
 use super::error_output::ErrorOutput;
 use super::lines::Reading;
 use super::presets::Preset;
-use crate::devserver::log::Entry;
+use crate::devserver::log::LogLine;
 
 /// What a line, a snapshot or an answer shows of a program. A preset is the one whose line it was.
 pub(super) enum Sign {
@@ -17,7 +17,7 @@ pub(super) enum Sign {
     /// A line says that the program has ended well.
     Done,
     /// A line reads as an error.
-    Erred(Entry, Reading),
+    Erred(LogLine, Reading),
     /// It has printed something else, or started a process.
     Stirred,
     /// It has a new process or a new socket since this time, which leaves this to wait for.

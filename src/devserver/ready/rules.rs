@@ -8,7 +8,7 @@ use super::lines::Meaning;
 use super::port::Port;
 use super::presets::Serves;
 use super::round::Awaited;
-use super::verdict::{Failure, Pending, Verdict};
+use super::verdict::{Failure, Unmet, Verdict};
 
 /// The first row that holds gives the verdict on a program.
 pub(super) fn verdict(case: &Case<'_>) -> Verdict {
@@ -31,7 +31,7 @@ pub(super) fn verdict(case: &Case<'_>) -> Verdict {
         work_under_way,
         // Not ready | Its page has not answered, or only with 502, 503 or 504
         |case| {
-            Some(Verdict::Pending(Pending::Answer(
+            Some(Verdict::Pending(Unmet::Answer(
                 case.silent_port()?.number(),
             )))
         },
@@ -110,28 +110,28 @@ fn standing_prompt(case: &Case<'_>) -> Option<Verdict> {
 fn unmet_check(case: &Case<'_>) -> Option<Verdict> {
     let (run, checks) = (case.run, &case.run.checks);
     let pending = if checks.mode == Mode::Exit {
-        Pending::Exit
+        Unmet::Exit
     } else if run.lacks_pattern() {
-        Pending::Pattern
+        Unmet::Pattern
     } else if let Some(port) = case.ports().find(|port| !port.is_open) {
-        Pending::Port(Some(port.number()))
+        Unmet::Port(Some(port.number()))
     } else if (checks.port.is_some() || checks.path.is_some()) && run.primary().is_none() {
-        Pending::Port(checks.port)
+        Unmet::Port(checks.port)
     } else {
-        let delay = (case.now < run.started + checks.delay).then_some(Pending::Delay);
+        let delay = (case.now < run.started + checks.delay).then_some(Unmet::Delay);
         unmet_preset(case).or(delay)?
     };
     Some(Verdict::Pending(pending))
 }
 
-fn unmet_preset(case: &Case<'_>) -> Option<Pending> {
+fn unmet_preset(case: &Case<'_>) -> Option<Unmet> {
     let (run, program) = (case.run, case.program);
     if let Some(preset) = program
         .unready
         .first()
         .filter(|_| run.checks.pattern.is_none())
     {
-        return Some(Pending::ReadyLine(preset.name));
+        return Some(Unmet::ReadyLine(preset.name));
     }
     // Behind a runner, a preset that the command names belongs to no program until its first line.
     let mut unseen = run
@@ -145,21 +145,21 @@ fn unmet_preset(case: &Case<'_>) -> Option<Pending> {
         program.speaks_http() && !case.ports().any(|port| run.is_frameworks(port, case.now));
     match unseen.find(|it| it.has_ready_line() || (it.speaks_http() && !has_named_port)) {
         _ if run.checks.is_explicit() => None,
-        Some(preset) => Some(Pending::ReadyLine(preset.name)),
-        None => lacks_port.then_some(Pending::Port(None)),
+        Some(preset) => Some(Unmet::ReadyLine(preset.name)),
+        None => lacks_port.then_some(Unmet::Port(None)),
     }
 }
 
 fn work_under_way(case: &Case<'_>) -> Option<Verdict> {
     let run = case.run;
     let pending = match case.round.awaits {
-        _ if run.was_ready => Pending::Rebuild,
+        _ if run.was_ready => Unmet::Rebuild,
         // Settings say all that there is to a first start.
         _ if run.checks.is_configured() => return None,
-        Awaited::Server if run.is_mixed(case.index) => Pending::OtherPrograms,
+        Awaited::Server if run.is_mixed(case.index) => Unmet::OtherPrograms,
         _ => case
             .silent_port()
-            .map_or(Pending::Port(None), |port| Pending::Answer(port.number())),
+            .map_or(Unmet::Port(None), |port| Unmet::Answer(port.number())),
     };
     case.round.is_at_work().then_some(Verdict::Pending(pending))
 }
@@ -171,7 +171,7 @@ fn server_error(case: &Case<'_>) -> Option<Verdict> {
     // The error's own lines may be still on their way.
     if case.now < case.run.progressed + INSTANT || error.is_some_and(|it| !it.is_complete(case.now))
     {
-        return Some(Verdict::Pending(Pending::Settle));
+        return Some(Verdict::Pending(Unmet::Settle));
     }
     let failure = Failure::Http(reply.clone(), error.map(|error| error.cause.clone()));
     case.run.is_edited.then_some(Verdict::Failed(failure))
@@ -185,6 +185,6 @@ fn once_told(case: &Case<'_>, error: &ErrorOutput, failure: Failure) -> Verdict 
     let may_exit = !stays && case.now < error.latest.min(error.began + MOMENT) + MOMENT;
     match error.is_complete(case.now) && !may_exit {
         true => Verdict::Failed(failure),
-        false => Verdict::Pending(Pending::Settle),
+        false => Verdict::Pending(Unmet::Settle),
     }
 }

@@ -1,12 +1,12 @@
 //! What a judge can conclude.
 
 use super::port::HttpReply;
-use crate::devserver::log::Entry;
+use crate::devserver::log::LogLine;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
     /// A start or a rebuild is under way.
-    Pending(Pending),
+    Pending(Unmet),
     /// It runs, and shows nothing to judge it by.
     Unjudged,
     Ready,
@@ -27,7 +27,7 @@ impl Verdict {
 
 /// What a run has yet to do.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Pending {
+pub(crate) enum Unmet {
     Exit,
     Delay,
     /// Print a line that matches `ready.pattern`.
@@ -49,11 +49,11 @@ pub(crate) enum Pending {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Failure {
     /// It printed this error, and the build or the start failed.
-    Error(Entry),
+    Error(LogLine),
     /// It printed this error, and a program of it has ended.
-    Crash(Entry),
+    Crash(LogLine),
     /// Since an edit, it answers with a server error. The line is the error that it printed.
-    Http(HttpReply, Option<Entry>),
+    Http(HttpReply, Option<LogLine>),
     /// What served on this port is gone, and nothing has taken its place.
     PortLost(u16),
     /// It waits for an answer to this question.
@@ -62,7 +62,7 @@ pub(crate) enum Failure {
 
 impl Failure {
     /// The line that names the cause.
-    pub(crate) fn line(&self) -> Option<&Entry> {
+    pub(crate) fn line(&self) -> Option<&LogLine> {
         match self {
             Self::Error(line) | Self::Crash(line) => Some(line),
             Self::Http(_, line) => line.as_ref(),

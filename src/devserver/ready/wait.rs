@@ -9,7 +9,7 @@ use super::checks::Mode;
 use super::delays::{INSTANT, MOMENT, PATIENCE, QUIET, STALL};
 use super::judge::Judge;
 use super::port::{HttpReply, Port};
-use super::verdict::{Pending, Verdict};
+use super::verdict::{Unmet, Verdict};
 
 /// A save empties the file and then writes it, and a quick watcher builds each of the two.
 const SAVE_DELAY: Duration = INSTANT.saturating_mul(3);
@@ -27,7 +27,7 @@ pub(crate) enum Goal {
 
 /// The file of the project that was saved last.
 #[derive(Clone, Debug)]
-pub(crate) struct Edit {
+pub(crate) struct LatestEdit {
     pub(crate) file: PathBuf,
     pub(crate) time: Instant,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Wait {
     goal: Goal,
     began: Instant,
     deadline: Instant,
-    edit: Option<Edit>,
+    edit: Option<LatestEdit>,
     /// Until when the run has used the CPU with no rebuild to be seen.
     busy_until: Instant,
 }
@@ -58,7 +58,7 @@ impl Wait {
     pub(crate) fn begin(
         judge: &mut Judge,
         goal: Goal,
-        edit: Option<Edit>,
+        edit: Option<LatestEdit>,
         path: Option<String>,
         timeout: Option<Duration>,
         now: Instant,
@@ -103,8 +103,8 @@ impl Wait {
         }
         // However short the timeout, a verdict that is about to come is given the time to.
         let grace = match judge.verdict {
-            Verdict::Pending(Pending::Settle) => 2 * MOMENT,
-            Verdict::Pending(Pending::Answer(_)) => SAVE_DELAY,
+            Verdict::Pending(Unmet::Settle) => 2 * MOMENT,
+            Verdict::Pending(Unmet::Answer(_)) => SAVE_DELAY,
             _ if is_pending || now < held_until => Duration::ZERO,
             _ => SAVE_DELAY,
         };
@@ -176,7 +176,7 @@ impl Wait {
 
     fn conclusion(&self, judge: &Judge, has_verdict: bool) -> Conclusion {
         let run = &judge.evidence;
-        let is_unbuilt = |edit: &&Edit| {
+        let is_unbuilt = |edit: &&LatestEdit| {
             run.programs
                 .iter()
                 .all(|it| it.round.began + INSTANT < edit.time)

@@ -5,19 +5,19 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use crate::devserver::config::Process;
+use crate::devserver::config::ProcessSpec;
 use crate::devserver::ready::Checks;
 use crate::hint::Hinted;
 use crate::process::{KillScope, ProcessTree, shell};
 
-pub(super) fn launch(process: &Process, checks: &Checks) -> Result<ProcessTree, Hinted> {
+pub(super) fn launch(process: &ProcessSpec, checks: &Checks) -> Result<ProcessTree, Hinted> {
     let mut tree = ProcessTree::spawn(command(process, checks), KillScope::Detached)
         .map_err(|error| explain(process, &error))?;
     tree.set_stop_signal(checks.stop_signal);
     Ok(tree)
 }
 
-fn command(process: &Process, checks: &Checks) -> Command {
+fn command(process: &ProcessSpec, checks: &Checks) -> Command {
     let mut command = if process.in_shell {
         shell(&process.command)
     } else {
@@ -37,7 +37,7 @@ fn command(process: &Process, checks: &Checks) -> Command {
 }
 
 /// A failed spawn's cause and way out. The system reports a missing folder as a missing program.
-fn explain(process: &Process, error: &io::Error) -> Hinted {
+fn explain(process: &ProcessSpec, error: &io::Error) -> Hinted {
     let (command, cwd) = (&process.command, process.cwd.display());
     match error.kind() {
         _ if !process.cwd.is_dir() => Hinted::new(

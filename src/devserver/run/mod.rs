@@ -1,6 +1,6 @@
 //! One run of a process, from its spawn until the last of its tree is gone.
 //!
-//! A task of its own holds the tree and reads the output; everyone else watches its [`State`].
+//! A task of its own holds the tree and reads the output; everyone else watches its [`RunState`].
 
 mod follow;
 mod launch;
@@ -16,14 +16,14 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::config::Process;
+use super::config::ProcessSpec;
 use super::job::Job;
 use super::log::{Log, Source};
 use super::ready::{Checks, RunSnapshot};
 use crate::hint::Hinted;
 use crate::process::{Exit, Members, PIPE_DELAY, ProcessTree, StopSignal, cpu_time, sockets};
 use launch::launch;
-pub(super) use state::{Ending, State};
+pub(super) use state::{Ending, RunState};
 
 /// From the stop signal to SIGKILL.
 pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ pub(super) struct Run {
     pub(super) warnings: Vec<String>,
     /// The leader's pid and the way to the rest; `None` if it could not be started.
     spawned: Option<(u32, Members)>,
-    state: watch::Sender<State>,
+    state: watch::Sender<RunState>,
     /// When to kill the tree, once it has been asked to stop.
     kill_at: watch::Sender<Option<Instant>>,
     /// Each caller that waits for a verdict holds a receiver.
@@ -47,7 +47,7 @@ pub(super) struct Run {
 
 impl Run {
     /// Starts `process`, numbering its log lines from `cursor`.
-    pub(super) fn start(name: &str, process: &Process, cursor: u64) -> Arc<Self> {
+    pub(super) fn start(name: &str, process: &ProcessSpec, cursor: u64) -> Arc<Self> {
         let checks = Checks::of(process);
         let (started, tree) = (Instant::now(), launch(process, &checks));
         let first_line = match (&tree, &checks.frameworks()[..]) {
@@ -62,7 +62,7 @@ impl Run {
         };
         let mut log = Log::starting_at(cursor);
         log.push(Source::System, &first_line);
-        let mut state = State::new(checks, started, log);
+        let mut state = RunState::new(checks, started, log);
         if let Err(Hinted { error, hint }) = &tree {
             let (error, hint) = (error.clone(), hint.clone());
             state.ending = Some(Ending::NotSpawned { error, hint });
@@ -85,23 +85,23 @@ impl Run {
         run
     }
 
-    pub(super) fn state(&self) -> watch::Ref<'_, State> {
+    pub(super) fn state(&self) -> watch::Ref<'_, RunState> {
         self.state.borrow()
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<State> {
+    pub(super) fn changes(&self) -> watch::Receiver<RunState> {
         self.state.subscribe()
     }
 
     /// Changes the state, and tells those who watch it.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut RunState) -> T) -> T {
         let result = self.update_quietly(change);
         self.state.send_modify(|_| {});
         result
     }
 
     /// Changes the state in a way that nobody waits for.
-    fn update_quietly<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn update_quietly<T>(&self, change: impl FnOnce(&mut RunState) -> T) -> T {
         let mut result = None;
         self.state.send_if_modified(|state| {
             result = Some(change(state));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::sleep_until;
 
-use super::{Run, State};
+use super::{Run, RunState};
 use crate::devserver::log::{Source, Splitter};
 
 /// A line that has had no newline for this long is shown and searched as it stands.
@@ -49,7 +49,7 @@ pub(super) async fn read(run: Arc<Run>, mut stream: impl AsyncRead + Unpin, sour
     });
 }
 
-fn take(run: &Run, output: impl FnOnce(&mut State, Instant)) {
+fn take(run: &Run, output: impl FnOnce(&mut RunState, Instant)) {
     run.update(|state| {
         let now = Instant::now();
         output(state, now);

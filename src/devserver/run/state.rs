@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::devserver::log::{Entry, Log, Piece, Source};
+use crate::devserver::log::{Chunk, Log, LogLine, Source};
 use crate::devserver::ready::{Checks, Evidence, HttpReply, Judge, PageRequest, RunSnapshot};
 use crate::process::Exit;
 use crate::process::sockets::Listener;
@@ -22,7 +22,7 @@ pub(crate) enum Ending {
     Superseded,
 }
 
-pub(crate) struct State {
+pub(crate) struct RunState {
     pub(crate) log: Log,
     pub(crate) judge: Judge,
     /// Set as soon as the run is over for its callers, which may be before the tree is gone.
@@ -42,7 +42,7 @@ pub(crate) struct State {
     pub(super) gone: bool,
 }
 
-impl State {
+impl RunState {
     /// The state of a run whose log, so far, is `log`.
     pub(crate) fn new(checks: Checks, started: Instant, log: Log) -> Self {
         Self {
@@ -60,14 +60,14 @@ impl State {
     }
 
     /// Takes a piece of output. [`Self::conclude`] is to follow the last of a batch.
-    pub(crate) fn take_output(&mut self, source: Source, piece: Piece<'_>, now: Instant) {
+    pub(crate) fn take_output(&mut self, source: Source, piece: Chunk<'_>, now: Instant) {
         let Self { log, judge, .. } = self;
         match piece {
-            Piece::Line(text) => {
+            Chunk::Line(text) => {
                 judge.read(text, false, now, || log.entry(source, text));
                 log.push(source, text);
             }
-            Piece::Fragment(text) => judge.read(text, true, now, || log.entry(source, text)),
+            Chunk::Fragment(text) => judge.read(text, true, now, || log.entry(source, text)),
         }
     }
 
@@ -105,7 +105,7 @@ impl State {
     }
 
     /// The error with which the output ends, if it ends with one.
-    pub(crate) fn exit_cause(&self) -> Option<&Entry> {
+    pub(crate) fn exit_cause(&self) -> Option<&LogLine> {
         self.evidence().final_error(self.log.last_printed()?.number)
     }
 

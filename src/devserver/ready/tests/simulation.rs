@@ -21,19 +21,19 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use crate::devserver::config::{Process, Readiness};
-use crate::devserver::log::{Log, Piece, Source};
+use crate::devserver::config::{ProcessSpec, Readiness};
+use crate::devserver::log::{Chunk, Log, Source};
 use crate::devserver::ready::{
-    Checks, Edit, Goal, HttpReply, PageRequest, RunSnapshot, Verdict, Wait,
+    Checks, Goal, HttpReply, LatestEdit, PageRequest, RunSnapshot, Verdict, Wait,
 };
-use crate::devserver::run::State;
+use crate::devserver::run::RunState;
 use crate::devserver::sentences;
 use crate::process::sockets::Listener;
 
 const TICK: Duration = Duration::from_millis(10);
 
 pub(super) struct Simulation {
-    state: State,
+    state: RunState,
     now: Instant,
     system: RunSnapshot,
     sockets_opened: u64,
@@ -44,7 +44,7 @@ pub(super) struct Simulation {
     is_busy: bool,
     /// What the call is to be answered with, and by when.
     due: Option<(String, Instant)>,
-    edit: Option<Edit>,
+    edit: Option<LatestEdit>,
     searched: Instant,
     wait: Option<Wait>,
     reply: Option<String>,
@@ -52,13 +52,13 @@ pub(super) struct Simulation {
 }
 
 impl Simulation {
-    pub(super) fn new(process: &Process) -> Self {
+    pub(super) fn new(process: &ProcessSpec) -> Self {
         let now = Instant::now();
         let mut log = Log::starting_at(0);
         log.push(Source::System, "Started");
         Self {
             cursor: log.cursor(),
-            state: State::new(Checks::of(process), now, log),
+            state: RunState::new(Checks::of(process), now, log),
             now,
             system: RunSnapshot {
                 pids: vec![1],
@@ -91,11 +91,11 @@ impl Simulation {
         readiness: Readiness,
         script: &str,
     ) -> Result<Self, String> {
-        let mut simulation = Self::new(&Process {
+        let mut simulation = Self::new(&ProcessSpec {
             command: command.to_owned(),
             in_shell: true,
             readiness,
-            ..Process::default()
+            ..ProcessSpec::default()
         });
         let steps = script.lines().map(str::trim_start).enumerate();
         for (index, step) in steps.filter(|(_, step)| !step.is_empty() && !step.starts_with('#')) {
@@ -125,8 +125,8 @@ impl Simulation {
             pids, listeners, ..
         } = &mut self.system;
         match verb {
-            "|" => self.print(Piece::Line(rest)),
-            "type" => self.print(Piece::Fragment(rest)),
+            "|" => self.print(Chunk::Line(rest)),
+            "type" => self.print(Chunk::Fragment(rest)),
             "spawn" => pids.extend(numbers),
             "exit" => {
                 pids.retain(|pid| !numbers.contains(pid));
@@ -152,7 +152,7 @@ impl Simulation {
             }
             "edit" => {
                 self.tick();
-                self.edit = Some(Edit {
+                self.edit = Some(LatestEdit {
                     file: "app".into(),
                     time: self.now,
                 });
@@ -179,7 +179,7 @@ impl Simulation {
         Ok(())
     }
 
-    pub(super) fn state(&self) -> &State {
+    pub(super) fn state(&self) -> &RunState {
         &self.state
     }
 
@@ -187,7 +187,7 @@ impl Simulation {
         self.reply.is_some()
     }
 
-    fn print(&mut self, piece: Piece<'_>) {
+    fn print(&mut self, piece: Chunk<'_>) {
         self.state.take_output(Source::Stdout, piece, self.now);
         self.state.conclude(self.now);
     }
@@ -257,7 +257,7 @@ impl Simulation {
                 };
                 state.take_answer(&request, is_up.then_some(reply), now);
                 if let Some(echo) = &self.echo {
-                    state.take_output(Source::Stdout, Piece::Line(echo), now);
+                    state.take_output(Source::Stdout, Chunk::Line(echo), now);
                 }
             }
         }

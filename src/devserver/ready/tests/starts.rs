@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::simulation::Simulation;
-use crate::devserver::config::Process;
-use crate::devserver::log::{Piece, Splitter};
+use crate::devserver::config::ProcessSpec;
+use crate::devserver::log::{Chunk, Splitter};
 use crate::devserver::ready::Verdict;
 
 #[derive(Deserialize)]
@@ -39,11 +39,11 @@ impl Capture {
         )
         .unwrap();
         let mut words = shlex::split(&self.command).unwrap();
-        Simulation::new(&Process {
+        Simulation::new(&ProcessSpec {
             command: words.remove(0),
             args: words,
             cwd: project.path().to_owned(),
-            ..Process::default()
+            ..ProcessSpec::default()
         })
     }
 
@@ -53,7 +53,7 @@ impl Capture {
         let mut splitters = [Splitter::default(), Splitter::default()];
         for (time, stream, text) in &self.output {
             splitters[usize::from(stream == "stderr")].feed(text.as_bytes(), &mut |piece| {
-                if let Piece::Line(line) = piece {
+                if let Chunk::Line(line) = piece {
                     steps.push((*time, format!("| {line}")));
                 }
             });
