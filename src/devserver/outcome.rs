@@ -136,7 +136,6 @@ fn of_conclusion(
     hints: &mut Vec<String>,
 ) -> Headline {
     let (evidence, log) = (state.evidence(), &state.log);
-    let is_unchecked = conclusion.has_rebuilt == Some(false) && evidence.needs_browser();
     let (status, mut said) = match (&conclusion.verdict, reply) {
         (None | Some(Verdict::Pending(_)), _) => return of_timeout(conclusion, state, hints),
         (Some(Verdict::Failed(failure)), _) => {
@@ -162,12 +161,6 @@ fn of_conclusion(
         }
         (Some(Verdict::Ready), _) => {
             hints.extend(evidence.caveats().iter().map(sentences::caveat));
-            if is_unchecked {
-                return (
-                    ReplyStatus::Started,
-                    "is up, but the edit could not be checked".to_owned(),
-                );
-            }
             let is_rebuild = conclusion.has_rebuilt == Some(true) && evidence.is_rebuilt();
             let said = match (reply, &evidence.served_ports()[..]) {
                 (Some(reply), _) if is_rebuild => format!("rebuilt, and answers {reply}"),
@@ -178,16 +171,18 @@ fn of_conclusion(
             (ReplyStatus::Ready, said)
         }
     };
-    if conclusion.has_rebuilt == Some(false) {
-        said += ". No rebuild was seen";
-        hints.push(sentences::no_rebuild(evidence).to_owned());
-    }
+    let saw_none = conclusion.has_rebuilt == Some(false);
     if let Some(file) = &conclusion.unbuilt {
         hints.push(format!(
             "{} has changed since it started, and no rebuild has followed. If the process reads \
              that file only at its start, call restart_process.",
             file.display()
         ));
+    } else if saw_none && !evidence.needs_browser() {
+        hints.push(sentences::no_rebuild(evidence).to_owned());
+    }
+    if saw_none {
+        said += ". No rebuild was seen";
     }
     (status, said)
 }

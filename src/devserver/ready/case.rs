@@ -84,13 +84,14 @@ impl<'a> Case<'a> {
     /// The time from which an answer is wanted during a build; `None` while none is. Until the build
     /// rests, a request could only reach the old code.
     pub(super) fn asks_from(&self) -> Option<Instant> {
-        let rests = |quiet| {
-            Some(self.last_active() + quiet).filter(|time| self.now >= *time && !self.has_builder())
-        };
+        let rests = |quiet| Some(self.last_active() + quiet).filter(|time| self.now >= *time);
         match self.round.awaits {
-            Awaited::Build if !self.round.is_quiet => rests(QUIET),
-            Awaited::Guess if !self.round.is_quiet => rests(QUIET).or(rests(2 * INSTANT)),
-            _ => Some(self.run.started),
+            Awaited::Build | Awaited::Guess if self.round.is_quiet => Some(self.run.started),
+            // A new process that is idle may be a helper that stays, and no builder.
+            Awaited::Guess if self.has_builder() => rests(QUIET).filter(|_| !self.run.pids.is_busy),
+            Awaited::Guess => rests(QUIET).or(rests(2 * INSTANT)),
+            Awaited::Build => rests(QUIET).filter(|_| !self.has_builder()),
+            Awaited::Server | Awaited::Nothing => Some(self.run.started),
         }
     }
 

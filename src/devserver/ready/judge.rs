@@ -105,7 +105,11 @@ impl Judge {
         };
         // The answer to a request from before a build began says nothing of that build.
         let has_changed = port.end_request(request, reply, now) && port.reply(now).is_some();
-        if port.reply(now).is_some_and(HttpReply::is_server_error) {
+        // An error's lines, or the process that has answered, are yet to be seen.
+        if port
+            .reply(now)
+            .is_some_and(|reply| reply.is_server_error() || port.lost.is_some())
+        {
             run.progressed = now;
         }
         if let Some(owner) = port.owner.filter(|_| has_changed) {

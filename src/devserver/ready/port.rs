@@ -123,7 +123,12 @@ impl Port {
         let event = match (has_left, has_successor) {
             (_, true) if has_left || self.lost.is_some() => PortEvent::ServerReplaced,
             (true, _) => PortEvent::ServerLeft,
-            _ => return None,
+            _ => {
+                // Its other servers have answered in place of the one that left.
+                let asked = self.answer.as_ref().map(|(asked, _)| *asked);
+                self.lost.take_if(|lost| Some(*lost) <= asked);
+                return None;
+            }
         };
         self.servers.clone_from(holders);
         self.lost = (event == PortEvent::ServerLeft).then_some(now);
@@ -172,8 +177,6 @@ impl Port {
             self.retry_at = now + ((now - self.outdated) / 50).clamp(INSTANT / 2, PATIENCE);
             return false;
         };
-        self.lost
-            .take_if(|lost| self.is_open && *lost <= request.time);
         let has_changed = self
             .last_reply()
             .is_some_and(|last| reply.differs_from(last));

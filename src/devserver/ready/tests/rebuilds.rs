@@ -8,8 +8,9 @@ use super::simulation::Simulation;
 use crate::devserver::config::{Readiness, Ready};
 use crate::devserver::pattern::compile;
 
-#[test]
-fn recorded_edits_are_judged_rightly() {
+/// Plays each recording, as `rewrite` gives it.
+#[track_caller]
+fn play_recordings(rewrite: fn(&str) -> String) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures/edits");
     let files = Vec::from_iter(fs::read_dir(folder).unwrap());
     assert!(!files.is_empty());
@@ -17,11 +18,36 @@ fn recorded_edits_are_judged_rightly() {
         let path = file.unwrap().path();
         let script = fs::read_to_string(&path).unwrap();
         let command = script.lines().next().unwrap().trim_start_matches("# ");
-        let error = Simulation::try_play(command, Readiness::Unset, &script).err()?;
+        let error = Simulation::try_play(command, Readiness::Unset, &rewrite(&script)).err()?;
         Some(format!("{}, {error}", path.file_name()?.display()))
     });
     let wrong = Vec::from_iter(wrong);
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn recorded_edits_are_judged_rightly() {
+    play_recordings(str::to_owned);
+}
+
+/// With no caller waiting, snapshots are rare and the edit is learnt of late.
+#[test]
+fn recorded_edits_are_judged_rightly_by_a_late_caller() {
+    play_recordings(|script| {
+        let steps = script.lines().filter(|step| {
+            *step != "rebuild" && !step.starts_with("= ") && !step.starts_with("due ")
+        });
+        let mut call = "wait";
+        let late = steps.map(|step| match step.strip_prefix("is ") {
+            Some(words) => format!(
+                "{}\ndue {words}\n+3100",
+                std::mem::replace(&mut call, "rebuild")
+            ),
+            None if matches!(step, "wait" | "restart") => String::new(),
+            None => step.to_owned(),
+        });
+        Vec::from_iter(late).join("\n")
+    });
 }
 
 #[test]
