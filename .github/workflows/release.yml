@@ -11,7 +11,6 @@ permissions:
 
 env:
   RUSTUP_TOOLCHAIN: 1.95.0
-  MATURIN: maturin[zig]==1.16.0
 
 defaults:
   run:
@@ -21,7 +20,6 @@ jobs:
   binaries:
     strategy:
       matrix:
-        # Linux builds use glibc, as the benchmark does. Zig links them against its version 2.17.
         include:
           - { platform: linux-x64, os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
           - { platform: linux-arm64, os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
@@ -34,17 +32,10 @@ jobs:
       TARGET: ${{ matrix.target }}
       PLATFORM: ${{ matrix.platform }}
     steps:
+      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
-      - name: Build the wheel and the archive
-        run: |
-          binary=mcp-reload tags=()
-          case $PLATFORM in
-            linux-*) tags=(--zig --compatibility manylinux_2_17) ;;
-            win32-*) binary=mcp-reload.exe; export RUSTFLAGS="-C target-feature=+crt-static" ;;
-          esac
-          pipx run --spec "$MATURIN" maturin build --release --target "$TARGET" --out dist "${tags[@]}"
-          tar -czf "dist/mcp-reload-$PLATFORM.tar.gz" LICENSE README.md -C "target/$TARGET/release" "$binary"
+      - run: packaging/build dist "$TARGET" "$PLATFORM"
       - if: runner.os == 'Linux'
         run: python3 packaging/try_install.py "$PWD/target/$TARGET/release/mcp-reload"
       - uses: actions/upload-artifact@v4
@@ -78,7 +69,7 @@ jobs:
         run: |
           cargo package --locked
           cp target/package/*.crate target/dist
-          pipx run --spec "$MATURIN" maturin sdist --out target/dist
+          packaging/build target/dist sdist
       - uses: actions/upload-artifact@v4
         with:
           name: packages
