@@ -16,7 +16,7 @@ Examples:
   claude mcp add weather -- mcp-reload --build 'npx tsc' -- node dist/index.js
   claude mcp add weather -- mcp-reload --url http://127.0.0.1:3000/mcp -- npm start
   claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
-  mcp-reload init                       Set up the servers that are already in .mcp.json";
+  mcp-reload init                       Set up the servers that Claude Code already has here";
 
 /// Windows has no SIGTERM, so a server that ignores the end of its input takes all of this time.
 const STOP_TIMEOUT: &str = if cfg!(windows) { "1s" } else { "5s" };
@@ -142,6 +142,12 @@ pub(super) enum Command {
         /// Whose config in this project to edit
         #[arg(long, value_enum, default_value = "claude")]
         client: Client,
+        /// Wrap for you alone, in Claude Code's local scope, and change no shared file
+        #[arg(long)]
+        local: bool,
+        /// Run a TypeScript server from its sources, in place of building it for each reload
+        #[arg(long, conflicts_with = "undo")]
+        sources: bool,
         /// Take the proxy and the hook out again
         #[arg(long)]
         undo: bool,

@@ -37,11 +37,15 @@ pub fn run() -> ExitCode {
         Some(Command::Init {
             client,
             servers,
+            local,
+            sources,
             undo,
             dry_run,
         }) => init::run(init::Options {
             client,
             servers,
+            local,
+            sources,
             undo,
             dry_run,
         }),

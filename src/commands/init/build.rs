@@ -120,11 +120,7 @@ fn tsc(root: &Path, folder: &Path) -> Option<String> {
     if config.is_null() || config["compilerOptions"]["noEmit"] == true {
         return None;
     }
-    let runner = if package_manager(root) == "yarn" {
-        "yarn"
-    } else {
-        "npx"
-    };
+    let runner = package_runner(root);
     if folder == root {
         return Some(format!("{runner} tsc"));
     }
@@ -132,6 +128,14 @@ fn tsc(root: &Path, folder: &Path) -> Option<String> {
         "{runner} tsc -p {}",
         word(&relative(root, folder)?)?
     ))
+}
+
+/// The command that runs a program which `package` has installed.
+pub(super) fn package_runner(package: &Path) -> &'static str {
+    match package_manager(package) {
+        "yarn" => "yarn",
+        _ => "npx",
+    }
 }
 
 fn make(package: &Path) -> Option<String> {

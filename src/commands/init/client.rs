@@ -30,12 +30,14 @@ pub(super) struct Format {
     pub(super) headers: &'static str,
     /// An entry with a URL must also say `"type": "http"`.
     pub(super) needs_type: bool,
-    /// What is left for the user to do.
+    /// What is left for the user to do, unless Claude Code can reconnect.
     pub(super) last_step: &'static str,
     /// Matches a variable in a value, with its `name` and any `default`.
     variable: Option<&'static str>,
 }
 
+/// The variable in which Claude Code gives a plugin its folder.
+pub(super) const PLUGIN_ROOT: &str = "CLAUDE_PLUGIN_ROOT";
 const EDITOR_VARIABLE: &str = r"\$\{(?:env:)?(?<name>[^}]*)\}";
 
 impl Client {
@@ -111,7 +113,7 @@ impl Client {
 
     pub(super) fn how_to_add(self) -> String {
         let add = match self {
-            Self::Claude => "add a server with `claude mcp add --scope project NAME -- COMMAND`",
+            Self::Claude => "add a server with `claude mcp add NAME -- COMMAND`",
             Self::Gemini => "add a server with `gemini mcp add NAME COMMAND`",
             _ => &format!("add a server to {}", self.format().file),
         };

@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::document::{Document, place_after};
 use super::tree::Syntax;
+use super::undo_record::UndoRecords;
 use crate::hint::Hinted;
 
 const BOM: &str = "\u{feff}";
@@ -18,6 +19,8 @@ pub(super) struct ConfigFile {
     pub(super) path: PathBuf,
     /// Whether an edit that leaves no text also leaves the file.
     pub(super) stays_if_empty: bool,
+    /// What is to be stored once the edits are.
+    pub(super) records: UndoRecords,
     bom: &'static str,
     /// The document before any edit.
     original: String,
@@ -44,8 +47,12 @@ impl ConfigFile {
             let hint = "nothing was changed; save it as UTF-8 and run this again";
             Hinted::new(format!("{name}, {place}: This is not UTF-8 text"), hint)
         })?;
+        Self::of_text(path, content, syntax)
+    }
+
+    pub(super) fn of_text(path: PathBuf, content: &str, syntax: Syntax) -> Result<Self> {
         let bom = if content.starts_with(BOM) { BOM } else { "" };
-        let text = content[bom.len()..].to_owned();
+        let (name, text) = (path.display().to_string(), content[bom.len()..].to_owned());
         let original = text.clone();
         let document = Document { name, text, syntax };
         document.root()?;
@@ -53,20 +60,21 @@ impl ConfigFile {
             document,
             stays_if_empty: path.is_symlink(),
             path,
+            records: UndoRecords::default(),
             bom,
             original,
         })
     }
 
-    pub(super) fn exists(&self) -> bool {
-        self.path.exists()
+    pub(super) fn is_changed(&self) -> bool {
+        self.document.text != self.original
     }
 
-    pub(super) fn stage(self) -> Result<Staged> {
-        if self.document.text == self.original {
+    pub(super) fn stage(&self) -> Result<Staged> {
+        if !self.is_changed() {
             Ok(Staged::Keep)
         } else if self.document.text.is_empty() && !self.stays_if_empty {
-            Ok(Staged::Remove(self.path))
+            Ok(Staged::Remove(self.path.clone()))
         } else {
             self.write_beside()
                 .with_context(|| format!("cannot write {}", self.document.name))

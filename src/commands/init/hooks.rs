@@ -27,12 +27,12 @@ struct Group<'a> {
     hooks: [Hook<'a>; 1],
 }
 
-/// With `args` no shell runs the hook, so its path needs no quoting.
 #[derive(Serialize)]
 struct Hook<'a> {
     r#type: &'a str,
     command: &'a str,
-    args: [&'a str; 1],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<[&'a str; 1]>,
     timeout: u32,
 }
 
@@ -62,25 +62,35 @@ fn add_next_level(settings: &mut Document, event: &str, program: &Program) -> Re
         settings.append(events, settings.member(event, "[]"));
         return Ok(true);
     };
-    if let Some(Found { command, .. }) = find(groups, program) {
-        let is_stale = command
-            .string()
-            .is_some_and(|path| program.supersedes(path));
-        if is_stale {
-            settings.replace(&command.span, &quote(program.command()));
-        }
-        return Ok(is_stale);
+    let line = shell_line(program);
+    if let Some(found) = find(groups, program) {
+        let is_stale = program.supersedes(&found.program);
+        let command = match &line {
+            _ if !is_stale => return Ok(false),
+            _ if found.has_args => program.command(),
+            Some(line) => line,
+            None => return Ok(false),
+        };
+        settings.replace(&found.command.span, &quote(command));
+        return Ok(true);
     }
     let group = settings.render(&Group {
         hooks: [Hook {
             r#type: "command",
-            command: program.command(),
-            args: ["hook"],
+            command: line.as_deref().unwrap_or(program.command()),
+            args: line.is_none().then_some(["hook"]),
             timeout: TIMEOUT_SECONDS,
         }],
     })?;
     settings.append(groups, group);
     Ok(true)
+}
+
+/// The hook as a line for the shell, since Claude Code before 2.1.139 ignores `args`. A path on
+/// Windows needs `args` all the same: the shells there do not quote it alike.
+fn shell_line(program: &Program) -> Option<String> {
+    let word = shlex::try_quote(program.command()).ok()?;
+    (cfg!(unix) || word == program.command()).then(|| format!("{word} hook"))
 }
 
 /// Returns the events that had the hook.
@@ -123,6 +133,9 @@ struct Found<'a> {
     hooks: &'a Node,
     hook_index: usize,
     command: &'a Node,
+    /// The first word of what it runs.
+    program: String,
+    has_args: bool,
 }
 
 fn find<'a>(groups: &'a Node, program: &Program) -> Option<Found<'a>> {
@@ -134,11 +147,13 @@ fn find<'a>(groups: &'a Node, program: &Program) -> Option<Found<'a>> {
             let command = hook.get("command")?;
             let words = words(command.string()?, hook.get("args"))?;
             let is_ours = program.is_run_by(&words) && words.last()? == "hook";
-            is_ours.then_some(Found {
+            is_ours.then(|| Found {
                 group_index,
                 hooks,
                 hook_index,
                 command,
+                program: words[0].clone(),
+                has_args: hook.get("args").is_some(),
             })
         })
     })

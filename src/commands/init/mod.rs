@@ -1,117 +1,254 @@
 //! `mcp-reload init`: puts the proxy into a client's config and its hook into Claude Code's
 //! settings, or takes them out.
 //!
-//! `server_setup` and `hook_setup` decide on the changes, `command_entry`, `url_entry` and `hooks`
-//! make them, and `edit` keeps the layout. The files are edited in memory first, so a mistake in
-//! one leaves all as they were.
+//! `scopes` finds the entries and `selection` picks among them. `server_setup` and `hook_setup`
+//! decide on the changes, `command_entry`, `url_entry` and `hooks` make them, `edit` keeps the layout
+//! and `undo` the way back. All is edited in memory first, so a mistake in one file leaves all as
+//! they were.
 
 mod build;
+mod claude_command;
 mod client;
 mod command_entry;
 mod document;
 mod edit;
 mod file;
+mod git;
 mod hook_setup;
 mod hooks;
+mod other_configs;
 mod program;
 mod report;
+mod scopes;
+mod selection;
 mod server_setup;
 mod servers;
+mod sources;
 mod tree;
+mod undo;
 mod undo_record;
 mod url_entry;
+mod warnings;
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 
+use self::claude_command::ClaudeCommand;
 pub(crate) use self::client::Client;
 use self::document::Document;
 use self::file::ConfigFile;
 use self::hooks::SETTINGS_FILE;
 use self::program::Program;
 use self::report::Report;
+use self::scopes::{ConfigScope, PLUGIN_MANIFEST, Place};
 use self::servers::{Entry, Launch, Server};
 use self::tree::Syntax;
-use self::undo_record::UndoRecords;
 use crate::hint::Hinted;
 use crate::paths::search_path;
 
 pub(crate) struct Options {
     pub(crate) client: Client,
     pub(crate) servers: Vec<String>,
+    pub(crate) local: bool,
+    pub(crate) sources: bool,
     pub(crate) undo: bool,
     pub(crate) dry_run: bool,
 }
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let cwd = env::current_dir().context("cannot read the current folder")?;
-    let (client, format) = (options.client, options.client.format());
+    let (client, is_claude) = (options.client, options.client == Client::Claude);
+    if options.local && !is_claude {
+        let hint = "leave out --local, and keep the config out of git";
+        return Err(Hinted::new("only Claude Code has a local scope", hint).into());
+    }
+    let root = project_root(&cwd, client).to_owned();
     let mut run = Run {
+        options,
         client,
-        root: project_root(&cwd, client).to_owned(),
+        checkout: scopes::checkout(&root),
+        root,
         program: Program::locate()?,
         report: Report::default(),
-        records: UndoRecords::default(),
     };
-    let mut config = ConfigFile::read(run.root.join(format.file), format.syntax)?;
-    let mut settings = (client == Client::Claude)
+    let mut places = scopes::read(&mut run)?;
+    let mut settings = is_claude
         .then(|| ConfigFile::read(run.root.join(SETTINGS_FILE), Syntax::Json))
         .transpose()?;
-    let others = run.other_configs(&cwd, options.undo);
+    let others = other_configs::sentences(&run, &cwd);
 
-    let before = run.select(&config, &options.servers, &others)?;
-    if options.undo {
-        run.take_out(&mut config, settings.as_mut(), &before, &options.servers)?;
+    selection::narrow(&run, &mut places, &others)?;
+    if run.options.undo {
+        let is_last = take_out(&mut run, &mut places)?;
+        settings = settings.filter(|_| is_last);
     } else {
-        run.check_editable(&config, &before, &others)?;
-        run.put_in(&mut config, &before, !options.servers.is_empty(), &others)?;
-        if let Some(settings) = &mut settings {
-            hook_setup::put_in(&mut run, settings)?;
-        }
+        put_in(&mut run, &mut places, &others)?;
     }
-    let after = servers::read(&config.document, client)?;
-    let changes = report::changes(&before, &after, |word| run.expand(word));
-    run.report.servers(changes);
+    let claude = ClaudeCommand::locate(&run.root);
+    if claude.is_none() && !run.options.dry_run {
+        leave_to_the_user(&mut run, &mut places)?;
+    }
+    let last_step = report_servers(&mut run, &places)?;
+    match &mut settings {
+        Some(settings) if run.options.undo => hook_setup::take_out(&mut run, settings)?,
+        Some(settings) => hook_setup::put_in(&mut run, settings)?,
+        None => {}
+    }
     // One who names a client knows of the others.
-    for other in others.iter().filter(|_| client == Client::Claude) {
+    for other in others.iter().filter(|_| is_claude) {
         run.report.note(format!("{other}."));
     }
-
-    if !options.dry_run {
-        let files = [Some(config), settings].into_iter().flatten();
-        for write in files.map(ConfigFile::stage).collect::<Result<Vec<_>>>()? {
-            write.commit()?;
-        }
-        if let Err(error) = run.records.commit() {
-            run.report.note(format!(
-                "`--undo` will not put back a watch flag or the layout, as its record cannot be kept: {error}"
-            ));
-        }
+    if !run.options.dry_run {
+        write(&mut run, claude, &places, settings.as_ref())?;
     }
-    run.report.print(&run.root, &options)?;
+    run.report.print(&run.options, &last_step)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// The nearest folder with the client's config, in this repository and below the home folder; else `cwd`.
 fn project_root(cwd: &Path, client: Client) -> &Path {
     let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let is_plugin =
+        |folder: &Path| client == Client::Claude && folder.join(PLUGIN_MANIFEST).exists();
     search_path(cwd)
         .filter(|folder| folder.canonicalize().ok() != home)
-        .find(|folder| folder.join(client.format().file).exists())
+        .find(|folder| folder.join(client.format().file).exists() || is_plugin(folder))
         .unwrap_or(cwd)
+}
+
+fn put_in(run: &mut Run, places: &mut Vec<Place>, others: &[String]) -> Result<()> {
+    for choice in selection::to_wrap(run, places, others)? {
+        let (mut index, name) = (choice.place, &choice.server.name);
+        if run.options.local && places[index].scope != ConfigScope::Local {
+            let copy = places[index].local_copy(run, name)?;
+            index = places.len();
+            places.push(copy);
+        }
+        server_setup::put_in(run, &mut places[index], &choice.server, choice.needs_name)
+            .with_context(|| format!("cannot wrap {name:?}"))?;
+    }
+    run.report.caveat = run.program.caveat();
+    Ok(())
+}
+
+/// Returns whether the hook has no server left to tell of.
+fn take_out(run: &mut Run, places: &mut [Place]) -> Result<bool> {
+    let mut is_any_left = false;
+    for place in places
+        .iter_mut()
+        .filter(|it| it.scope != ConfigScope::Plugin)
+    {
+        let is_meant = !run.options.local || place.scope == ConfigScope::Local;
+        // Last first, as `put_in` went first to last, and TOML tables can lie within each other.
+        for server in place.servers.clone().iter().rev() {
+            if is_meant && run.is_selected(server) {
+                server_setup::take_out(run, place, server)
+                    .with_context(|| format!("cannot unwrap {:?}", server.name))?;
+            }
+        }
+        let left = servers::read(&place.config.document, run.client)?;
+        is_any_left |= left.iter().any(|server| run.is_proxied(server));
+    }
+    Ok(!is_any_left || (run.options.servers.is_empty() && !run.options.local))
+}
+
+/// Gives the commands for what only `claude` can do. That is an error if there is nothing else to do.
+fn leave_to_the_user(run: &mut Run, places: &mut Vec<Place>) -> Result<()> {
+    let steps = Vec::from_iter(places.iter().filter_map(|it| Some(it.change()?.by_hand())));
+    places.retain(|place| place.change().is_none());
+    let problem = "`claude` is not on PATH, and only it can change Claude Code's own scopes";
+    if !steps.is_empty() && !places.iter().any(|place| place.config.is_changed()) {
+        let hint = format!(
+            "nothing was changed; put it on PATH, or {}",
+            steps.join("\nand ")
+        );
+        return Err(Hinted::new(problem, hint).into());
+    }
+    for step in steps {
+        run.report
+            .note(format!("{problem}. Where you have it, {step}"));
+    }
+    Ok(())
+}
+
+/// Returns what is left for the user to do.
+fn report_servers(run: &mut Run, places: &[Place]) -> Result<String> {
+    let mut names = Vec::new();
+    for place in places {
+        let after = servers::read(&place.config.document, run.client)?;
+        for old in &place.servers {
+            let new = after.iter().find(|new| new.name == old.name);
+            if new != Some(old) {
+                let expand = |word: &str| run.client.expand(word, &run.root);
+                run.report
+                    .server(&place.config.document.name, (old, new), expand);
+                names.push(&old.name);
+            }
+        }
+    }
+    // A copy of a plugin's server is a new one, which a running session does not know.
+    let plugins = places.iter().filter(|it| it.scope == ConfigScope::Plugin);
+    let is_new = plugins
+        .flat_map(|it| &it.servers)
+        .any(|it| names.contains(&&it.name));
+    if run.client != Client::Claude || names.is_empty() || is_new {
+        return Ok(run.client.format().last_step.to_owned());
+    }
+    let commands = names
+        .iter()
+        .map(|name| format!("`/mcp reconnect {}`", report::shown(name)));
+    let commands = Vec::from_iter(commands).join(" and ");
+    Ok(format!(
+        "For this to take effect in a running Claude Code, type {commands}."
+    ))
+}
+
+/// Files are made ready first and put in place last, so a failure of `claude` leaves them as they were.
+fn write(
+    run: &mut Run,
+    claude: Option<ClaudeCommand>,
+    places: &[Place],
+    settings: Option<&ConfigFile>,
+) -> Result<()> {
+    let files = places.iter().filter(|it| it.scope == ConfigScope::Project);
+    let files = Vec::from_iter(files.map(|place| &place.config).chain(settings));
+    let staged = files.iter().map(|file| file.stage());
+    let staged = staged.collect::<Result<Vec<_>>>()?;
+    let mut keep_records = |config: &ConfigFile| {
+        if let Err(error) = config.records.commit() {
+            run.report.note(format!(
+                "`--undo` will not put back what was taken out, as its record cannot be kept: {error}"
+            ));
+        }
+    };
+    for place in places {
+        if let Some((claude, change)) = claude.as_ref().zip(place.change()) {
+            claude.apply(&change)?;
+            keep_records(&place.config);
+        }
+    }
+    for (file, write) in files.into_iter().zip(staged) {
+        write.commit()?;
+        keep_records(file);
+    }
+    if settings.is_some() {
+        hook_setup::update_ignore_rule(run);
+    }
+    Ok(())
 }
 
 /// What every step of one run works with.
 struct Run {
+    options: Options,
     client: Client,
     root: PathBuf,
+    /// The folder by which Claude Code knows the project.
+    checkout: PathBuf,
     program: Program,
     report: Report,
-    records: UndoRecords,
 }
 
 impl Run {
@@ -132,146 +269,13 @@ impl Run {
         matches!(&server.launch, Launch::Stdio(words) if self.program.is_run_by(words))
     }
 
-    /// The servers with these names, or all of them.
-    fn select(
-        &self,
-        config: &ConfigFile,
-        names: &[String],
-        others: &[String],
-    ) -> Result<Vec<Server>> {
-        let mut servers = servers::read(&config.document, self.client)?;
-        let known = Vec::from_iter(servers.iter().map(|server| &server.name));
-        if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
-            let error = format!(
-                "{} has no server named {unknown:?}",
-                self.client.format().file
-            );
-            let hint = if known.is_empty() {
-                self.client.how_to_add()
-            } else {
-                format!("its servers are {known:?}")
-            };
-            return Err(refusal(error, hint, others));
-        }
-        servers.retain(|server| names.is_empty() || names.contains(&server.name));
-        Ok(servers)
+    fn is_selected(&self, server: &Server) -> bool {
+        self.options.servers.is_empty() || self.options.servers.contains(&server.name)
     }
 
-    fn check_editable(
-        &self,
-        config: &ConfigFile,
-        servers: &[Server],
-        others: &[String],
-    ) -> Result<()> {
-        let (format, root) = (self.client.format(), self.root.display());
-        let is_a_plugins = self.client == Client::Claude
-            && (self.root.join(".claude-plugin/plugin.json").exists()
-                || config.document.text.contains("${CLAUDE_PLUGIN_ROOT}"));
-        let (error, hint) = if !config.exists() {
-            let error = format!("there is no {} in {root}", format.file);
-            (error, self.client.how_to_add())
-        } else if is_a_plugins {
-            let error = format!(
-                "{} is shipped with a Claude Code plugin, whose users may not have mcp-reload, so it is left alone",
-                format.file
-            );
-            let hint = "add a copy of the server for yourself: `claude mcp add NAME-dev -- mcp-reload -- COMMAND`";
-            (error, hint.to_owned())
-        } else if servers.is_empty() {
-            let error = format!("{} has no servers under {:?}", format.file, format.servers);
-            (error, self.client.how_to_add())
-        } else {
-            return Ok(());
-        };
-        Err(refusal(error, hint, others))
+    /// The command that edits the same place as this run.
+    fn init_command(&self) -> String {
+        let local = if self.options.local { " --local" } else { "" };
+        self.client.init_command() + local
     }
-
-    fn put_in(
-        &mut self,
-        config: &mut ConfigFile,
-        servers: &[Server],
-        are_named: bool,
-        others: &[String],
-    ) -> Result<()> {
-        let mut reasons = Vec::new();
-        for server in servers {
-            let name = &server.name;
-            match server_setup::obstacle(self, config, server, are_named)? {
-                None => server_setup::put_in(self, config, server)
-                    .with_context(|| format!("cannot wrap {name:?}"))?,
-                Some(reason) if are_named => {
-                    let hint = "mcp-reload wraps a server that has a \"command\", or one on Streamable HTTP at a \
-                                loopback URL with at most fixed headers";
-                    return Err(Hinted::new(format!("cannot wrap {name:?}: {reason}"), hint).into());
-                }
-                Some(reason) => {
-                    self.report.skipped(name, &reason);
-                    reasons.push(format!("{name:?}: {reason}"));
-                }
-            }
-        }
-        if reasons.len() == servers.len() {
-            let error = format!("found no server to wrap ({})", reasons.join("; "));
-            let hint = format!(
-                "`{} NAME` wraps a stdio server wherever its code is",
-                self.client.init_command()
-            );
-            return Err(refusal(error, hint, others));
-        }
-        self.report.caveat(self.program.caveat());
-        Ok(())
-    }
-
-    fn take_out(
-        &mut self,
-        config: &mut ConfigFile,
-        settings: Option<&mut ConfigFile>,
-        servers: &[Server],
-        names: &[String],
-    ) -> Result<()> {
-        // Last first, as `put_in` went first to last, and TOML tables can lie within each other.
-        for server in servers.iter().rev() {
-            server_setup::take_out(self, config, server)
-                .with_context(|| format!("cannot unwrap {:?}", server.name))?;
-        }
-        let left = servers::read(&config.document, self.client)?;
-        let is_last = names.is_empty() || !left.iter().any(|server| self.is_proxied(server));
-        match settings {
-            Some(settings) if is_last => hook_setup::take_out(self, settings),
-            _ => Ok(()),
-        }
-    }
-
-    /// A sentence for each other client's config that has servers left to do.
-    fn other_configs(&self, cwd: &Path, undo: bool) -> Vec<String> {
-        let clients = Client::value_variants().iter().copied();
-        let others = clients
-            .filter(|&client| client != self.client)
-            .filter_map(|client| {
-                let (format, command) = (client.format(), client.init_command());
-                let path = project_root(cwd, client).join(format.file);
-                let servers = ConfigFile::read(path, format.syntax)
-                    .and_then(|config| Ok(servers::read(&config.document, client)?));
-                let is_set_up = servers.iter().flatten().any(|it| self.is_proxied(it));
-                let has_servers = servers.map_or(true, |servers| !servers.is_empty());
-                match (undo, is_set_up) {
-                    (true, true) => Some(format!(
-                        "{} also runs mcp-reload: `{command} --undo` takes it out",
-                        format.file
-                    )),
-                    (false, false) if has_servers => Some(format!(
-                        "{} is {}'s config: `{command}` edits that",
-                        format.file, format.title
-                    )),
-                    _ => None,
-                }
-            });
-        others.collect()
-    }
-}
-
-/// An error whose hint first names the other configs, as one of them may be what the user meant.
-fn refusal(error: String, hint: String, others: &[String]) -> anyhow::Error {
-    let hints = [others, &[hint]].concat();
-    Hinted::new(error, hints.join("; or ")).into()
 }

@@ -32,6 +32,18 @@ impl Program {
         if self.on_path { NAME } else { &self.executable }
     }
 
+    /// The command for an entry with these variables. npm's launcher starts through `/usr/bin/env`, at
+    /// which macOS drops `DYLD_*`, so an entry that sets one names the binary behind the launcher.
+    pub(super) fn command_with<'a>(&self, mut variables: impl Iterator<Item = &'a str>) -> &str {
+        let is_from_npm = Path::new(&self.executable)
+            .iter()
+            .any(|it| it == "node_modules");
+        match is_from_npm && variables.any(|name| name.starts_with("DYLD_")) {
+            true => &self.executable,
+            false => self.command(),
+        }
+    }
+
     /// What the user should know about [`Self::command`].
     pub(super) fn caveat(&self) -> Option<&'static str> {
         if self.on_path {

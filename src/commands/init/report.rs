@@ -4,15 +4,15 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 
 use super::Options;
-use super::hooks::SETTINGS_FILE;
 use super::servers::{Launch, Server};
 use crate::secret::Redactor;
 use crate::text::plain;
+
+pub(super) const HIDDEN: &str = "[hidden]";
 
 const HEADING: Style = Style::new().bold();
 const ADDED: Style = AnsiColor::Green.on_default();
@@ -20,51 +20,51 @@ const REMOVED: Style = AnsiColor::Red.on_default();
 
 #[derive(Default)]
 pub(super) struct Report {
-    servers: Vec<String>,
-    hooks: Vec<String>,
+    /// Each place that has changed, with its lines.
+    sections: Vec<(String, Vec<String>)>,
     remarks: Vec<String>,
-    caveat: Option<&'static str>,
+    /// A note that matters only if something has changed.
+    pub(super) caveat: Option<&'static str>,
 }
 
-/// Two lines for each server that has changed. `expand` shows which words are the project's paths.
-pub(super) fn changes(
-    before: &[Server],
-    after: &[Server],
-    expand: impl Fn(&str) -> String,
-) -> Vec<String> {
-    let mut lines = Vec::new();
-    for old in before {
-        let Some(new) = after.iter().find(|new| new.name == old.name && *new != old) else {
-            continue;
-        };
-        let name = shown(&old.name);
+impl Report {
+    /// Two lines for a server. `expand` shows which words are the project's paths.
+    pub(super) fn server(
+        &mut self,
+        place: &str,
+        (old, new): (&Server, Option<&Server>),
+        expand: impl Fn(&str) -> String,
+    ) {
         let given = match &old.launch {
             Launch::Stdio(words) => &words[1..],
             other => other.words(),
         };
         let given = Vec::from_iter(given.iter().map(|word| expand(word)));
-        let redactor = Redactor::new(given.iter().map(OsStr::new), []);
-        let [old, new] = [old, new].map(|it| command_line(it.launch.words(), &redactor));
-        lines.push(format!("{REMOVED}- {name}: {old}{REMOVED:#}"));
-        lines.push(format!("{ADDED}+ {name}: {new}{ADDED:#}"));
-    }
-    lines
-}
-
-impl Report {
-    pub(super) fn servers(&mut self, changes: Vec<String>) {
-        self.servers = changes;
+        let line = |server: &Server| {
+            let words = without_secrets(server.launch.words(), &given);
+            Vec::from_iter(words.iter().map(|word| shown(word))).join(" ")
+        };
+        self.line(place, REMOVED, '-', &old.name, &line(old));
+        if let Some(new) = new {
+            self.line(place, ADDED, '+', &new.name, &line(new));
+        }
     }
 
-    pub(super) fn hooks_added(&mut self, events: &[String], program: &str) {
-        let line = |event| format!("{ADDED}+ {event}: {} hook{ADDED:#}", shown(program));
-        self.hooks.extend(events.iter().map(line));
+    pub(super) fn hook_added(&mut self, place: &str, event: &str, program: &str) {
+        let line = format!("{} hook", shown(program));
+        self.line(place, ADDED, '+', event, &line);
     }
 
-    pub(super) fn hooks_removed(&mut self, events: &[String]) {
-        let line =
-            |event: &String| format!("{REMOVED}- {}: mcp-reload hook{REMOVED:#}", shown(event));
-        self.hooks.extend(events.iter().map(line));
+    pub(super) fn hook_removed(&mut self, place: &str, event: &str) {
+        self.line(place, REMOVED, '-', event, "mcp-reload hook");
+    }
+
+    fn line(&mut self, place: &str, style: Style, sign: char, name: &str, text: &str) {
+        let line = format!("{style}{sign} {}: {text}{style:#}", shown(name));
+        match self.sections.iter_mut().find(|(it, _)| it == place) {
+            Some((_, lines)) => lines.push(line),
+            None => self.sections.push((place.to_owned(), vec![line])),
+        }
     }
 
     pub(super) fn skipped(&mut self, name: &str, reason: &str) {
@@ -76,25 +76,16 @@ impl Report {
         self.remarks.push(format!("Note: {note}"));
     }
 
-    /// A note that matters only if something has changed.
-    pub(super) fn caveat(&mut self, caveat: Option<&'static str>) {
-        self.caveat = caveat;
-    }
-
-    pub(super) fn print(&self, root: &Path, options: &Options) -> io::Result<()> {
+    pub(super) fn print(&self, options: &Options, last_step: &str) -> io::Result<()> {
         let mut out = anstream::stdout().lock();
-        let format = options.client.format();
-        for (file, lines) in [(format.file, &self.servers), (SETTINGS_FILE, &self.hooks)] {
-            if !lines.is_empty() {
-                let path = plain(&root.join(file).to_string_lossy());
-                writeln!(out, "{HEADING}{path}{HEADING:#}")?;
-                writeln!(out, "  {}\n", lines.join("\n  "))?;
-            }
+        for (place, lines) in &self.sections {
+            writeln!(out, "{HEADING}{}{HEADING:#}", plain(place))?;
+            writeln!(out, "  {}\n", lines.join("\n  "))?;
         }
         for line in &self.remarks {
             writeln!(out, "{line}")?;
         }
-        if self.servers.is_empty() && self.hooks.is_empty() {
+        if self.sections.is_empty() {
             let state = if options.undo {
                 "there is nothing here that --undo takes out"
             } else {
@@ -108,28 +99,27 @@ impl Report {
         if options.dry_run {
             return writeln!(out, "This was a dry run: nothing was written.");
         }
-        writeln!(out, "Done. {}", format.last_step)
+        writeln!(out, "Done. {last_step}")
     }
 }
 
-/// `words` without the values of headers, or anything else that looks like a credential.
-fn command_line(words: &[String], redactor: &Redactor) -> String {
+/// `words` without the values of headers, or anything in `given` that looks like a credential.
+pub(super) fn without_secrets(words: &[String], given: &[String]) -> Vec<String> {
+    let redactor = Redactor::new(given.iter().map(OsStr::new), []);
     let mut previous = "";
     let words = words.iter().map(|word| {
         let is_header = previous == "--header" || word.starts_with("--header=");
         previous = word;
         match word.split_once(':').filter(|_| is_header) {
-            Some((name, _)) => shown(&format!("{name}: [hidden]")),
-            None => shown(&String::from_utf8_lossy(
-                redactor.redact(word.as_str()).as_bytes(),
-            )),
+            Some((name, _)) => format!("{name}: {HIDDEN}"),
+            None => String::from_utf8_lossy(redactor.redact(word.as_str()).as_bytes()).into_owned(),
         }
     });
-    words.collect::<Vec<_>>().join(" ")
+    words.collect()
 }
 
 /// Quotes a word if it would otherwise read as several, or could drive the terminal.
-fn shown(word: &str) -> String {
+pub(super) fn shown(word: &str) -> String {
     if word.is_empty() || word.contains(|c: char| c.is_whitespace() || c.is_control()) {
         format!("{word:?}")
     } else {

@@ -1,48 +1,59 @@
-//! Decides what each entry needs, and makes the change so that `--undo` can give every byte back.
+//! Decides what each entry needs, and makes that change.
 
 use std::ffi::OsString;
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::command_entry::{self, Proxied};
-use super::document::{Document, quote};
-use super::file::ConfigFile;
+use super::command_entry::{self, Proxied, watch_flags};
+use super::document::quote;
+use super::scopes::{self, ConfigScope, Place};
 use super::servers::{Entry, Launch, Server};
-use super::undo_record::{Subject, UndoRecord};
-use super::{Run, build, url_entry};
-use crate::launch::{self, OwnWatcher};
+use super::undo::{self, Part};
+use super::undo_record::UndoRecord;
+use super::{Run, build, sources, url_entry, warnings};
+use crate::launch;
 use crate::process::program_exists;
 use crate::project::{Scope, WatchOptions};
 
 /// With one of these, the user has already said how the server is built and watched.
-const CHOICES: [&str; 3] = ["--build", "--watch", "--child"];
+const CHOICES: [&str; 2] = ["--build", "--watch"];
+/// The starts of the variables that Claude Code fills in only for a plugin that is installed.
+const PLUGIN_VARIABLES: [&str; 2] = ["${CLAUDE_PLUGIN_", "${user_config."];
 
 /// Why `server` is left as it is. One that the user has named needs no local code.
 pub(super) fn obstacle(
     run: &Run,
-    config: &mut ConfigFile,
+    place: &Place,
     server: &Server,
     is_named: bool,
 ) -> Result<Option<String>> {
+    let mut config = place.config.document.clone();
+    let needs_plugin = PLUGIN_VARIABLES.iter().any(|it| config.text.contains(it));
     Ok(match &server.launch {
+        _ if place.scope == ConfigScope::Plugin && !run.options.local => Some(
+            "it is shipped with a Claude Code plugin, whose users may not have mcp-reload"
+                .to_owned(),
+        ),
+        _ if place.scope == ConfigScope::Plugin && needs_plugin => {
+            Some("it has a variable that only an installed plugin gets".to_owned())
+        }
         Launch::Stdio(words) if is_a_whole_line(&words[0]) => {
             Some(r#"its "command" holds arguments too; move them to "args""#.to_owned())
         }
         Launch::Stdio(words) if is_named || run.program.is_run_by(words) => None,
-        Launch::Stdio(words) => {
-            let has_code = scope(run, server, words).is_ok_and(|scope| scope.has_local_code());
+        Launch::Stdio(_) => {
+            let has_code = scope(run, server).is_ok_and(|scope| scope.has_local_code());
             (!has_code).then(|| "its command names no local code".to_owned())
         }
         Launch::Url(url) if let Some(variable) = run.client.unset_variable(url, &run.root) => Some(
             format!("its URL cannot be checked, as {variable} is not set here"),
         ),
         Launch::Url(url) => {
-            let table = run.entry(&mut config.document, &server.name).table()?;
+            let table = run.entry(&mut config, &server.name).table()?;
             let how = || {
                 format!(
                     "it is reached by URL, so it is wrapped only by name: `{} NAME`",
-                    run.client.init_command()
+                    run.init_command()
                 )
             };
             url_entry::obstacle(&table, &run.expand(url)).or((!is_named).then(how))
@@ -59,204 +70,216 @@ fn is_a_whole_line(command: &str) -> bool {
     first.is_some_and(|first| program_exists(first.as_ref())) && !program_exists(command.as_ref())
 }
 
-pub(super) fn put_in(run: &mut Run, config: &mut ConfigFile, server: &Server) -> Result<()> {
-    let subject = Subject(&config.path, Some(&server.name));
-    let mut original = config.document.clone();
-    restore(run, &mut original, &server.name, subject.load())?;
-
-    let before = config.document.text.clone();
-    let mut entry = run.entry(&mut config.document, &server.name);
-    match &server.launch {
-        Launch::Stdio(words) if run.program.is_run_by(words) => {
-            complete(run, &mut entry, server, words)?;
-        }
-        Launch::Stdio(words) => {
-            let flags = adapt(run, &mut entry, server, words, 0, true)?;
-            command_entry::wrap(&mut entry, run.program.command(), &flags)?;
-        }
-        Launch::Url(_) | Launch::Other => {
-            url_entry::wrap(&mut entry, run.program.command())?;
-            run.report.note(format!(
-                "you still start and restart {:?} yourself. To have the proxy do it, add \"--\" and the server's \
-                 command to its args.",
-                server.name
-            ));
-        }
-    }
-    if config.document.text != before {
-        let record = record(run, &mut original, &mut config.document, &server.name)?;
-        run.records.set(subject, record);
-    }
-    Ok(())
-}
-
-pub(super) fn take_out(run: &mut Run, config: &mut ConfigFile, server: &Server) -> Result<()> {
-    let subject = Subject(&config.path, Some(&server.name));
-    restore(run, &mut config.document, &server.name, subject.load())?;
-    match run.entry(&mut config.document, &server.name).launch()? {
-        Launch::Stdio(words) if run.program.is_run_by(&words) => {
-            if Proxied::of(&words).has("--url") {
-                let why =
-                    "the proxy starts this HTTP server, which the client cannot do without it";
-                run.report.skipped(&server.name, why);
+/// `needs_name` says that the proxy's default name would also be another entry's.
+pub(super) fn put_in(
+    run: &mut Run,
+    place: &mut Place,
+    server: &Server,
+    needs_name: bool,
+) -> Result<()> {
+    let (name, is_copy) = (&server.name, place.is_copy());
+    let starts_anywhere = place.scope == ConfigScope::User;
+    undo::apply(
+        run,
+        &mut place.config,
+        Part::Server(name),
+        |run, config, record| {
+            let mut entry = run.entry(config, name);
+            let env = entry.get("env")?;
+            let variables = env.iter().flat_map(|env| env.members());
+            let program = run
+                .program
+                .command_with(variables.map(|it| it.key.as_str()));
+            match &server.launch {
+                Launch::Stdio(words) if run.program.supersedes(&words[0]) => {
+                    entry.replace("command", "command", &quote(program))?;
+                }
+                Launch::Stdio(words) if run.program.is_run_by(words) => {}
+                Launch::Stdio(_) => command_entry::wrap(&mut entry, program)?,
+                Launch::Url(_) | Launch::Other => {
+                    url_entry::wrap(&mut entry, program)?;
+                    run.report.note(format!(
+                    "you still start and restart {name:?} yourself. To have the proxy do it, add \"--\" and the \
+                     server's command to its args."
+                ));
+                }
             }
-        }
-        _ => run.records.set(subject, None),
-    }
-    Ok(())
+            if is_copy {
+                record.copied = Some(scopes::env_hash(&entry)?);
+            }
+            let mut setup = Setup { run, entry, server };
+            setup.complete(needs_name, starts_anywhere, record)
+        },
+    )
 }
 
-/// Gives an entry that already runs the proxy what it lacks.
-fn complete(run: &mut Run, entry: &mut Entry, server: &Server, words: &[String]) -> Result<()> {
-    if run.program.supersedes(&words[0]) {
-        entry.replace("command", "command", &quote(run.program.command()))?;
-    }
-    let proxied = Proxied::of(words);
-    if proxied.command.is_empty() || proxied.has("--child") {
+pub(super) fn take_out(run: &mut Run, place: &mut Place, server: &Server) -> Result<()> {
+    let (name, proxied) = (&server.name, Proxied::of(server.launch.words()));
+    if run.is_proxied(server) && proxied.has("--url") && !proxied.command.is_empty() {
+        let why = "the proxy starts this HTTP server, which the client cannot do without it";
+        run.report.skipped(name, why);
         return Ok(());
     }
-    let may_build = !CHOICES.iter().any(|flag| proxied.has(flag));
-    let start = words.len() - proxied.command.len();
-    let flags = adapt(run, entry, server, proxied.command, start, may_build)?;
-    if !flags.is_empty() {
-        let flags = Vec::from_iter(flags.iter().map(|flag| quote(flag)));
-        entry.insert_args(proxied.separator(), &flags)?;
+    let env = (place.scope == ConfigScope::Local)
+        .then(|| scopes::env_hash(&run.entry(&mut place.config.document, name)))
+        .transpose()?;
+    let record = undo::revert(run, &mut place.config, Part::Server(name))?;
+    if run.is_proxied(server) && env.is_some() && record.copied == env {
+        place.remove_entry();
     }
     Ok(())
 }
 
-/// Drops the watch flags of `command`, which is the entry's words from `start` on, and returns the
-/// flags that the proxy needs for it.
-fn adapt(
-    run: &mut Run,
-    entry: &mut Entry,
-    server: &Server,
-    command: &[String],
-    start: usize,
-    may_build: bool,
-) -> Result<Vec<String>> {
-    let name = &server.name;
-    let mut command = command.to_vec();
-    for (index, _) in watch_flags(&command).into_iter().rev() {
-        command.remove(index);
-        entry.remove_arg(start + index - 1)?;
-    }
-    let scope = scope(run, server, &command)?;
-    let mut paths = command
-        .iter()
-        .filter(|word| word.contains('/') && !word.contains("://"));
-    let unset = paths.find_map(|word| run.client.unset_variable(word, &run.root));
-    if let Some(watcher) = OwnWatcher::of(&launch::read(&expanded(run, &command), &scope.cwd)) {
-        run.report.note(format!(
-            "{name:?} restarts itself, by `{}` in its command or in a script that it runs. Take that out: \
-             mcp-reload does the watching, and keeps the old server when an edit is broken.",
-            watcher.word
-        ));
-    }
-    if entry
-        .get("dev")?
-        .is_some_and(|dev| dev.get("watch").is_some())
-    {
-        run.report.note(format!(
-            "VS Code restarts {name:?} by its \"dev\": {{\"watch\"}} setting. Take that out: mcp-reload does the watching."
-        ));
-    }
-
-    let built = scope.built_elsewhere();
-    if let Some(variable) = unset.filter(|_| built.is_empty() && may_build) {
-        run.report.note(format!(
-            "{variable} is not set here, so it is not known whether {name:?} runs a build's output and needs \"--build\"."
-        ));
-    }
-    if built.is_empty() || !may_build {
-        return Ok(Vec::new());
-    }
-    let build = build::command(&scope.project_root, &built);
-    if build.is_none() {
-        run.report.note(format!(
-            "{name:?} runs a build's output, and no build command was found. Put \"--build\" and that command \
-             before the \"--\" in its args, or an edit to a source reloads nothing."
-        ));
-    }
-    Ok(build.map_or_else(Vec::new, |line| vec!["--build".to_owned(), line]))
-}
-
-/// What the proxy would watch for `command`.
-fn scope(run: &Run, server: &Server, command: &[String]) -> Result<Scope> {
-    let cwd = run
-        .root
-        .join(run.expand(server.cwd.as_deref().unwrap_or(".")));
-    Ok(Scope::infer(
-        &expanded(run, command),
-        &cwd,
-        &WatchOptions::default(),
-    )?)
+/// What the proxy would watch for `server`, given no flags.
+pub(super) fn scope(run: &Run, server: &Server) -> Result<Scope> {
+    let command = match &server.launch {
+        Launch::Stdio(words) if run.program.is_run_by(words) => Proxied::of(words).command,
+        Launch::Stdio(words) => words,
+        Launch::Url(_) | Launch::Other => &[],
+    };
+    let cwd = run.expand(server.cwd.as_deref().unwrap_or("."));
+    let (command, options) = (expanded(run, command), WatchOptions::default());
+    Ok(Scope::infer(&command, &run.root.join(cwd), &options)?)
 }
 
 fn expanded(run: &Run, command: &[String]) -> Vec<OsString> {
     command.iter().map(|word| run.expand(word).into()).collect()
 }
 
-/// Takes the proxy out of an entry: by its record if that still fits, and else by what it says.
-fn restore(run: &Run, config: &mut Document, name: &str, record: Option<UndoRecord>) -> Result<()> {
-    let mut entry = run.entry(config, name);
-    let words = match entry.launch()? {
-        Launch::Stdio(words) if run.program.is_run_by(&words) => words,
-        _ => return Ok(()),
-    };
-    let (record, (_, anchor)) = (record.unwrap_or_default(), entry.locate()?);
-    if let Some(text) = record.restore(&entry.config.text, anchor) {
-        entry.config.text = text;
-        return Ok(());
-    }
-    let proxied = Proxied::of(&words);
-    match (proxied.has("--url"), proxied.command.is_empty()) {
-        (true, true) => url_entry::unwrap(&mut entry, &proxied),
-        (false, false) => {
-            command_entry::unwrap(&mut entry, &proxied)?;
-            put_back(&mut entry, proxied.command, &record.dropped)
+/// An entry that runs the proxy, while it is given what it lacks.
+struct Setup<'a> {
+    run: &'a mut Run,
+    entry: Entry<'a>,
+    server: &'a Server,
+}
+
+impl Setup<'_> {
+    fn complete(
+        &mut self,
+        needs_name: bool,
+        starts_anywhere: bool,
+        record: &mut UndoRecord,
+    ) -> Result<()> {
+        let (words, name) = (self.words()?, self.entry.name);
+        let proxied = Proxied::of(&words);
+        for (index, _) in watch_flags(proxied.command)
+            .into_iter()
+            .rev()
+            .filter(|_| !proxied.has("--child"))
+        {
+            self.entry.remove_arg(proxied.separator() + 1 + index)?;
         }
-        (true, false) | (false, true) => Ok(()),
-    }
-}
+        if needs_name && !proxied.has("--name") {
+            match name.starts_with('-') {
+                true => self.add_flags(&[&format!("--name={name}")])?,
+                false => self.add_flags(&["--name", name])?,
+            }
+        }
+        if proxied.command.is_empty() || proxied.has("--child") {
+            return Ok(());
+        }
+        self.consider_sources(starts_anywhere, record)?;
 
-/// Puts the dropped words back, if they are still watch flags where they stood.
-fn put_back(entry: &mut Entry, command: &[String], dropped: &[(usize, String)]) -> Result<()> {
-    let mut whole = command.to_vec();
-    for (index, word) in dropped {
-        whole.insert(whole.len().min(*index), word.clone());
-    }
-    if watch_flags(&whole) == dropped {
-        for (index, word) in dropped {
-            entry.insert_args(index - 1, &[quote(word)])?;
+        let (words, (launch, scope)) = (self.words()?, self.read()?);
+        let is_chosen = CHOICES.iter().any(|flag| Proxied::of(&words).has(flag));
+        for warning in warnings::of(&self.entry, &launch, &scope, is_chosen)? {
+            self.run.report.note(warning);
+        }
+        if is_chosen {
+            Ok(())
+        } else {
+            self.add_build(Proxied::of(&words).command, &scope)
         }
     }
-    Ok(())
-}
 
-/// The record that turns `edited` into `original`, unless `--undo` can do that without one.
-fn record(
-    run: &Run,
-    original: &mut Document,
-    edited: &mut Document,
-    name: &str,
-) -> Result<Option<UndoRecord>> {
-    let mut undone = edited.clone();
-    restore(run, &mut undone, name, None).context("the edit would leave it unreadable")?;
-    if undone.text == original.text {
-        return Ok(None);
+    /// Under `--sources`, swaps a build's output for its source. Otherwise names that choice.
+    fn consider_sources(&mut self, starts_anywhere: bool, record: &mut UndoRecord) -> Result<()> {
+        let (words, (launch, scope), name) = (self.words()?, self.read()?, self.entry.name);
+        let (proxied, built) = (Proxied::of(&words), scope.built_elsewhere());
+        let Some(built) = built
+            .iter()
+            .find(|it| it.package == scope.project_root && it.is_javascript)
+        else {
+            return Ok(());
+        };
+        let found = sources::find(proxied.command, &launch, built, starts_anywhere);
+        let note = match (found, self.run.options.sources) {
+            (Err(_), false) => return Ok(()),
+            (Err(reason), true) => format!("{name:?} cannot run from its sources: {reason}."),
+            (Ok(_), false) => format!(
+                "each reload of {name:?} waits for its build. `{} --sources` runs its TypeScript directly, which \
+                 is quicker.",
+                self.run.init_command()
+            ),
+            (Ok(found), true) => {
+                for (index, replacement) in found.replacements.iter().rev() {
+                    self.entry
+                        .replace_arg(proxied.separator() + 1 + index, &replacement.new)?;
+                }
+                for index in proxied.positions("--build").into_iter().rev() {
+                    self.entry.remove_arg(index)?;
+                }
+                record.replaced = found.replacements.map(|(_, it)| it).into();
+                let tsx = match found.fetches_tsx {
+                    true => " npx fetches tsx, which is not installed where the server starts.",
+                    false => "",
+                };
+                format!(
+                    "{name:?} now runs without its build, so types are not checked, and files that the build \
+                     copies or generates are not made.{tsx}"
+                )
+            }
+        };
+        self.run.report.note(note);
+        Ok(())
     }
-    let (table, anchor) = run.entry(edited, name).locate()?;
-    let mut record = UndoRecord::new(&original.text, &edited.text, anchor..table.end());
-    if let Launch::Stdio(words) = run.entry(original, name).launch()? {
-        record.dropped = watch_flags(&words);
-    }
-    Ok(Some(record))
-}
 
-fn watch_flags(command: &[String]) -> Vec<(usize, String)> {
-    let indexes = OwnWatcher::flags_in(&launch::read(command, Path::new("."))).into_iter();
-    indexes
-        .map(|index| (index, command[index].clone()))
-        .collect()
+    fn add_build(&mut self, command: &[String], scope: &Scope) -> Result<()> {
+        let (run, name, built) = (&mut *self.run, self.entry.name, scope.built_elsewhere());
+        if built.is_empty() {
+            let mut paths = command
+                .iter()
+                .filter(|word| word.contains('/') && !word.contains("://"));
+            if let Some(variable) =
+                paths.find_map(|word| run.client.unset_variable(word, &run.root))
+            {
+                run.report.note(format!(
+                    "{variable} is not set here, so it is not known whether {name:?} runs a build's output and \
+                     needs \"--build\"."
+                ));
+            }
+        } else if let Some(line) = build::command(&scope.project_root, &built) {
+            return self.add_flags(&["--build", &line]);
+        } else {
+            run.report.note(format!(
+                "{name:?} runs a build's output, and no build command was found. Put \"--build\" and that command \
+                 before the \"--\" in its args, or an edit to a source reloads nothing."
+            ));
+        }
+        Ok(())
+    }
+
+    fn add_flags(&mut self, flags: &[&str]) -> Result<()> {
+        let flags = Vec::from_iter(flags.iter().map(|flag| quote(flag)));
+        let end = Proxied::of(&self.words()?).separator();
+        self.entry.insert_args(end, &flags)
+    }
+
+    fn words(&self) -> Result<Vec<String>> {
+        Ok(self.entry.launch()?.words().to_vec())
+    }
+
+    /// What the server's command runs and what the proxy would watch, as the entry now stands.
+    fn read(&self) -> Result<(launch::Launch, Scope)> {
+        let launch = self.entry.launch()?;
+        let command = expanded(self.run, Proxied::of(launch.words()).command);
+        let scope = scope(
+            self.run,
+            &Server {
+                launch,
+                ..self.server.clone()
+            },
+        )?;
+        Ok((launch::read(&command, &scope.cwd), scope))
+    }
 }

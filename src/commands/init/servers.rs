@@ -5,11 +5,11 @@ use std::{iter, slice};
 use anyhow::{Context, Result};
 
 use super::client::Client;
-use super::document::{Document, array};
+use super::document::{Document, array, quote};
 use super::tree::Node;
 use crate::hint::Hinted;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Server {
     pub(super) name: String,
     pub(super) launch: Launch,
@@ -17,7 +17,7 @@ pub(super) struct Server {
     pub(super) cwd: Option<String>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Launch {
     /// The command, then its arguments.
     Stdio(Vec<String>),
@@ -133,6 +133,13 @@ impl Entry<'_> {
             None => self.insert_after("command", "args", &array(args))?,
         }
         Ok(())
+    }
+
+    /// Puts `words`, of which there is at least one, in place of the argument at `index`.
+    pub(super) fn replace_arg(&mut self, index: usize, words: &[String]) -> Result<()> {
+        let words = Vec::from_iter(words.iter().map(|word| quote(word)));
+        self.insert_args(index + 1, &words)?;
+        self.remove_arg(index)
     }
 
     pub(super) fn remove_arg(&mut self, index: usize) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What `--undo` needs and cannot read from a config: a watch flag that was dropped, and layout.
+//! What `--undo` needs and cannot read from a config: words that were taken out, and layout.
 //!
 //! A config is shared and its keys are the client's, so this is kept in the state folder. It holds
 //! no secret: a value that is still in the config is stored as its position there.
@@ -24,6 +24,16 @@ pub(super) struct UndoRecord {
     original: Vec<Piece>,
     /// The words dropped from the command, with their indexes, for an entry that has changed since.
     pub(super) dropped: Vec<(usize, String)>,
+    /// The words of the command that `--sources` replaced, in their order.
+    pub(super) replaced: Vec<Replacement>,
+    /// For an entry that `--local` copied from another scope, the hash of its `env`.
+    pub(super) copied: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Replacement {
+    pub(super) old: String,
+    pub(super) new: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +70,7 @@ impl UndoRecord {
             length: edited.len(),
             hash: xxh3_64(edited.as_bytes()),
             original: pieces.filter(|it| !it.is_empty()).map(piece).collect(),
-            dropped: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -78,7 +88,7 @@ impl UndoRecord {
     }
 }
 
-/// The records of one run, which are written only once the configs are.
+/// The records of one config, which are written only once it is.
 #[derive(Default)]
 pub(super) struct UndoRecords(Vec<(PathBuf, Option<UndoRecord>)>);
 
@@ -105,10 +115,10 @@ impl UndoRecords {
         self.0.extend(subject.file().map(|file| (file, record)));
     }
 
-    pub(super) fn commit(self) -> io::Result<()> {
-        for (file, record) in self.0 {
+    pub(super) fn commit(&self) -> io::Result<()> {
+        for (file, record) in &self.0 {
             match record {
-                Some(record) => write_atomically(&file, &record)?,
+                Some(record) => write_atomically(file, record)?,
                 None => drop(fs::remove_file(file)),
             }
         }

@@ -26,7 +26,7 @@ const SERVERS: &str = r#"{
 "#;
 
 fn hook_group(command: &str) -> Value {
-    json!({"hooks": [{"type": "command", "command": command, "args": ["hook"], "timeout": 10}]})
+    json!({"hooks": [{"type": "command", "command": format!("{command} hook"), "timeout": 10}]})
 }
 
 /// Runs `program init` with nothing but `folder` on its `PATH`.
@@ -70,7 +70,15 @@ fn a_named_server_is_wrapped_wherever_its_code_is() {
     project.run(&["init", "browser"]).success();
     assert_eq!(
         command_of(&project, "browser"),
-        ["mcp-reload", "--", "npx", "-y", "some-package"]
+        [
+            "mcp-reload",
+            "--name",
+            "browser",
+            "--",
+            "npx",
+            "-y",
+            "some-package"
+        ]
     );
     assert_eq!(command_of(&project, "weather"), ["node", "server.js"]);
 }
@@ -183,7 +191,7 @@ fn entries_and_hooks_written_by_hand_are_recognised() {
         };
         let hooks = json!({
             "PostToolBatch": group(&["lint", "mcp-reload hook"]),
-            "UserPromptSubmit": group(&["'/my tools/mcp-reload' hook"]),
+            "UserPromptSubmit": group(&["'my tools/mcp-reload' hook"]),
         });
         project.write(SETTINGS, json!({"hooks": hooks}).to_string());
 
@@ -240,13 +248,30 @@ fn off_path_the_full_path_is_written_and_that_entry_reloads() {
 }
 
 #[test]
+fn an_entry_with_a_variable_that_npms_launcher_would_lose_names_the_binary() {
+    let entry =
+        json!({"command": "node", "args": ["server.js"], "env": {"DYLD_LIBRARY_PATH": "lib"}});
+    let project = project_with(&one_server(entry));
+    let binary = project.write(format!("../node_modules/mcp-reload{EXE_SUFFIX}"), "");
+    fs::remove_file(&binary).unwrap();
+    // A copy could still be open for writing in a process that another test has forked.
+    fs::hard_link(BINARY, &binary)
+        .or_else(|_| fs::copy(BINARY, &binary).map(drop))
+        .unwrap();
+    init_with_path(&project, &binary, &project.scratch.join("bin"));
+    assert_mentions(&command_of(&project, "weather")[0], &["node_modules"]);
+}
+
+#[test]
 fn a_path_that_is_gone_or_in_a_runner_cache_gives_way_to_an_install() {
     let project = project_with("");
     let cached = project.write("_npx/1a2b/mcp-reload", "");
     for path in [cached, project.home.join("gone/mcp-reload")] {
         let entry = json!({"command": path, "args": ["--poll", "--", "node", "server.js"]});
         project.write(CONFIG, one_server(entry));
-        let hooks = json!({"PostToolBatch": [hook_group(path.to_str().unwrap())]});
+        let line = shlex::try_quote(path.to_str().unwrap()).unwrap();
+        let with_args = |command| json!([{"hooks": [{"command": command, "args": ["hook"]}]}]);
+        let hooks = json!({"PostToolBatch": [hook_group(&line)], "UserPromptSubmit": with_args(json!(path))});
         project.write(SETTINGS, json!({"hooks": hooks}).to_string());
 
         project.run(&["init"]).success();
@@ -255,8 +280,8 @@ fn a_path_that_is_gone_or_in_a_runner_cache_gives_way_to_an_install() {
             ["mcp-reload", "--poll"]
         );
         assert_eq!(
-            parse(&project, SETTINGS)["hooks"]["PostToolBatch"],
-            json!([hook_group("mcp-reload")])
+            parse(&project, SETTINGS)["hooks"],
+            json!({"PostToolBatch": [hook_group("mcp-reload")], "UserPromptSubmit": with_args(json!("mcp-reload"))})
         );
     }
 }
@@ -398,7 +423,7 @@ fn a_plugins_config_is_explained_and_left_alone() {
     let project = project_with(SERVERS);
     let manifest = project.write(".claude-plugin/plugin.json", r#"{"name": "p"}"#);
     for args in [&["init"][..], &["init", "weather"]] {
-        assert_refused(&project, args, &["plugin", "claude mcp add"]);
+        assert_refused(&project, args, &["plugin", "init --local"]);
     }
     fs::remove_file(manifest).unwrap();
     let entry = json!({"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js"]});
@@ -406,21 +431,24 @@ fn a_plugins_config_is_explained_and_left_alone() {
     assert_refused(&project, &["init"], &["plugin"]);
 }
 
-#[cfg(unix)]
 #[test]
-fn it_says_when_git_would_commit_the_local_settings() {
-    let project = project_with(SERVERS);
-    let is_mentioned = || project.run(&["init"]).success().contains(".gitignore");
-    assert!(!is_mentioned());
-    let mut git = project.program("git");
-    git.arg("init");
-    Output::of(git, "").success();
-    assert!(is_mentioned());
-    project.write(
-        project.home.join(".config/git/ignore"),
-        "**/.claude/settings.local.json",
+fn entries_of_one_project_get_their_own_names() {
+    let entry = json!({"command": "node", "args": ["server.js"]});
+    let other = json!({"command": "node", "args": ["other/server.js"]});
+    let config =
+        json!({"mcpServers": {"plain": entry, "-full": entry, "other": other}}).to_string();
+    let project = project_with(&config);
+    project.write("other/package.json", "{}");
+    let shown = project.run(&["init"]).success();
+    assert_mentions(&shown, &["`/mcp reconnect plain`"]);
+    assert_eq!(
+        command_of(&project, "plain")[1..4],
+        ["--name", "plain", "--"]
     );
-    assert!(!is_mentioned());
+    assert_eq!(command_of(&project, "-full")[1], "--name=-full");
+    assert_eq!(command_of(&project, "other")[1], "--");
+    project.run(&["init", "--undo"]).success();
+    assert_eq!(read(&project, CONFIG), config);
 }
 
 #[test]

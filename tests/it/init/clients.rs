@@ -97,9 +97,11 @@ fn vs_code_keeps_its_comments_commas_and_variables() {
             ],
         },
         "bare": {
-            "command": "mcp-reload", "args": ["--", "./server.js"] // No arguments.
+            "command": "mcp-reload", "args": ["--name", "bare", "--", "./server.js"] // No arguments.
         },
         "empty": {"command": "mcp-reload", "args": [
+            "--name",
+            "empty",
             "--",
             "./server.js"/* None. */]},
     },
@@ -159,14 +161,16 @@ KEY = "s3cret"
     let wrapped = r#"model = "any"   # Aligned.
 
 [mcp_servers]
-inline = { command = "mcp-reload", args = ["--", "./server.js"], env = { A = "1" } }
+inline = { command = "mcp-reload", args = ["--name", "inline", "--", "./server.js"], env = { A = "1" } }
 dotted.command = "mcp-reload"
-dotted.args = ["--", './server.js']
+dotted.args = ["--name", "dotted", "--", './server.js']
 dotted.enabled = true
 
 [mcp_servers."a b"]
 command   = "mcp-reload"
 args = [
+  "--name",
+  "a b",
   "--",
   'node',
   # The script.
@@ -178,7 +182,7 @@ KEY = "s3cret"
 
 [mcp_servers.last]
   command = "mcp-reload" # No newline follows.
-  args = ["--", "./server.js"]"#;
+  args = ["--name", "last", "--", "./server.js"]"#;
     assert_becomes(CODEX, &[], original, wrapped);
 }
 
@@ -311,9 +315,9 @@ fn in_random_layouts_no_comment_is_lost_and_undo_restores_every_byte() {
     let toml = "[mcp_servers.a]\n ~ args = [ ~ '--watch' ~ , ~ 'server.js' ~ , ~ 'x' ~ , ~ ] ~ \n command = 'node' ~ \n \
                 [mcp_servers.b]\n command = './server.js' ~ \n [mcp_servers.c]\n command = 'node' \n args = [ ~ '--watch' ~ ] ~";
     let wrapped = json!({
-        "a": {"command": "mcp-reload", "args": ["--", "node", "server.js", "x"]},
-        "b": {"command": "mcp-reload", "args": ["--", "./server.js"]},
-        "c": {"command": "mcp-reload", "args": ["--", "node"]},
+        "a": {"command": "mcp-reload", "args": ["--name", "a", "--", "node", "server.js", "x"]},
+        "b": {"command": "mcp-reload", "args": ["--name", "b", "--", "./server.js"]},
+        "c": {"command": "mcp-reload", "args": ["--name", "c", "--", "node"]},
     });
     let project = project();
     let count = std::env::var("PROPTEST_CASES").map_or(30, |it| it.parse().unwrap());

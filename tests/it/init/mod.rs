@@ -3,7 +3,10 @@
 mod build;
 mod claude;
 mod clients;
+mod scopes;
+mod sources;
 mod url;
+mod warnings;
 mod watch_flags;
 
 use std::fs;
