@@ -39,7 +39,9 @@ fn is_among(folder: &Path, shared: &[PathBuf]) -> bool {
 
 pub(super) fn shared_folders() -> Vec<PathBuf> {
     let home = std::env::home_dir();
-    let folders = home.into_iter().chain([std::env::temp_dir()]);
+    // Where `TMPDIR` is set, as it always is on macOS, `/tmp` is shared all the same.
+    let usual = cfg!(unix).then(|| "/tmp".into());
+    let folders = home.into_iter().chain(usual).chain([std::env::temp_dir()]);
     folders.map(|folder| real(&folder)).collect()
 }
 
