@@ -21,6 +21,7 @@ pub fn run() -> ExitCode {
     if let Some(status) = process::run_guard_if_asked() {
         return status;
     }
+    process::prepare();
     let Args { subcommand, serve } = match Args::try_parse() {
         Ok(args) => args,
         Err(error) => return report::usage(&error),

@@ -62,7 +62,6 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Whether it runs source files in its own process.
-    #[cfg(target_os = "linux")]
     pub(crate) fn is_interpreter(self) -> bool {
         matches!(
             self,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::launch::batch::is_batch_file;
 use crate::launch::{Kind, launchers};
-use crate::text_file;
+use crate::{process, text_file};
 
 /// Whether `program`, which a server has started, is an interpreter, a launcher or a script.
 pub(crate) fn may_run_project_code(program: &Path) -> bool {
@@ -20,41 +20,14 @@ pub(crate) fn may_run_project_code(program: &Path) -> bool {
     found.is_some_and(|path| text_file::start(&path, 2) == "#!")
 }
 
-/// Whether an interpreter runs in the process group of `servers` without being one of them, or a
-/// launcher of one.
-#[cfg(target_os = "linux")]
+/// Whether an interpreter runs in the tree of `servers` without being one of them, or a launcher of one.
 pub(crate) fn has_silent_interpreter(servers: &[u32]) -> bool {
-    use std::fs;
-
-    use rustix::process::{Pid, getpgid};
-
-    let lineages: Vec<_> = servers
-        .iter()
-        .map(|pid| crate::process::lineage(*pid))
-        .collect();
-    let alive = lineages.iter().find_map(|lineage| lineage.first());
-    let leader = alive.and_then(|pid| getpgid(Pid::from_raw(pid.cast_signed())).ok());
-    let mut waiting = Vec::from_iter(leader.map(|pid| pid.as_raw_pid().unsigned_abs()));
-    while let Some(pid) = waiting.pop() {
-        // What a server starts is in its report.
-        if servers.contains(&pid) {
-            continue;
-        }
-        let is_launcher = lineages.iter().any(|lineage| lineage.contains(&pid));
-        let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-        let is_interpreter = launchers::kind(program).is_some_and(Kind::is_interpreter);
-        if is_interpreter && !is_launcher {
-            return true;
-        }
-        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
-        let children = children.unwrap_or_default();
-        waiting.extend(children.split(' ').flat_map(str::parse::<u32>));
-    }
-    false
-}
-
-/// Other systems would have to read the whole process table on the loop.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn has_silent_interpreter(_servers: &[u32]) -> bool {
-    false
+    let with_launchers = Vec::from_iter(servers.iter().flat_map(|pid| process::lineage(*pid)));
+    let family = with_launchers.first().map(|pid| process::family(*pid));
+    family.into_iter().flatten().any(|(pid, program)| {
+        launchers::kind(program).is_some_and(Kind::is_interpreter)
+            && !with_launchers.contains(&pid)
+            // What a server starts is in its report.
+            && !process::lineage(pid).iter().any(|it| servers.contains(it))
+    })
 }

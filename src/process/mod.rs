@@ -27,7 +27,7 @@ use unix as platform;
 use windows as platform;
 
 pub(crate) use platform::{
-    Members, ProcessTree, StopSignals, dismiss_guard, program_exists, run_directly,
+    Members, ProcessTree, StopSignals, dismiss_guard, prepare, program_exists, run_directly,
     run_guard_if_asked, shell,
 };
 
@@ -41,7 +41,7 @@ pub(crate) const PIPE_DELAY: Duration = Duration::from_millis(if cfg!(windows) {
 /// Which processes belong to a [`ProcessTree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KillScope {
-    /// Its process group, and on Linux the groups that wrappers such as `timeout` make within it. A
+    /// Its process group, and the groups that wrappers such as `timeout` make within it. A
     /// daemon that detached on purpose is left alone.
     Group,
     /// Everything that it starts, parts that detach themselves included.
@@ -92,6 +92,18 @@ pub(crate) fn is_in_tree(pid: u32, leader: u32) -> bool {
         return true;
     }
     lineage.contains(&leader)
+}
+
+/// The processes of the tree that `pid` is in, each with its program, as far as they still have their
+/// parents.
+pub(crate) fn family(pid: u32) -> Vec<(u32, PathBuf)> {
+    let lineage = lineage(pid);
+    let own = lineage.iter().position(|it| *it == std::process::id());
+    let leader = own.and_then(|own| lineage[..own].last().copied());
+    // What a shell left in the background has lost its parent, but not its group.
+    #[cfg(unix)]
+    let leader = leader.or_else(|| table::group_of(*lineage.first()?));
+    leader.map(table::programs_from).unwrap_or_default()
 }
 
 /// A number that tells a reused pid apart. `None` if `pid` is dead or a zombie.

@@ -23,7 +23,8 @@ pub(crate) struct Members(u32);
 
 impl Members {
     pub(crate) fn pids(self) -> Vec<u32> {
-        table::descendants(self.0)
+        let found = table::programs_from(self.0).into_iter();
+        found.map(|(pid, _)| pid).collect()
     }
 
     pub(crate) fn with_detached(self) -> Vec<u32> {
@@ -162,6 +163,14 @@ fn working_directory(command: &std::process::Command) -> Option<PathBuf> {
     let mut folder = std::env::current_dir().ok()?;
     folder.extend(command.get_current_dir());
     Some(folder)
+}
+
+/// Sets `PATHEXT` where a client has stripped it, as `cmd.exe` does. No `npx` is found without it.
+pub(crate) fn prepare() {
+    if std::env::var_os("PATHEXT").is_none_or(|list| list.is_empty()) {
+        // SAFETY: on Windows, the environment may be changed at any time.
+        unsafe { std::env::set_var("PATHEXT", ".COM;.EXE;.BAT;.CMD") };
+    }
 }
 
 /// A command that runs `command_line` in the system's shell.

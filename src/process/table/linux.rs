@@ -6,6 +6,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -69,6 +70,22 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
         .collect()
 }
 
+/// `pid` and the processes below it, each with its program.
+pub(in crate::process) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
+    let (mut found, mut waiting) = (Vec::new(), vec![pid]);
+    while let Some(pid) = waiting.pop() {
+        found.extend(fs::read_link(format!("/proc/{pid}/exe")).map(|program| (pid, program)));
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+        waiting.extend(
+            children
+                .unwrap_or_default()
+                .split(' ')
+                .flat_map(str::parse::<u32>),
+        );
+    }
+    found
+}
+
 fn mark_of(pid: u32) -> Option<u64> {
     let mut limit = libc::rlimit64 {
         rlim_cur: 0,
@@ -89,9 +106,7 @@ fn mark_of(pid: u32) -> Option<u64> {
 /// Whether a process in a group of its own is still part of its server, and no daemon: it is in this
 /// session, and reads or writes a pipe.
 pub(in crate::process) fn is_attached(pid: u32) -> bool {
-    // SAFETY: `getsid` takes no pointers.
-    let in_session = unsafe { libc::getsid(pid.cast_signed()) == libc::getsid(0) };
     let is_pipe =
         |fd| fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|it| it.file_type().is_fifo());
-    in_session && (0..3).any(is_pipe)
+    super::is_in_this_session(pid) && (0..3).any(is_pipe)
 }

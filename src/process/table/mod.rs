@@ -22,3 +22,9 @@ pub(super) fn group_of(pid: u32) -> Option<u32> {
     // SAFETY: `getpgid` takes no pointers. rustix's wrapper rejects the 0 of kernel threads.
     u32::try_from(unsafe { libc::getpgid(pid.cast_signed()) }).ok()
 }
+
+#[cfg(unix)]
+fn is_in_this_session(pid: u32) -> bool {
+    // SAFETY: `getsid` takes no pointers.
+    unsafe { libc::getsid(pid.cast_signed()) == libc::getsid(0) }
+}

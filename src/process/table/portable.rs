@@ -1,5 +1,7 @@
 //! The process table on macOS, Windows and other systems, through `sysinfo`.
 
+use std::path::PathBuf;
+
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::Facts;
@@ -29,7 +31,7 @@ pub(in crate::process) fn set_mark(command: &mut tokio::process::Command, mark: 
     command.env(MARK, mark.to_string());
 }
 
-/// The processes that are in `group` or carry `mark`, and with a mark their descendants too.
+/// The processes that are in `group` or carry `mark`, and their descendants.
 #[cfg(unix)]
 pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
     let entry = mark.map(|mark| std::ffi::OsString::from(format!("{MARK}={mark}")));
@@ -51,24 +53,23 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
         })
         .map(|process| process.pid().as_u32())
         .collect();
-    match mark {
-        Some(_) => with_descendants(&system, found),
-        None => found,
-    }
+    with_descendants(&system, found)
 }
 
-/// Without a mark, no process outside a server's group is ever found.
+/// Whether a process in a group of its own is still part of its server. A daemon leaves the session.
 #[cfg(unix)]
-pub(in crate::process) fn is_attached(_pid: u32) -> bool {
-    false
+pub(in crate::process) fn is_attached(pid: u32) -> bool {
+    super::is_in_this_session(pid)
 }
 
-/// `pid` and the processes below it.
-#[cfg(windows)]
-pub(in crate::process) fn descendants(pid: u32) -> Vec<u32> {
-    read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
-        .map(|system| with_descendants(&system, vec![pid]))
-        .unwrap_or_default()
+/// `pid` and the processes below it, each with its program.
+pub(in crate::process) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
+    let Some(system) = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing()) else {
+        return Vec::new();
+    };
+    let program = |pid| Some((pid, system.process(Pid::from_u32(pid))?.name().into()));
+    let found = with_descendants(&system, vec![pid]).into_iter();
+    found.filter_map(program).collect()
 }
 
 fn with_descendants(system: &System, mut found: Vec<u32>) -> Vec<u32> {

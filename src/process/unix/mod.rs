@@ -17,6 +17,19 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub(crate) use guard::{dismiss_guard, run_guard_if_asked};
 pub(crate) use tree::{Members, ProcessTree};
 
+/// Makes a write past `ulimit -f` an error, where it would end this process with no message.
+pub(crate) fn prepare() {
+    // Children would inherit an ignored signal. They do not inherit a handler.
+    extern "C" fn carry_on(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe {
+        if libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) == libc::SIG_IGN
+        {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
+    }
+}
+
 /// A command that runs `command_line` in the system's shell.
 pub(crate) fn shell(command_line: &str) -> Command {
     let mut command = Command::new("/bin/sh");

@@ -58,10 +58,7 @@ impl ProcessSet {
 
     /// Errors are dropped: a process that is gone, or is another user's, cannot be helped.
     fn signal(&self, signals: &[Signal]) {
-        let mut detached = match self.mark {
-            Some(_) => self.living(),
-            None => Vec::new(),
-        };
+        let mut detached = self.living();
         detached.retain(|&member| table::group_of(member) != self.group);
         for &signal in signals {
             if let Some(group) = self.group.and_then(to_pid) {

@@ -275,6 +275,23 @@ mod tests {
         assert_eq!(tree.exited().await, Exit::Signal(libc::SIGTERM));
     }
 
+    #[tokio::test]
+    async fn a_server_that_its_launcher_moves_to_another_group_is_known_and_stopped() {
+        let script = "exec bash -c 'set -m; sleep 600 & echo $!; wait'";
+        let (mut tree, server) = start(script, KillScope::Group).await;
+        assert_eq!(table::group_of(server), Some(server));
+        assert!(tree.members().with_detached().contains(&server));
+        let family = crate::process::family(server);
+        assert!(family.iter().map(|it| it.0).eq([tree.pid(), server]));
+        tree.stop(Duration::ZERO, NEVER).await;
+        let ended = async {
+            while start_time(server).is_some() {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(Duration::from_secs(60), ended).await.unwrap();
+    }
+
     #[cfg(target_os = "linux")]
     #[tokio::test]
     async fn only_the_wider_scope_stops_a_daemon() {

@@ -284,8 +284,10 @@ fn a_stderr_flood_fills_neither_memory_nor_the_log() {
 #[test]
 fn a_full_disk_costs_only_a_warning_for_each_file() {
     let project = Project::new();
-    let flags = ["--trace", "../trace"];
-    let mut command = project.proxy_after("trap '' XFSZ && ulimit -f 0", &flags);
+    // The server writes a file too, and the signal for that must not end it.
+    let server = "trap '' XFSZ; exec node server.js";
+    let flags = ["--trace", "../trace", "--", "sh", "-c", server];
+    let mut command = project.proxy_after("ulimit -f 0", &flags);
     let (reader, writer) = std::io::pipe().unwrap();
     command.stderr(writer);
     let mut client = Client::connect(command, Era::Legacy);

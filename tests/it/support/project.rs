@@ -16,14 +16,7 @@ use super::{Client, Era, fixture, once_allowed, until_some};
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-reload");
 
 /// What Windows programs and coverage runs cannot do without; clients strip the rest too.
-const INHERITED: [&str; 6] = [
-    "SystemRoot",
-    "ComSpec",
-    "PATHEXT",
-    "TEMP",
-    "TMP",
-    "LLVM_PROFILE_FILE",
-];
+const INHERITED: [&str; 5] = ["SystemRoot", "ComSpec", "TEMP", "TMP", "LLVM_PROFILE_FILE"];
 
 pub(crate) struct Project {
     /// Holds `weather` (the project), `home`, `bin` and `probe`.
