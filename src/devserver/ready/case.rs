@@ -34,7 +34,7 @@ impl<'a> Case<'a> {
         self.run.ports_of(self.index)
     }
 
-    /// A port that is open, and has yet to answer the request that it is to answer.
+    /// A port that is asked for a page, and has no answer that holds.
     pub(super) fn silent_port(&self) -> Option<&'a Port> {
         let is_silent = |port: &&Port| {
             port.reply(self.now).is_none() && self.run.request_for(port, self.now).is_some()
@@ -46,9 +46,13 @@ impl<'a> Case<'a> {
     /// came from a request or from a server that was already up.
     pub(super) fn error(&self) -> Option<&'a ErrorOutput> {
         let error = self.round.error.as_ref()?;
+        // A build can fail just as the page is requested. A request's own error comes again.
+        let is_in_build = matches!(self.round.awaits, Awaited::Build | Awaited::Guess);
+        let is_of_request = error.is_echo && (error.is_repeated || !is_in_build);
         let is_outranked = self.ports().any(|port| {
             port.answer.as_ref().is_some_and(|(asked, reply)| {
-                let is_later = error.is_echo || (self.round.is_up && *asked >= error.began);
+                let is_later = (is_of_request && port.answered + INSTANT >= error.began)
+                    || (self.round.is_up && *asked >= error.began);
                 is_later && !reply.is_server_error() && port.lost.is_none()
             })
         });

@@ -31,6 +31,8 @@ pub(super) struct ErrorOutput {
     pub(super) latest: Instant,
     /// It came while the judge's own request was being answered.
     pub(super) is_echo: bool,
+    /// It is not the first of its round.
+    pub(super) is_repeated: bool,
     /// The program said that it will try again, or has gone on to print other things.
     pub(super) is_survived: bool,
     /// The column at which a Python traceback began, until its last line has come.
@@ -38,14 +40,15 @@ pub(super) struct ErrorOutput {
 }
 
 impl ErrorOutput {
-    pub(super) fn new(line: LogLine, reading: Reading, is_echo: bool, now: Instant) -> Self {
+    pub(super) fn new(line: LogLine, reading: Reading, now: Instant) -> Self {
         let mut output = Self {
             cause: line.clone(),
             detail: Detail::Header,
             reading,
             began: now,
             latest: now,
-            is_echo,
+            is_echo: false,
+            is_repeated: false,
             is_survived: false,
             traceback: None,
         };

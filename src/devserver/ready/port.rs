@@ -74,6 +74,8 @@ pub(super) struct Port {
     servers: Vec<u32>,
     /// The last answer, and when it was asked for.
     pub(super) answer: Option<(Instant, HttpReply)>,
+    /// When that answer came.
+    pub(super) answered: Instant,
     /// An answer from before this time says nothing of the present.
     outdated: Instant,
     asking: Option<Instant>,
@@ -92,6 +94,7 @@ impl Port {
             lost: None,
             servers: socket.holders.clone(),
             answer: None,
+            answered: now,
             outdated: now,
             asking: None,
             tried: None,
@@ -180,7 +183,7 @@ impl Port {
         let has_changed = self
             .last_reply()
             .is_some_and(|last| reply.differs_from(last));
-        self.answer = Some((request.time, reply));
+        (self.answer, self.answered) = (Some((request.time, reply)), now);
         has_changed
     }
 

@@ -78,7 +78,10 @@ impl Program {
             Sign::Erred(line, reading) => match &mut round.error {
                 Some(error) if error.continues_at(now) => error.add(line, reading, now),
                 Some(error) if round.is_failing && error.meaning() < reading.0 => {}
-                error => *error = Some(ErrorOutput::new(line, reading, is_echo, now)),
+                slot => {
+                    let error = slot.insert(ErrorOutput::new(line, reading, now));
+                    (error.is_echo, error.is_repeated) = (is_echo, meaning.is_some());
+                }
             },
             Sign::Stirred if is_echo => {}
             Sign::Stirred if now < self.stirred + QUIET => self.stirred = now,

@@ -110,6 +110,22 @@ fn a_failed_build_stands_behind_a_good_page_until_a_fix_is_built() {
 }
 
 #[test]
+fn a_build_that_fails_while_it_holds_up_the_page_has_failed() {
+    once_up(
+        "
+        edit
+        rebuild
+        http hang
+        | Saw index.njk
+        +400
+        | Error: unexpected token
+        http 200 0
+        = failed ... unexpected token
+    ",
+    );
+}
+
+#[test]
 fn a_late_answer_from_before_a_restart_does_not_end_it() {
     once_up(
         "
