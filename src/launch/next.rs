@@ -69,7 +69,8 @@ pub(super) fn after<'a>(step: &mut Step, mut args: Args<'a>, launch: &mut Launch
         }
         Kind::Source | Kind::Filter => {
             let files = args.rest.iter().map(|word| step.path(word));
-            let is_read = |file: &PathBuf| kind == Kind::Source || file.is_file();
+            let is_read =
+                |file: &PathBuf| kind == Kind::Source || file.is_file() || has_variable(file);
             launch.files_read.extend(files.filter(is_read));
             Next::Nothing
         }
@@ -80,6 +81,11 @@ pub(super) fn after<'a>(step: &mut Step, mut args: Args<'a>, launch: &mut Launch
         }
         _ => Next::Nothing,
     }
+}
+
+pub(super) fn has_variable(path: &Path) -> bool {
+    path.iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"$"))
 }
 
 /// `line` with `words` added to its last command.

@@ -1,11 +1,11 @@
 //! Follows a command through its launchers, shells and scripts, and lists the steps.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::next::{self, Next};
 use super::{Kind, Launch, Script, Step, batch, launchers, shell};
-use crate::paths::real;
+use crate::paths::{self, real};
 use crate::text_file;
 
 /// Scripts can call each other in a circle, so only this many steps are followed.
@@ -27,6 +27,9 @@ pub(crate) fn read(command: &[impl AsRef<OsStr>], cwd: &Path) -> Launch {
     let mut first = blank_step(cwd);
     first.position = Some(0);
     launch.add(None, &words, first);
+    launch
+        .files_read
+        .retain(|file| !next::has_variable(file) || file.exists());
     launch
 }
 
@@ -95,7 +98,11 @@ impl Launch {
                 self.add_line(&next::with_words(&script.line, extra), &inner);
             }
             Next::File(path) => {
+                let known = self.files_read.len();
                 self.add_line(&wrapper_text(&path), &inner);
+                for file in &mut self.files_read[known..] {
+                    *file = beside_wrapper(file, &path).unwrap_or_else(|| file.clone());
+                }
                 self.files_read.push(path);
             }
         }
@@ -152,6 +159,25 @@ fn wrapper_text(script: &Path) -> String {
         let in_place = |text: String, idiom| text.replace(idiom, &folder);
         OWN_FOLDER.into_iter().fold(text, in_place)
     }
+}
+
+/// Where a file is that a wrapper reads as in `source "$TOP/env.sh"`. No report tells of such a read,
+/// and the variable nearly always holds the wrapper's own folder or the one above.
+fn beside_wrapper(file: &Path, wrapper: &Path) -> Option<PathBuf> {
+    let variable = file
+        .ancestors()
+        .find(|it| paths::name(it).starts_with('$'))?;
+    let rest = file
+        .strip_prefix(variable)
+        .ok()
+        .filter(|it| it.file_name().is_some())?;
+    let wrapper = real(wrapper);
+    let mut places = wrapper
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|it| real(&it.join(rest)));
+    places.clone().find(|it| it.is_file()).or(places.next())
 }
 
 /// Expands a leading `~` or variable, which is how scripts spell a folder.

@@ -93,3 +93,16 @@ fn a_variable_is_the_commands_own_unless_it_only_adds_to_it() {
         assert_eq!(launch.sets("OPTS"), is_set, "{line}");
     }
 }
+
+#[test]
+fn a_file_that_a_wrapper_reads_through_a_variable_is_looked_for_beside_it() {
+    let project = tempfile::tempdir().unwrap();
+    let top = paths::real(project.path());
+    fs::create_dir(top.join("bin")).unwrap();
+    fs::write(top.join("token"), "").unwrap();
+    let text =
+        "TOP=$(pwd)\n. \"$TOP/local.sh\"\n. $OTHER_FILE\nKEY=$(cat $TOP/token) exec server\n";
+    fs::write(top.join("bin/run.sh"), text).unwrap();
+    let expected = ["bin/local.sh", "token", "bin/run.sh"].map(|it| top.join(it));
+    assert_eq!(read(&["sh", "bin/run.sh"], &top).files_read, expected);
+}

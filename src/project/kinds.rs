@@ -31,7 +31,7 @@ const LAUNCHER_SETTINGS: Words =
 const BUILD_SETTINGS: Words = Words("Makefile CMakeLists.txt Dockerfile");
 
 const DATA_EXTENSIONS: Words =
-    Words("json jsonc json5 yaml yml toml ini cfg conf config properties xml csv tsv txt sql");
+    Words("json jsonc json5 yaml yml toml ini cfg conf config env properties xml csv tsv txt sql");
 
 const RUNNING_EXTENSIONS: Words =
     Words("log out err db db3 sqlite sqlite3 duckdb wal pid sock rdb aof");

@@ -46,6 +46,14 @@ impl Rules {
         }
     }
 
+    pub(crate) fn set_scope(&mut self, scope: Scope) {
+        let gitignores = std::mem::take(&mut self.gitignores);
+        *self = Self {
+            gitignores,
+            ..Self::new(scope)
+        };
+    }
+
     /// Reads the `.gitignore` in `folder`, and for a project's root those up to the top of its
     /// repository. Returns whether any is not what it was.
     pub(crate) fn read_gitignores(&mut self, root: &Root, folder: &Path) -> bool {

@@ -18,7 +18,7 @@ use super::events::{Events, Hint};
 use super::inputs::Change;
 use super::tree::{Depth, Look, Probe, Tree};
 use crate::paths::{self, name};
-use crate::project::{Rules, Scope, kinds};
+use crate::project::{Scope, kinds};
 
 /// Work goes on until it has had both so much time and so many looks. The count keeps the result
 /// the same when a busy machine pauses the proxy.
@@ -87,7 +87,7 @@ impl Disk {
         scope: Scope,
         wanted: impl Iterator<Item = (&'a Path, Probe)>,
     ) {
-        self.tree.rules = Rules::new(scope);
+        self.tree.rules.set_scope(scope);
         self.begin_first_scan(wanted);
     }
 

@@ -94,7 +94,7 @@ pub(super) struct Difference {
     pub(super) is_news: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Inputs {
     pub(super) began: Nanos,
     /// When the process answered, built or failed.
@@ -216,10 +216,17 @@ impl Inputs {
         self.differing.keys()
     }
 
-    pub(super) fn basis(&self, cx: &Context<'_>) -> Basis {
+    fn basis(&self, cx: &Context<'_>) -> Basis {
         if self.has_failed {
             Basis::Failed
-        } else if cx.rules.scope.build == Build::OnStart {
+        } else {
+            self.running_basis(cx)
+        }
+    }
+
+    /// The basis that it has, or would have if it had not failed.
+    pub(super) fn running_basis(&self, cx: &Context<'_>) -> Basis {
+        if cx.rules.scope.build == Build::OnStart {
             Basis::Build
         } else if self.is_reported {
             Basis::Report

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::process::is_in_tree;
+use crate::text_file;
 
 /// A file that does not parse and is this young is taken to be in the middle of being written.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -58,8 +59,7 @@ fn running_job(path: &Path, child_pid: u32) -> Option<String> {
     let metadata = fs::metadata(path)
         .ok()
         .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
-    let bytes = fs::read(path).ok()?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text_file::start(path, MAX_FILE_BYTES);
     match serde_json::from_str::<JobFile>(&text) {
         Ok(job) if job.status == "running" && is_in_tree(job.pid, child_pid) => {
             Some(job.name.unwrap_or(stem).chars().take(200).collect())

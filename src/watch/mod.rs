@@ -6,6 +6,7 @@
 //! differs from what each process saw, `reason` is the table of what that means, and `roster` says
 //! whose differences count. `watcher` joins them up for the main loop.
 
+mod announce;
 mod bytecode;
 mod client_setup;
 mod coverage;

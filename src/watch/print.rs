@@ -152,6 +152,10 @@ pub(super) fn now() -> Nanos {
     nanos(SystemTime::now())
 }
 
+pub(super) fn now_in_ms() -> u64 {
+    (now() / 1_000_000).unsigned_abs()
+}
+
 /// A time no later than the timestamp of any write to come: files are stamped by a coarser clock.
 pub(super) fn file_clock() -> Nanos {
     #[cfg(target_os = "linux")]

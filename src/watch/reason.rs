@@ -8,8 +8,8 @@ use super::inputs::{HowUsed, Input, Inputs};
 use super::tree::below;
 use super::usage::Written;
 use super::watch_event::NotReloaded;
-use crate::paths::extension;
-use crate::project::{Role, Rules, kinds};
+use crate::paths::{extension, is_installed};
+use crate::project::{Build, Role, Rules, kinds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reason {
@@ -115,7 +115,7 @@ pub(super) fn of(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) 
         // A report never makes less of a change than its file's name does.
         Some(reason) if effect(reason, Basis::Report) == Effect::Reload => reason,
         _ if effect(inferred, Basis::Report) == Effect::Reload => inferred,
-        Some(reason) if inferred != Reason::Code || inputs.basis(cx) != Basis::Build => reason,
+        Some(reason) if inferred != Reason::Code || scope.build != Build::OnStart => reason,
         _ => inferred,
     }
 }
@@ -169,7 +169,7 @@ fn by_role(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Rea
                 Reason::Requested
             } else if input.is_touched {
                 Reason::Touched
-            } else if input.is_link || crate::paths::is_installed(path) {
+            } else if input.is_link || is_installed(path) {
                 Reason::Link
             } else {
                 Reason::Code

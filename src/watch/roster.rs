@@ -7,10 +7,10 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use super::inputs::{Change, HowUsed, Inputs};
-use super::reason::{Basis, Context, Effect, Reason};
+use super::reason::{Context, Effect, Reason};
 use super::usage::{Usage, Written};
 use super::watch_event::{NotReloaded, Writer};
-use crate::project::{Build, Role, Rules, kinds};
+use crate::project::{Role, Rules, kinds};
 
 #[derive(Default)]
 pub(super) struct Member {
@@ -178,14 +178,13 @@ impl Roster {
             let is_live = is_serving && !member.is_stopped;
             let has_say = match self.starting {
                 Some(starting) => starting == generation || (is_live && !self.is_stale),
+                None if [self.failed, self.built].contains(&Some(generation)) => true,
                 // A stale server that has been stopped is about to be replaced.
-                None if is_serving => is_live || !self.is_stale,
-                None => [self.failed, self.built].contains(&Some(generation)),
+                None => is_live || (is_serving && !self.is_stale),
             };
             let will_report =
                 inputs.sealed.is_none() && usage.report.is_some() && usage.gap().is_none();
-            inputs.is_reported = (usage.is_complete() || (will_report && expects_report))
-                && (is_live || !is_serving);
+            inputs.is_reported = usage.is_complete() || (will_report && expects_report);
             let differences = inputs.differences(&cx);
             let reloads = differences.iter().any(|it| it.effect == Effect::Reload);
             is_stale |= reloads && is_serving;
@@ -195,25 +194,18 @@ impl Roster {
                 let path = &difference.path;
                 match difference.effect {
                     Effect::Reload if difference.is_news && has_say => {
-                        let basis = if rules.scope.build == Build::OnStart || !inputs.is_reported {
-                            Basis::Inference
-                        } else {
-                            Basis::Report
-                        };
-                        let cause = judgement
-                            .causes
-                            .entry(path.clone())
-                            .or_insert((difference.reason, false));
-                        cause.1 |= difference.reason.is_in_use(basis);
+                        let is_in_use = difference.reason.is_in_use(inputs.running_basis(&cx));
+                        let cause = judgement.causes.entry(path.clone());
+                        cause.or_insert((difference.reason, false)).1 |= is_in_use;
                     }
-                    // The next server starts from every file as it is, so a stale one needs no note.
-                    Effect::Note(_) if difference.is_news && (reloads || !is_live) => continue,
-                    Effect::Note(why) => {
+                    Effect::Note(why) if is_live && !(reloads && difference.is_news) => {
                         noted.insert(path.clone());
                         if difference.is_news {
                             judgement.notes.entry(why).or_default().push(path.clone());
                         }
                     }
+                    // A note waits until its server serves and is not about to be replaced.
+                    Effect::Note(_) if is_live || self.starting == Some(generation) => continue,
                     _ => {}
                 }
                 inputs.on_told(&difference);

@@ -12,43 +12,41 @@ use std::path::{Path, PathBuf};
 
 use super::bytecode::StaleBytecode;
 use super::client_setup::ClientSetup;
-use super::coverage::{self, Coverage, Freshness};
+use super::coverage::{Coverage, Freshness};
 use super::disk::Disk;
 use super::events::{Events, Extent};
 use super::inputs::HowUsed;
 use super::print::{self, Print};
-use super::reason::{Context, Reason};
-use super::roster::{Judgement, Member, Roster};
+use super::reason::Context;
+use super::roster::{Member, Roster};
 use super::spares::Spares;
 use super::tree::Probe;
 use super::usage::{Sighting, Usage};
-use super::watch_event::{ChangedFile, ChildEvent, Unbuilt, WatchEvent};
+use super::watch_event::{ChildEvent, Unbuilt, WatchEvent};
 use super::why::{self, Why};
 use crate::preload::{Cold, Environment, Preload, Report, Version};
 use crate::project::{Role, Scope};
-
-const MAX_FILES_NAMED: usize = 20;
 
 pub(crate) struct Watcher {
     pub(super) disk: Disk,
     pub(super) roster: Roster,
     spares: Spares,
     bytecode: StaleBytecode,
-    client_setup: ClientSetup,
+    pub(super) client_setup: ClientSetup,
     /// The proxy's arguments, until the client's set-up has been read by them.
     own_args: Option<Vec<String>>,
     preload: Option<Preload>,
     /// The script that the last server really ran, where its command does not say.
     loaded_script: Option<PathBuf>,
-    code_stamp: u64,
+    pub(super) code_stamp: u64,
     /// The events that are yet to be handed over.
     pub(super) outbox: Vec<WatchEvent>,
     /// Whether a child has moved on, so that what was judged and reported may be out of date.
     needs_review: bool,
     /// Whether `coverage` and `unbuilt`, as last reported, may be out of date.
-    needs_survey: bool,
-    coverage: Option<Coverage>,
-    unbuilt: Option<Unbuilt>,
+    pub(super) needs_survey: bool,
+    pub(super) coverage: Option<Coverage>,
+    pub(super) unbuilt: Option<Unbuilt>,
 }
 
 impl Watcher {
@@ -79,7 +77,7 @@ impl Watcher {
             client_setup: ClientSetup::default(),
             own_args: None,
             loaded_script: None,
-            code_stamp: now_in_ms(),
+            code_stamp: print::now_in_ms(),
             outbox: Vec::new(),
             needs_review: true,
             needs_survey: true,
@@ -448,85 +446,4 @@ impl Watcher {
             .inputs
             .on_use(path, now, tree.role(path), is_current, &cx);
     }
-
-    fn announce(&mut self, judgement: Judgement) {
-        if !judgement.withdrawn.is_empty() {
-            let files = judgement.withdrawn.iter().map(|it| self.name(it)).collect();
-            self.outbox.push(WatchEvent::NoteWithdrawn { files });
-        }
-        if judgement.is_reverted {
-            self.outbox.push(WatchEvent::Reverted);
-        }
-        for (reason, paths) in judgement.notes {
-            let files = paths
-                .iter()
-                .take(MAX_FILES_NAMED)
-                .map(|it| self.name(it))
-                .collect();
-            self.outbox.push(WatchEvent::NotReloaded { files, reason });
-        }
-        let mut causes = Vec::from_iter(&judgement.causes);
-        causes.sort_by_key(|(_, (_, is_in_use))| !is_in_use);
-        let mut files: Vec<ChangedFile> = Vec::new();
-        for (path, &(reason, is_in_use)) in causes.into_iter().take(MAX_FILES_NAMED) {
-            let name = match reason {
-                Reason::Packages => "the installed packages".to_owned(),
-                _ => self.name(path),
-            };
-            if files.iter().all(|file| file.name != name) {
-                let writer = self.roster.writer(path, self.disk.tree.role(path));
-                files.push(ChangedFile {
-                    name,
-                    writer,
-                    is_in_use,
-                });
-            }
-        }
-        if !files.is_empty() {
-            self.outbox.extend(coverage::left_out_of_copy(
-                self.disk.scope(),
-                judgement.causes.keys(),
-            ));
-            self.code_stamp = now_in_ms().max(self.code_stamp + 1);
-            let code_stamp = self.code_stamp;
-            self.outbox.push(WatchEvent::Changed { code_stamp, files });
-        }
-    }
-
-    fn note_client_setup(&mut self, file: &Path, has_changed: bool) {
-        let files = vec![self.name(file)];
-        match self.client_setup.note(file) {
-            Some(reason) => self.outbox.push(WatchEvent::NotReloaded { files, reason }),
-            None if has_changed => self.outbox.push(WatchEvent::NoteWithdrawn { files }),
-            None => {}
-        }
-    }
-
-    fn name(&self, path: &Path) -> String {
-        self.disk.scope().display(path)
-    }
-
-    /// Reports the coverage and any unbuilt source, if they are not what they were.
-    fn survey(&mut self) {
-        let current = self.roster.current();
-        let mut files = self.coverage.as_ref().map_or(0, |it| it.files);
-        if mem::take(&mut self.needs_survey) {
-            files = coverage::count(&self.disk.tree, current);
-            let source = coverage::unbuilt_source(&self.disk.tree, current).map(|it| self.name(it));
-            let unbuilt = source.map(|source| Unbuilt::NewerThanOutput { source });
-            if self.unbuilt != unbuilt {
-                self.unbuilt.clone_from(&unbuilt);
-                self.outbox.push(WatchEvent::Unbuilt(unbuilt));
-            }
-        }
-        let coverage = Coverage::of(&self.disk, files, current.map(|it| &it.usage));
-        if self.coverage.as_ref() != Some(&coverage) {
-            self.coverage = Some(coverage.clone());
-            self.outbox.push(WatchEvent::Coverage(coverage));
-        }
-    }
-}
-
-fn now_in_ms() -> u64 {
-    (print::now() / 1_000_000).unsigned_abs()
 }

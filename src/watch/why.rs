@@ -34,14 +34,12 @@ pub(crate) struct Explained {
 pub(super) fn answer(path: Option<&Path>, roster: &Roster, tree: &Tree) -> Why {
     let cx = roster.context(&tree.rules);
     // The answer is for the server that runs, or would. `awaits_fix` says the rest.
-    let mut inputs = roster
-        .current()
-        .map_or_else(Inputs::default, |it| it.inputs.clone());
-    inputs.has_failed = false;
-    let basis = inputs.basis(&cx);
+    let blank = Inputs::default();
+    let inputs = roster.current().map_or(&blank, |it| &it.inputs);
+    let basis = inputs.running_basis(&cx);
     let explain = |path: &Path, exists: bool, is_folder: bool| {
         let input = Input::if_saved(tree.role(path).filter(|_| !is_folder), exists && !is_folder);
-        let reason = match reason::of(path, &input, &inputs, &cx) {
+        let reason = match reason::of(path, &input, inputs, &cx) {
             Reason::Unrelated if paths::is_installed(path) => Reason::Installed,
             reason => reason,
         };

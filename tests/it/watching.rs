@@ -312,3 +312,34 @@ fn a_watch_path_that_does_not_exist_is_refused() {
     assert_ne!(output.code, Some(0));
     assert_mentions(&output.stderr, &["cannot watch missing", "hint:"]);
 }
+
+#[test]
+fn a_change_to_the_servers_own_entry_says_to_reconnect_and_anothers_says_nothing() {
+    let configs = [
+        (".mcp.json", r#"{"mcpServers": SERVERS}"#),
+        (".vscode/mcp.json", "{/* VS Code */ \"servers\": SERVERS}"),
+        (".claude.json", r#"{"history": [], "mcpServers": SERVERS}"#),
+    ];
+    for (file, layout) in configs {
+        let project = Project::new();
+        let save = |own: &str, other: &str| {
+            let args = ["--stateless", "--", "node", "${ROOT}/server.js"];
+            let servers = json!({
+                "weather": {"command": "mcp-reload", "args": args, "env": {"MODE": own}},
+                "other": {"command": "mcp-reload", "args": ["--", other]},
+            });
+            project.replace(file, layout.replace("SERVERS", &servers.to_string()));
+        };
+        project.write(file, "");
+        save("old", "a");
+        let command = project.command(&["--stateless", "--", "node", "server.js"]);
+        let mut client = Client::connect(command, Era::Legacy);
+        let pid = client.whoami().pid();
+        save("old", "b");
+        assert_eq!(client.whoami().notice(), "");
+        save("new", "b");
+        let answer = client.whoami();
+        assert_mentions(&answer.notice(), &[".json", "entry", "reconnect"]);
+        assert_eq!(answer.pid(), pid);
+    }
+}

@@ -193,6 +193,37 @@ def a_launchers_own_sitecustomize(project):
     expect_answer(client.call("seen"), "ran site-packages/agent")
 
 
+def an_edit_in_an_installed_package(command, project):
+    add_probe(project)
+    is_python = command[-1].endswith(".py")
+    module = "env/site-packages/dep/__init__.py" if is_python else "node_modules/dep/index.js"
+    project.write(module, "")
+    project.write("server.py", "import dep, probe\nprobe.serve()")
+    project.write("server.mjs", "import 'dep'; import { serve } from './probe.mjs'; serve({});")
+    project.env["PYTHONPATH"] = "env/site-packages"
+    client = project.connect(["--", *command])
+    pid = text(client, "pid")
+    project.write(module, "\n")
+    expect_answer(client.call("pid"), pid, notice="dep/")
+
+
+def a_launcher_that_starts_the_output(command, project):
+    add_probe(project, "dist")
+    server = "import { serve } from './probe.mjs'; serve({ version: () => '%s' });"
+    project.write("package.json", "{}")
+    project.write(".gitignore", "dist")
+    project.write("src/index.mjs", server % "v0")
+    project.write("dist/index.mjs", server % "v0")
+    project.write("go.cjs", "require('child_process').spawn('node', ['dist/index.mjs'], { stdio: 'inherit' });")
+    project.write("go.py", "import subprocess\nsubprocess.run(['node', 'dist/index.mjs'])")
+    client = project.connect(["--", *command])
+    expect_answer(client.call("version"), "v0")
+    project.write("src/index.mjs", server % "v1")
+    expect_answer(client.call("version"), "v0", notice="--build")
+    project.write("dist/index.mjs", server % "v1")
+    expect_answer(client.call("version"), "v1")
+
+
 def a_sandbox_that_the_command_hides(project):
     add_probe(project)
     project.write("package.json", "{}")
@@ -344,6 +375,14 @@ if __name__ == "__main__":
                 a_variable_from_an_env_file, ["uv", "run", "-p", PYTHON3, "--env-file", ".env", "server.py"], "src"
             ),
             "a library that lists the top folder": a_library_that_lists_the_top_folder,
+            "an installed module: node 20": partial(an_edit_in_an_installed_package, ["node", "server.mjs"]),
+            "an installed module: current node": partial(
+                an_edit_in_an_installed_package, [str(CURRENT_NODE / "node"), "server.mjs"]
+            ),
+            "an installed module: bun": partial(an_edit_in_an_installed_package, ["bun", "server.mjs"]),
+            "an installed module: python": partial(an_edit_in_an_installed_package, [PYTHON3, "server.py"]),
+            "the output behind a launcher: node": partial(a_launcher_that_starts_the_output, ["node", "go.cjs"]),
+            "the output behind a launcher: python": partial(a_launcher_that_starts_the_output, [PYTHON3, "go.py"]),
             "a sandbox that the command hides": a_sandbox_that_the_command_hides,
             "an interpreter that the server starts": partial(
                 another_interpreter, "subprocess.Popen([sys.executable, 'helper.py'])", [PYTHON3, "server.py"]

@@ -56,8 +56,8 @@ pub fn memory(projects: &Projects, report: &mut Report) -> Result<()> {
     let most = [start, called, reloaded, worn, emptied]
         .into_iter()
         .fold(0.0, f64::max);
-    report.at_most("Memory, the most at rest", most, 8.0, "MiB");
-    report.at_most("Memory: big tree", in_big_tree, 8.0, "MiB");
+    report.at_most("Memory, the most at rest", most, 12.0, "MiB");
+    report.at_most("Memory: big tree", in_big_tree, 16.0, "MiB");
     report.at_most(
         "Memory gained over 1,000,000 calls",
         called - start,

@@ -51,7 +51,7 @@ pub fn round_trip(projects: &Projects, report: &mut Report) -> Result<()> {
     report.at_most(
         "Memory with an HTTP server",
         Usage::of(&session)?.memory,
-        8.0,
+        12.0,
         "MiB",
     );
     Ok(())

@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::server::SCRIPT;
+use super::server::{MODULES, SCRIPT};
 
 const FILES_PER_FOLDER: usize = 20;
 
@@ -63,6 +64,21 @@ impl Project {
         fill(&self.root.join("src"), files)?;
         // Otherwise the kernel writes them out in the middle of a measurement.
         Ok(rustix::fs::syncfs(fs::File::open(&self.root)?)?)
+    }
+
+    /// Has the server report that it loads its script and every file in `generated`.
+    pub fn load_generated_files(&self) -> Result<()> {
+        let generated = glob::glob(&format!("{}/generated/**/*.js", self.root.display()))?;
+        let mut modules = String::new();
+        for path in [self.root.join(SCRIPT)]
+            .into_iter()
+            .chain(generated.flatten())
+        {
+            let found = fs::metadata(&path)?;
+            let time = found.modified()?.duration_since(UNIX_EPOCH)?.as_nanos();
+            modules += &format!("{time}:{} {}\n", found.len(), path.display());
+        }
+        Ok(fs::write(self.root.join(MODULES), modules)?)
     }
 
     pub fn save(&self, version: &str) -> Result<()> {

@@ -10,6 +10,8 @@ use serde_json::value::RawValue;
 
 /// The server's "code": its text is the version that the `version` tool reports.
 pub const SCRIPT: &str = "server.js";
+/// If this file exists, each of its lines is the end of a record for the server's report.
+pub const MODULES: &str = ".modules";
 
 const WELCOME: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}"#;
 const TOOLS: &str = r#"{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}"#;
@@ -47,6 +49,7 @@ pub struct Server {
 
 pub fn serve() -> Result<()> {
     let mut server = Server::load()?;
+    report_modules()?;
     let mut input = BufReader::with_capacity(1 << 16, io::stdin());
     // `Stdout` would write each line by itself.
     let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -58,6 +61,22 @@ pub fn serve() -> Result<()> {
             output.flush()?;
         }
         line.clear();
+    }
+    Ok(())
+}
+
+/// Does what the preload does in a real runtime.
+fn report_modules() -> Result<()> {
+    if let (Ok(modules), Some(report)) = (
+        fs::read_to_string(MODULES),
+        std::env::var_os("MCP_RELOAD_REPORT"),
+    ) {
+        let pid = std::process::id();
+        let records = modules.lines().map(|it| format!("module {pid} {it}\0"));
+        fs::write(
+            report,
+            format!("server {pid} - \0{}", String::from_iter(records)),
+        )?;
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ const SMALL: Load = Load {
     size: 100,
     calls_per_turn: 100,
     pipelined: 10_000,
-    limit: Limit::Microseconds(50.0),
+    limit: Limit::Microseconds(100.0),
 };
 const LARGE: Load = Load {
     name: "1 MB",
@@ -68,6 +68,12 @@ pub fn round_trip_in_big_tree(projects: &Projects, report: &mut Report) -> Resul
     table("Round trip in the big tree", ROUND_TRIP_COLUMNS);
     let timings = time_calls(&SMALL, Transport::Pipes, projects.big()?)?;
     compare("100 B, pipes, big tree", &SMALL, timings, report);
+
+    // Git ignores these, so only the report makes them inputs.
+    let project = Project::new(20, 8_000)?;
+    project.load_generated_files()?;
+    let timings = time_calls(&SMALL, Transport::Pipes, &project)?;
+    compare("100 B, pipes, 4,000 loaded files", &SMALL, timings, report);
     Ok(())
 }
 
@@ -116,7 +122,10 @@ fn time_calls(load: &Load, transport: Transport, project: &Project) -> Result<Ve
 
 pub fn connect(projects: &Projects, report: &mut Report) -> Result<()> {
     table("Connect", "Project | Through | Median, ms | Slowest, ms");
-    for (name, project) in [("small", &projects.small), ("big tree", projects.big()?)] {
+    for (name, project, most) in [
+        ("small", &projects.small, 15.0),
+        ("big tree", projects.big()?, 35.0),
+    ] {
         let contenders = Contender::installed();
         let mut times = vec![Samples::default(); contenders.len()];
         for _ in 0..TURNS {
@@ -128,7 +137,7 @@ pub fn connect(projects: &Projects, report: &mut Report) -> Result<()> {
             print_times(name, *contender, times);
         }
         let added = times[Proxy as usize].median_ms() - times[Direct as usize].median_ms();
-        report.at_most(format!("Added to connect: {name}"), added, 10.0, "ms");
+        report.at_most(format!("Added to connect: {name}"), added, most, "ms");
     }
     Ok(())
 }

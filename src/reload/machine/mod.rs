@@ -86,10 +86,6 @@ impl ReloadProxy {
                 let files = Files(files.into_iter().map(|file| file.name).collect());
                 outside::on_edit(&mut self.cx.client, files, now);
             }
-            // An outside server may have been restarted with the edit that is undone.
-            Event::Watched(WatchEvent::Reverted) if is_outside => {
-                outside::on_edit(&mut self.cx.client, Files::default(), now);
-            }
             event => self.record_fact(now, event),
         }
         // Neither a print nor a line that only joins the queue is a reason to read the job files again.
