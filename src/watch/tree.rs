@@ -199,10 +199,7 @@ impl Tree {
             self.events.unwatch(path);
             self.unlisted.remove(path);
         }
-        let mut next = Vec::new();
-        if !is_dangling {
-            next = self.follow_link(&look, new.as_ref());
-        }
+        let mut next = self.follow_link(&look, new.as_ref());
         if self.probes.contains_key(path) || [&old, &new].into_iter().any(|it| folder(it).is_some())
         {
             next.append(&mut self.look_inside(look, old.is_none(), new));
