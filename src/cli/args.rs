@@ -12,7 +12,7 @@ use crate::commands::init::Client;
 const EXAMPLES: &str = "\
 Examples:
   claude mcp add weather -- mcp-reload -- node server.js
-  claude mcp add weather -- mcp-reload --warm -- uv run server.py
+  claude mcp add weather -- mcp-reload -- uv run server.py
   claude mcp add weather -- mcp-reload --build 'npx tsc' -- node dist/index.js
   claude mcp add weather -- mcp-reload --url http://127.0.0.1:3000/mcp -- npm start
   claude mcp add dev -- mcp-reload      Restart dev processes (next, vite, flask)
@@ -55,9 +55,12 @@ pub(super) struct Serve {
     /// The server saves nothing on exit, so swap with no second start and no wait
     #[arg(long, conflicts_with = "stop_first", help_heading = "Reloading")]
     pub(super) stateless: bool,
-    /// Keep a spare Python or Node process with the dependencies imported, for faster reloads
+    /// Keep a spare Python or Node process from the start and for good, not only while you edit
     #[arg(long, help_heading = "Reloading")]
     pub(super) warm: bool,
+    /// Keep no spare process, so that every start is cold
+    #[arg(long, conflicts_with = "warm", help_heading = "Reloading")]
+    pub(super) no_warm: bool,
 
     /// Watch this file or folder, in place of the inferred project (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Watching")]

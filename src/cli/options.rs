@@ -14,7 +14,7 @@ use crate::launch::{self, OwnWatcher};
 use crate::preload::Cold;
 use crate::project::{self, Scope, WatchOptions};
 use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
-use crate::reload::{self, Connection};
+use crate::reload::{self, Connection, KeepSpares};
 use crate::secret::{CommandName, Redactor, Secret};
 use crate::state::reload_state_file;
 use crate::{process, router};
@@ -77,7 +77,11 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         build: args.build.as_deref().map(CommandName::of_line),
         own_watcher,
         preload: scope.has_preload(),
-        warm: args.warm,
+        keep_spares: match (args.warm, args.no_warm) {
+            (true, _) => KeepSpares::Always,
+            (_, true) => KeepSpares::Never,
+            _ => KeepSpares::WhileEditing,
+        },
         warm_obstacle,
         stop_first: args.stop_first,
         stateless: args.stateless || is_built_in,
@@ -163,7 +167,6 @@ pub(super) fn watch_options(args: &Serve) -> WatchOptions {
         watch: args.watch.clone(),
         watch_also: args.watch_also.clone(),
         no_preload: args.no_preload,
-        warm: args.warm,
         ignore: args.ignore.clone(),
         ext: args.ext.clone(),
         poll: args.poll,

@@ -131,7 +131,7 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
             proxy.status.last_start.as_ref().map(ToString::to_string),
         ),
         (
-            "last reload",
+            "timing",
             proxy.status.last_reload.as_ref().map(ToString::to_string),
         ),
         (
@@ -140,6 +140,12 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         ),
         ("preload", proxy.status.preload_off.clone()),
         ("spare", proxy.status.spare.clone()),
+        (
+            "",
+            (proxy.status.spare_ends_at.as_ref()).map(|end| {
+                format!("it does only the imports before {end}, the first code that does something")
+            }),
+        ),
         ("watching", proxy.watching.as_ref().map(ToString::to_string)),
         ("waiting on", proxy.status.waiting_on.clone()),
         ("not built", proxy.status.unbuilt.clone()),
@@ -153,7 +159,7 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         for line in plain(&text.unwrap_or_default()).lines() {
             writeln!(
                 out,
-                "  {dim}{:11}{dim:#}  {line}",
+                "  {dim}{:10}{dim:#}  {line}",
                 std::mem::take(&mut label)
             )?;
         }

@@ -32,8 +32,8 @@ pub(crate) enum LogEntry {
     StartsAgain(SecondStart),
     PreloadOff(PreloadOff),
     SetPaused(bool),
-    /// A start took this long, and `--warm` would apply.
-    CouldBeWarm(Duration),
+    /// A build of TypeScript has taken most of a reload.
+    CouldRunSources,
     DroppedAnswer(Id),
     RefusedListen(Id),
     SkippedLine(Peer, Unpassable),
@@ -102,11 +102,9 @@ impl fmt::Display for LogEntry {
             Self::PreloadOff(why) => why.fmt(f),
             Self::SetPaused(true) => f.write_str("reloads are paused"),
             Self::SetPaused(false) => f.write_str("reloads are resumed"),
-            Self::CouldBeWarm(took) => write!(
-                f,
-                "the server takes {} ms to start; with --warm, a spare process imports its \
-                 dependencies before you save",
-                took.as_millis()
+            Self::CouldRunSources => f.write_str(
+                "the build is most of a reload; `mcp-reload init --sources` runs the TypeScript \
+                 without it, and without its type checks",
             ),
             Self::DroppedAnswer(id) => {
                 let id = shorten(&id.to_string(), 100);

@@ -7,15 +7,14 @@ use crate::preload::Cold;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Start {
     Warm,
-    /// With the reason, if `--warm` is on and this is not the first start.
+    /// With the reason, if a spare was wanted.
     Cold(Option<Cold>),
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum SpareState {
     Importing,
-    /// With the reason why it has left some imports to the server, if it has.
-    Ready(Option<Cold>),
+    Ready,
     None(Cold),
 }
 
@@ -33,8 +32,7 @@ impl fmt::Display for SpareState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Importing => f.write_str("importing"),
-            Self::Ready(None) => f.write_str("ready"),
-            Self::Ready(Some(why)) => write!(f, "ready, without the later imports, because {why}"),
+            Self::Ready => f.write_str("ready"),
             Self::None(Cold::NoSpare) => f.write_str("none yet"),
             Self::None(why) => write!(f, "none, so the next start is cold, because {why}"),
         }
@@ -57,20 +55,12 @@ impl fmt::Display for Cold {
             Self::ProjectRunsEarly => {
                 "a dependency or a start-up option loads the project's code before its script"
             }
-            Self::ChangesEnvironment => {
-                "the project's code changes the environment that an import sees"
-            }
-            Self::ChangesFolder => {
-                "the project's code changes the working folder that an import sees"
-            }
-            Self::ChangesImportPath => {
-                "the project's code changes the import path before an import"
-            }
             Self::ImportFailed => "a dependency failed to import in the spare",
-            Self::ImportTakesPortOrLock => "a dependency takes a port or a lock as it is imported",
-            Self::ImportSetsVariablesLate => {
-                "a dependency sets variables, and is not imported before the project's own code"
+            Self::TakesPortOrLock => {
+                "a debugger or a dependency takes a port or a lock before the project's code runs"
             }
+            Self::LittleGain => "a spare saves less than a fifth of the time",
+            Self::TooLarge => "a spare takes more than 1 GiB",
             Self::Asked => "a restart was asked for",
             Self::NoSpare => "there was no spare yet",
             Self::SpareEnded => "the spare exited while it waited",
@@ -80,7 +70,12 @@ impl fmt::Display for Cold {
             Self::FilesChanged => {
                 "a manifest, an .env file or another file that the spare had used changed"
             }
-            Self::ImportsChanged => "the project's imports changed",
+            Self::ImportsChanged => {
+                "the project's first imports changed, or a statement came between them"
+            }
+            Self::EnvironmentChanged => {
+                "the environment or the import path that an import sees changed"
+            }
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The reasons for which a start is cold in spite of `--warm`. `explain` has their words.
+//! The reasons for which a start is cold. `explain` has their words.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cold {
@@ -12,12 +12,10 @@ pub(crate) enum Cold {
     /// The serving child did not reach a point at which a spare could wait.
     NowhereToWait,
     ProjectRunsEarly,
-    ChangesEnvironment,
-    ChangesFolder,
-    ChangesImportPath,
     ImportFailed,
-    ImportTakesPortOrLock,
-    ImportSetsVariablesLate,
+    TakesPortOrLock,
+    LittleGain,
+    TooLarge,
 
     // These hold for one start.
     Asked,
@@ -28,21 +26,18 @@ pub(crate) enum Cold {
     PackagesChanged,
     FilesChanged,
     ImportsChanged,
+    EnvironmentChanged,
 }
 
 impl Cold {
     /// The reason that a script names with `word`.
     pub(super) fn parse(word: &str) -> Option<Self> {
         Some(match word {
-            "environment" => Self::ChangesEnvironment,
-            "folder" => Self::ChangesFolder,
-            "path" => Self::ChangesImportPath,
-            "packages" => Self::PackagesChanged,
+            "environment" => Self::EnvironmentChanged,
             "files" => Self::FilesChanged,
             "imports" => Self::ImportsChanged,
             "import" => Self::ImportFailed,
-            "holding" => Self::ImportTakesPortOrLock,
-            "variables" => Self::ImportSetsVariablesLate,
+            "holding" => Self::TakesPortOrLock,
             "project" => Self::ProjectRunsEarly,
             _ => return None,
         })

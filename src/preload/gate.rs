@@ -3,7 +3,31 @@
 //! The spare finds it through a file, which it removes so that no process after it waits there. On
 //! Unix that file is the pipe. On Windows, where no folder can hold a pipe, it holds the pipe's name.
 
-pub(super) use system::Gate;
+use std::path::PathBuf;
+use std::{fs, io};
+
+/// Dropping it ends a spare that still waits.
+pub(crate) struct Gate {
+    file: PathBuf,
+    pipe: system::Pipe,
+}
+
+impl Gate {
+    pub(super) fn create(file: PathBuf) -> io::Result<Self> {
+        let pipe = system::Pipe::create(&file)?;
+        Ok(Self { file, pipe })
+    }
+
+    pub(crate) fn release(&mut self) -> io::Result<()> {
+        self.pipe.release()
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.file);
+    }
+}
 
 #[cfg(unix)]
 mod system {
@@ -13,10 +37,10 @@ mod system {
     use std::os::unix::ffi::OsStrExt;
     use std::path::Path;
 
-    pub(in crate::preload) struct Gate(File);
+    pub(super) struct Pipe(File);
 
-    impl Gate {
-        pub(in crate::preload) fn create(path: &Path) -> io::Result<Self> {
+    impl Pipe {
+        pub(super) fn create(path: &Path) -> io::Result<Self> {
             let name = CString::new(path.as_os_str().as_bytes())?;
             // SAFETY: `name` is a C string that outlives the call.
             if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
@@ -26,7 +50,7 @@ mod system {
             File::options().read(true).write(true).open(path).map(Self)
         }
 
-        pub(in crate::preload) fn release(&mut self) -> io::Result<()> {
+        pub(super) fn release(&mut self) -> io::Result<()> {
             self.0.write_all(b"\n")
         }
     }
@@ -44,14 +68,14 @@ mod system {
     use tokio::sync::Notify;
     use tokio::task::JoinHandle;
 
-    pub(in crate::preload) struct Gate {
+    pub(super) struct Pipe {
         released: Arc<Notify>,
         /// Holds the pipe, which takes no write until the spare has opened it.
         writer: JoinHandle<io::Result<()>>,
     }
 
-    impl Gate {
-        pub(in crate::preload) fn create(path: &Path) -> io::Result<Self> {
+    impl Pipe {
+        pub(super) fn create(path: &Path) -> io::Result<Self> {
             let id = getrandom::u64().map_err(io::Error::other)?;
             let name = format!(r"\\.\pipe\mcp-reload-gate-{id:016x}");
             let mut pipe = ServerOptions::new()
@@ -70,13 +94,13 @@ mod system {
             Ok(Self { released, writer })
         }
 
-        pub(in crate::preload) fn release(&mut self) -> io::Result<()> {
+        pub(super) fn release(&mut self) -> io::Result<()> {
             self.released.notify_one();
             Ok(())
         }
     }
 
-    impl Drop for Gate {
+    impl Drop for Pipe {
         fn drop(&mut self) {
             self.writer.abort();
         }

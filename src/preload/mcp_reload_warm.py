@@ -1,208 +1,258 @@
-"""The Python side of `--warm`: says which dependencies a server imports, and makes a spare import them and wait.
+"""Makes a Python process a spare. `warm.rs` describes the steps and the records.
 
-`warm.rs` describes the plan and the records. `sitecustomize.py` loads this only if there is a plan.
+A rehearsal runs the project's code up to its first statement that does something, and then forgets the project's
+modules. The dependencies stay, each imported just as a cold start would have imported it.
 """
 
-import _thread
 import builtins
 import os
 import sys
+
+from mcp_reload_harmless import PAUSE, harmless_part
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from types import FrameType
-    from typing import Any
+    from typing import Any, NoReturn
 
     State = tuple[dict[str, str], str, list[str]]
 
 BOOTSTRAP: "Any" = sys.modules["_frozen_importlib"]
-STATE_PARTS = ("environment", "folder", "path")
+LOADER: "Any" = sys.modules["_frozen_importlib_external"].SourceFileLoader
+MISSING = object()
+
+
+class Pause(BaseException):
+    """Ends a rehearsal."""
 
 
 class Step:
-    """An import that the spare has done, and that the server has yet to ask for."""
+    """An import statement of the project that names a dependency, as it went in the first rehearsal."""
 
-    def __init__(self, role: str, before: "State", after: "State") -> None:
-        self.role = role
+    def __init__(self, name: str, members: "Sequence[str]", before: "State", is_slow: bool) -> None:
+        self.name = name
+        self.members = set(members)
         self.before = before
-        self.after = after
+        self.after = state()
+        # Whether it loaded any module.
+        self.is_slow = is_slow
+        self.namespace = dict(namespace_of(sys.modules[name]))
+
+    def gives_the_same(self, name: str, members: "Sequence[str]") -> bool:
+        """A later import may have replaced a member, and a member that is new may be a module to load."""
+        if name != self.name or (self.is_slow and not self.members.issubset(members)):
+            return False
+        now = namespace_of(sys.modules[name])
+        names = self.namespace if "*" in members else members
+        is_known = all(it in self.namespace or it in self.members for it in members)
+        return is_known and all(now.get(it, MISSING) is self.namespace.get(it, MISSING) for it in names)
 
 
-class Warm:
-    def __init__(self, report: str, send: "Callable[[str, str], None]", is_own: "Callable[[str], bool]") -> None:
-        self.plan = report + ".plan"
-        self.gate = report + ".gate"
-        self.send = send
+class Spare:
+    def __init__(self, reporter: "Any", is_own: "Callable[[str], bool]") -> None:
+        self.reporter = reporter
         self.is_own = is_own
-        self.is_preloading = False
-        self.is_recording = False
-        self.steps: dict[str, Step] = {}
-        # The top-level names that the spare has looked for, found or not.
-        self.searched: set[str] = set()
-        # The threads that are inside the import of a dependency.
-        self.importing: set[int] = set()
-        # What the state would be if only dependencies had changed it.
-        self.expected = state()
+        self.is_rehearsing = False
+        self.is_released = False
+        # The project's modules whose import has begun, and goes on when the spare is released.
+        self.entered: list[str] = []
+        self.steps: list[Step] = []
+        # How many of the steps have been taken again. `None` in the first rehearsal.
+        self.taken: int | None = None
+        # Where the rehearsal has ended, as `FILE:LINE`.
+        self.end = ""
+        # The installed files that have been read, besides modules.
+        self.files: set[str] = set()
+        # For each file, the text that its harmless part depends on, whether that is all of it, and the code.
+        self.compiled: dict[str, tuple[bytes, bool, Any]] = {}
 
-    def begin(self, script: str) -> None:
-        """Called just before the project's first file is read. A spare returns when it is released."""
-        self.send("warmable", "")
-        self.observe_loads()
-        self.expected = state()
-        if os.path.exists(self.gate):
-            try:
-                self.wait_as_spare(script)
-            except BaseException:
-                self.give_up("import")
-        self.is_recording = True
-
-    def give_up(self, reason: str) -> None:
-        self.send("cold", reason)
-        os._exit(1)
-
-    def on_bind(self, _socket: object, address: object) -> None:
-        # Libraries bind port 0 for a moment, to see whether IPv6 works.
-        if not (isinstance(address, tuple) and address[1] == 0):
-            self.on_lock()
-
-    def on_lock(self, *_: object) -> None:
-        if self.is_preloading:
-            self.give_up("holding")
-
-    def wait_as_spare(self, script: str) -> None:
-        gate = open_gate(self.gate)
-        began, header, entries = os.stat(self.plan).st_mtime_ns, header_of(script), self.own_entries()
-        self.preload(script)
-        files = [file for file in loaded_files() if file != script]
-        # A full collection would otherwise fall due in the middle of the start.
-        BOOTSTRAP._builtin_from_name("gc").collect()
-        self.send("ready", "")
+    def wait(self, script: str) -> None:
+        """Called just before the project's first file is read. Returns when the real start may go on."""
+        try:
+            gate = open_gate(self.reporter.report + ".gate")
+            start, header = starter(script), header_of(script)
+            self.entered = [name for name in list(sys.modules) if name != "__main__" and self.is_own_module(name)]
+            self.rehearse(start, script)
+            entries = self.own_entries()
+            while self.steps and not self.steps[-1].is_slow:
+                self.steps.pop()
+            end = self.end
+            self.check(start, script)
+            self.announce(end)
+        except BaseException:
+            self.give_up("import")
         if not os.read(gate, 1):
             os._exit(0)
         os.close(gate)
-        if any(has_changed(file, began) for file in files):
-            self.give_up("packages")
-        if header_of(script) != header or (self.own_entries() - entries) & self.searched:
-            self.give_up("files")
-        for folder in list(sys.path_importer_cache):
-            if self.is_own(folder):
-                del sys.path_importer_cache[folder]
-        self.observe_statements()
-        self.send("released", "")
+        self.is_released = True
+        try:
+            hidden = (self.own_entries() - entries) & {name.partition(".")[0] for name in sys.modules}
+            if hidden or header_of(script) != header:
+                self.give_up("files")
+            self.check(start, script)
+        except BaseException:
+            self.give_up("imports")
+        self.reporter.send("released")
+        if any(step.after != step.before for step in self.steps):
+            self.taken = 0
+            self.observe_imports()
 
-    def preload(self, script: str) -> None:
-        with open(self.plan, "rb") as plan:
-            lines = [os.fsdecode(line).partition("\t") for line in plan.read().split(b"\0")[:-1]]
+    def give_up(self, reason: str) -> "NoReturn":
+        self.reporter.send("cold", reason)
+        os._exit(1)
+
+    def announce(self, end: str) -> None:
+        modules = [namespace_of(module).get("__file__") for module in list(sys.modules.values())]
+        files = [file for file in (*modules, *self.files) if isinstance(file, str) and not self.is_own(file)]
+        self.reporter.send("dependency", "\t".join(filter(os.path.isfile, files)))
+        # A full collection would otherwise fall due in the middle of the start.
+        BOOTSTRAP._builtin_from_name("gc").collect()
+        self.reporter.send("ready", end)
+
+    def check(self, start: "Callable[[], object]", script: str) -> None:
+        """Gives up unless the code on disk takes the same steps, with nothing but harmless statements between."""
+        self.taken = 0
+        if self.steps:
+            self.rehearse(start, script)
+        if self.taken < len(self.steps):
+            self.give_up("imports")
+
+    def rehearse(self, start: "Callable[[], object]", script: str) -> None:
+        began, original_import = state(), builtins.__import__
+        entered = {name: sys.modules.pop(name) for name in self.entered}
+        known = set(sys.modules)
         # Libraries look at this to tell a script from a prompt, and Python has yet to set it.
         main = vars(sys.modules["__main__"])
         had_file = "__file__" in main
         main.setdefault("__file__", script)
-        self.is_preloading = True
-        for role, _, name in lines:
-            if name not in sys.modules:
-                before = state()
-                __import__(name)
-                self.steps[name] = Step(role, before, state())
-                self.send("preloaded", f"{role}\t{name}")
-        self.is_preloading = False
+        original_code = LOADER.get_code
+        LOADER.get_code = as_import_machinery(lambda loader, name: self.code_of(loader, name, original_code))
+        setattr(builtins, PAUSE, self.pause)
+        self.is_rehearsing, self.end = True, ""
+        self.observe_imports()
+        try:
+            start()
+        except (Pause, Exception):
+            # An error in the project's own code is for the real start to report.
+            pass
+        self.is_rehearsing, builtins.__import__ = False, original_import
+        delattr(builtins, PAUSE)
+        del LOADER.get_code
         if not had_file:
             del main["__file__"]
-        # What an import does to the state is done again when the server asks for that import.
-        restore(self.expected)
+        for name in filter(self.is_own_module, sys.modules.keys() - known):
+            del sys.modules[name]
+        sys.modules.update(entered)
+        for folder in list(filter(self.is_own, sys.path_importer_cache)):
+            del sys.path_importer_cache[folder]
+        restore(began)
 
-    def own_entries(self) -> "set[str]":
-        """The module names that the project's folders on the import path provide."""
-        folders = [folder or "." for folder in sys.path if self.is_own(folder) and os.path.isdir(folder or ".")]
-        return {entry.partition(".")[0] for folder in folders for entry in os.listdir(folder)}
+    def pause(self, line: int) -> "NoReturn":
+        self.end = self.end or f"{os.path.relpath(sys._getframe(1).f_code.co_filename)}:{line}"
+        raise Pause
 
-    def observe_loads(self) -> None:
-        """Sees every import of a module that is not loaded yet, and every `importlib.import_module`."""
-        find_and_load = BOOTSTRAP._find_and_load
+    def code_of(self, loader: "Any", name: str, original: "Any") -> "Any":
+        file = loader.path
+        if not self.is_own(file):
+            return original(loader, name)
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code.co_name != "rehearse":
+            if not (is_machinery(frame) or self.is_own(frame.f_code.co_filename)):
+                self.give_up("project")
+            frame = frame.f_back
+        if self.is_released:
+            self.reporter.record("module", file)
+        with open(file, "rb") as opened:
+            source = opened.read()
+        head, is_whole, code = self.compiled.get(file, (b"", True, None))
+        if code is None or not (source == head if is_whole else source.startswith(head)):
+            code, line = harmless_part(source, file)
+            self.compiled[file] = b"".join(source.splitlines(keepends=True)[:line]), line is None, code
+        return code
 
-        def load(name: str, *rest: object) -> object:
-            role = self.before_load(name)
-            if role is None:
-                return find_and_load(name, *rest)
-            self.importing.add(_thread.get_ident())
-            try:
-                module = find_and_load(name, *rest)
-            finally:
-                self.importing.discard(_thread.get_ident())
-            self.expected = state()
-            self.send("import", f"{role}\t\t{name}")
-            return module
-
-        BOOTSTRAP._find_and_load = as_import_machinery(load)
-
-    def observe_statements(self) -> None:
-        """Sees import statements, which call nothing else for a module that is loaded."""
+    def observe_imports(self) -> None:
         original: Any = builtins.__import__
 
         def statement(
             name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
         ) -> "Any":
-            if self.steps:
-                self.claim(absolute_name(name, globals, level), fromlist or ())
-            elif builtins.__import__ is statement:
+            if level or not self.is_own((globals or {}).get("__file__") or ""):
+                return original(name, globals, locals, fromlist, level)
+            if self.is_rehearsing and self.end:
+                # A bare `except` has caught the pause.
+                raise Pause
+            before, count = state(), len(sys.modules)
+            try:
+                module = original(name, globals, locals, fromlist, level)
+            except Exception as error:
+                # Only a missing module fails with no effect, and so can fail again in the real start.
+                if self.is_rehearsing and not (isinstance(error, ModuleNotFoundError) and len(sys.modules) == count):
+                    self.give_up("import")
+                raise
+            if not self.is_own_module(name):
+                self.on_dependency(name, fromlist or (), before, len(sys.modules) > count)
+            if self.taken == len(self.steps):
                 builtins.__import__ = original
-            return original(name, globals, locals, fromlist, level)
+                if self.is_rehearsing:
+                    self.pause(0)
+            return module
 
         builtins.__import__ = as_import_machinery(statement)
 
-    def before_load(self, name: str) -> "str | None":
-        """Returns the role of the import, if it belongs in the next spare's plan."""
-        if self.is_preloading:
-            self.searched.add(name.partition(".")[0])
-        elif self.steps:
-            self.claim(name, ())
-        if not self.is_recording or name in sys.modules or _thread.get_ident() in self.importing:
-            return None
-        try:
-            role = self.role_of(name)
-        except Exception:
-            return None
-        part = difference(self.expected) if role else None
-        if part or not os.path.exists(self.plan):
-            self.is_recording = False
-        if part and role != "indirect":
-            self.send("limit", part)
-        return role if self.is_recording else None
+    def on_dependency(self, name: str, members: "Sequence[str]", before: "State", is_slow: bool) -> None:
+        if self.taken is None:
+            return self.steps.append(Step(name, members, before, is_slow))
+        step = self.steps[self.taken]
+        if not step.gives_the_same(name, members):
+            self.give_up("imports")
+        if before != step.before:
+            self.give_up("environment")
+        if step.after != before:
+            restore(step.after)
+        self.taken += 1
 
-    def role_of(self, name: str) -> "str | None":
-        """`None` for a module of the project, or one that is missing."""
-        top = name.partition(".")[0]
-        spec = sys.modules[top].__spec__ if top in sys.modules else BOOTSTRAP._find_spec(top, None)
-        if spec is None:
-            return None
-        places = [str(spec.origin)] if spec.has_location else list(spec.submodule_search_locations or ())
-        if any(map(self.is_own, places)):
-            return None
-        frame: FrameType | None = sys._getframe()
-        while frame and (frame.f_globals is globals() or "importlib" in frame.f_globals.get("__name__", "")):
-            frame = frame.f_back
-        if not frame or frame.f_code.co_filename.startswith("<") or not self.is_own(frame.f_code.co_filename):
-            return "indirect"
-        return "package" if any("-packages" in place for place in places) else "standard"
+    def is_own_module(self, name: str) -> bool:
+        namespace = namespace_of(sys.modules.get(name))
+        places = [namespace["__file__"]] if namespace.get("__file__") else list(namespace.get("__path__", ()))
+        return bool(places) and all(map(self.is_own, places))
 
-    def claim(self, name: str, members: "Sequence[str]") -> None:
-        """The server asks for `name`, so each step that this covers must have begun in the present state."""
-        for done in list(self.steps):
-            parent, _, last = done.rpartition(".")
-            is_member = parent == name and (last in members or "*" in members)
-            step = self.steps.pop(done, None) if is_member or f"{name}.".startswith(f"{done}.") else None
-            if step is None:
-                continue
-            if not os.path.exists(self.plan):
-                # It serves already, and only a library's own lazy imports can be left.
-                return self.steps.clear()
-            part = difference(step.before)
-            if part:
-                self.give_up(part)
-            if step.after != step.before:
-                restore(step.after)
-            self.expected = step.after
-            self.send("import", f"{step.role}\t\t{done}")
+    def own_entries(self) -> "set[str]":
+        """The module names that the project's folders on the import path provide."""
+        paths = [sys.path, *(step.before[2] for step in self.steps)]
+        folders = {folder or "." for path in paths for folder in path if self.is_own(folder or ".")}
+        return {entry.partition(".")[0] for folder in filter(os.path.isdir, folders) for entry in os.listdir(folder)}
+
+
+def starter(script: str) -> "Callable[[], object]":
+    """A function that asks for the project's code as the launcher has just done."""
+    loader = LOADER("__main__", script)
+
+    def run_file() -> None:
+        exec(loader.get_code(loader.name), {"__name__": loader.name, "__file__": script})
+
+    start: Callable[[], object] = run_file
+    frame: FrameType | None = sys._getframe()
+    while frame and is_machinery(frame):
+        function, variables = frame.f_code.co_name, frame.f_locals
+        if function == "get_code":
+            loader.name = variables["fullname"]
+        elif function == "_find_and_load":
+            start = bound(__import__, variables["name"])
+        elif function == "_get_module_details":
+            start = bound(sys.modules["runpy"].run_module, variables["mod_name"], None, "__main__")
+        frame = frame.f_back
+    return start
+
+
+def bound(function: "Any", *args: object) -> "Callable[[], object]":
+    return lambda: function(*args)
+
+
+def is_machinery(frame: "FrameType") -> bool:
+    """Whether a frame is Python's own way of loading code, or the preload's."""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    return package in ("importlib", "_frozen_importlib", "_frozen_importlib_external", "runpy", "sitecustomize", __name__)
 
 
 def as_import_machinery(function: "Any") -> "Any":
@@ -221,30 +271,13 @@ def open_gate(file: str) -> int:
     return gate
 
 
-def loaded_files() -> "list[str]":
+def namespace_of(module: object) -> "dict[str, Any]":
     # A lazy module would load itself if it were asked for an attribute in the usual way.
-    modules = [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
-    files = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
-    return [file for file in files if isinstance(file, str) and os.path.exists(file)]
-
-
-def absolute_name(name: str, importer: "dict[str, Any] | None", level: int) -> str:
-    if level <= 0:
-        return name
-    package: str = (importer or {}).get("__package__") or ""
-    return f"{package.rsplit('.', level - 1)[0]}.{name}".rstrip(".")
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
 
 
 def state() -> "State":
-    try:
-        folder = os.getcwd()
-    except OSError:
-        folder = ""
-    return dict(os.environ), folder, list(sys.path)
-
-
-def difference(expected: "State") -> "str | None":
-    return next((part for part, now, then in zip(STATE_PARTS, state(), expected) if now != then), None)
+    return dict(os.environ), os.getcwd(), list(sys.path)
 
 
 def restore(wanted: "State") -> None:
@@ -253,15 +286,6 @@ def restore(wanted: "State") -> None:
         del os.environ[name]
     os.environ.update(environment.items() - os.environ.items())
     os.chdir(folder)
-
-
-def has_changed(file: str, since: int) -> bool:
-    try:
-        found = os.stat(file)
-    except OSError:
-        return True
-    # On Windows, `st_ctime` is when the file was made.
-    return found.st_ctime_ns > since or (os.name == "nt" and found.st_mtime_ns > since)
 
 
 def header_of(script: str) -> "list[bytes]":

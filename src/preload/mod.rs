@@ -16,16 +16,25 @@ use std::path::{Path, PathBuf};
 
 use crate::private;
 pub(crate) use cold::Cold;
+pub(crate) use gate::Gate;
 pub(crate) use report::{MAX_REPEATS, Record, Report, Use, Used, Version};
 pub(crate) use silent::{has_silent_interpreter, may_run_project_code};
-pub(crate) use warm::{Imports, Plan, Progress};
+pub(crate) use warm::{SpareEvent, Warmup};
 
 const JAVASCRIPT: (&str, &str) = ("preload.cjs", include_str!("preload.cjs"));
 const PYTHON: (&str, &str) = ("sitecustomize.py", include_str!("sitecustomize.py"));
-const WARM_SCRIPTS: [(&str, &str); 3] = [
+const WARM_SCRIPTS: [(&str, &str); 8] = [
+    ("spare.mjs", include_str!("spare.mjs")),
     ("warm.cjs", include_str!("warm.cjs")),
-    ("imports.cjs", include_str!("imports.cjs")),
+    ("warm-commonjs.cjs", include_str!("warm-commonjs.cjs")),
+    ("warm-modules.cjs", include_str!("warm-modules.cjs")),
+    ("harmless.cjs", include_str!("harmless.cjs")),
+    ("intercept.cjs", include_str!("intercept.cjs")),
     ("mcp_reload_warm.py", include_str!("mcp_reload_warm.py")),
+    (
+        "mcp_reload_harmless.py",
+        include_str!("mcp_reload_harmless.py"),
+    ),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,19 +62,17 @@ pub(crate) type Environment = Vec<(&'static str, OsString)>;
 
 /// Whether a server's `output` names one of the scripts, if only in a stack frame.
 pub(crate) fn is_shown_in(output: &str) -> bool {
-    let mut scripts = [JAVASCRIPT, PYTHON].into_iter().chain(WARM_SCRIPTS);
-    scripts.any(|(name, _)| output.contains(name))
+    output.contains(JAVASCRIPT.0) || output.contains(PYTHON.0)
 }
 
 pub(crate) struct Preload {
     folder: PathBuf,
-    is_warm: bool,
 }
 
 impl Preload {
     /// Nothing is written to `folder` until a child needs it.
-    pub(crate) fn new(folder: PathBuf, is_warm: bool) -> Self {
-        Self { folder, is_warm }
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder }
     }
 
     /// Holds the scripts and the reports.
@@ -79,7 +86,7 @@ impl Preload {
         generation: u64,
         runtimes: &[Runtime],
     ) -> io::Result<(Report, Environment)> {
-        self.write_scripts()?;
+        self.write_scripts(&[JAVASCRIPT, PYTHON])?;
         let report = Report::create(self.folder.join(format!("report-{generation}")))?;
         let runtimes = runtimes.iter();
         let mut environment: Environment = runtimes.filter_map(|it| self.variable(*it)).collect();
@@ -87,14 +94,19 @@ impl Preload {
         Ok((report, environment))
     }
 
+    /// Makes the child that `report` is for a spare.
+    pub(crate) fn prepare_spare(&mut self, report: &Report) -> io::Result<Gate> {
+        self.write_scripts(&WARM_SCRIPTS)?;
+        Gate::create(report.path().with_extension("gate"))
+    }
+
     /// Checked for each child, since Node does not start if the script is missing.
-    fn write_scripts(&mut self) -> io::Result<()> {
+    fn write_scripts(&mut self, scripts: &[(&str, &str)]) -> io::Result<()> {
         // Python would make this one for the script's bytecode, but open to all.
         private::create_folder(&self.folder.join("__pycache__"))?;
         // The scripts find themselves in the environment by their real path.
         self.folder = dunce::canonicalize(&self.folder)?;
-        let warm_scripts = WARM_SCRIPTS.into_iter().filter(|_| self.is_warm);
-        for (name, text) in [JAVASCRIPT, PYTHON].into_iter().chain(warm_scripts) {
+        for (name, text) in scripts {
             let path = self.folder.join(name);
             if !fs::metadata(&path).is_ok_and(|file| file.len() == text.len() as u64) {
                 let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;

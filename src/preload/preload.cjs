@@ -47,6 +47,10 @@ let reportMib = 0;
 /** The environment that Bun gives a subprocess by default. @type {NodeJS.ProcessEnv | undefined} */
 let startingEnvironment;
 let isObserving = false;
+/** Set while a spare rehearses the project's code, which it loads again when it is released. All threads share it. */
+let isCodeHidden = new Int32Array(1);
+/** The installed files that a spare has read. @type {Set<string> | undefined} */
+let installedFiles;
 
 /** @param {string} records */
 function append(records) {
@@ -119,6 +123,11 @@ function recordScripts(args, folder = ".") {
 }
 
 /** @param {string} path */
+function isOwn(path) {
+  return paths.isAbsolute(path) && pathOf(path) !== undefined;
+}
+
+/** @param {string} path */
 function versionOf(path) {
   try {
     const found = statSync(path, { bigint: true, throwIfNoEntry: false });
@@ -132,7 +141,9 @@ function versionOf(path) {
 function record(use, target) {
   const path = reportMib < ROOM[use] ? pathOf(target) : undefined;
   if (path === undefined && (use === "module" || use === "read")) recordInstalled(target);
+  if (path === undefined && use === "read" && typeof target === "string") installedFiles?.add(paths.resolve(target));
   if (path === undefined || !mayBeNews(use, path)) return;
+  if (isCodeHidden[0] && (use === "module" || SCRIPT.test(path))) return;
   const versions = seen.get(`${use} ${path}`) ?? [];
   const version = versionOf(path);
   if (versions.at(-1) === version) return;
@@ -267,14 +278,15 @@ function isModuleRead(target, trap) {
 }
 
 /**
- * Whether a library lists a package's top folder, as yargs and others do to find its manifest.
+ * Whether a listing is a library's own business: of a package's top folder, as yargs does to find its manifest, or of
+ * a cache in the temporary folder, as tsx does.
  * @param {unknown} folder @param {AnyFunction} trap
  */
-function isSearchForManifest(folder, trap) {
+function isLibrarysSearch(folder, trap) {
   const path = pathOf(folder);
-  return (
-    path !== undefined && versionOf(paths.join(path, "package.json")) !== "-" && /node_modules/.test(callerOf(trap))
-  );
+  if (path === undefined) return false;
+  const isCache = paths.dirname(path) === require("node:os").tmpdir();
+  return (isCache || versionOf(paths.join(path, "package.json")) !== "-") && /node_modules/.test(callerOf(trap));
 }
 
 function observeFiles() {
@@ -292,7 +304,7 @@ function observeFiles() {
   before(process, "loadEnvFile", ([file]) => record("read", file ?? ".env"));
   each("exists stat lstat access", ([file]) => record("found", file));
   each("readdir opendir", ([folder], trap) => {
-    if (!isSearchForManifest(folder, trap)) record("list", folder);
+    if (!isLibrarysSearch(folder, trap)) record("list", folder);
   });
   each("open", ([file, flags]) => recordOpen(file, typeof flags === "function" ? "r" : (flags ?? "r")));
   each("writeFile", ([file, , options]) => recordOpen(file, options?.flag ?? "w"));
@@ -426,14 +438,17 @@ function mainScript() {
 }
 
 function install() {
-  const named = threads.isMainThread ? process.env[REPORT_VARIABLE] : threads.getEnvironmentData(REPORT_VARIABLE);
-  if (typeof named !== "string") return;
-  report = named;
+  /** @type {any} */
+  const shared = threads.isMainThread
+    ? { report: process.env[REPORT_VARIABLE], isCodeHidden: new Int32Array(new SharedArrayBuffer(4)) }
+    : threads.getEnvironmentData(REPORT_VARIABLE);
+  if (typeof shared?.report !== "string") return;
+  ({ report, isCodeHidden } = shared);
   const main = threads.isMainThread ? mainScript() : undefined;
   if (main && PACKAGE_MANAGER.test(paths.basename(main))) return;
   if (threads.isMainThread) withheld = [];
   try {
-    threads.setEnvironmentData(REPORT_VARIABLE, report);
+    threads.setEnvironmentData(REPORT_VARIABLE, shared);
     observeFiles();
     observeProcesses();
     if (bun) observeBun();
@@ -442,22 +457,29 @@ function install() {
   } catch {
     send("partial");
   }
-  if (!main) return;
+  if (!main || !isOwn(main)) return;
   const recordMain = () => observe(() => record("module", main));
-  if (bun || pathOf(main) === undefined || versionOf(`${report}.plan`) === "-") return recordMain();
-  try {
-    beginWarm(main, recordMain);
-  } catch {
+  becomeServer();
+  if (!bun) send(...warmability());
+  if (versionOf(`${report}.gate`) === "-") return recordMain();
+  const files = new Set();
+  installedFiles = files;
+  const hideCode = (/** @type {boolean} */ isHidden) => void Atomics.store(isCodeHidden, 0, Number(isHidden));
+  const onRelease = () => {
+    installedFiles = undefined;
     recordMain();
-  }
+  };
+  require("./warm.cjs").begin({ report, main, send, isOwn, hideCode, files, onRelease });
 }
 
-/** With `--warm`, the main script may wait, and is reported when it goes on. @param {string} main @param {() => void} recordMain */
-function beginWarm(main, recordMain) {
-  becomeServer();
-  const isOwn = (/** @type {string} */ path) => !INSTALLED.test(path) && !path.startsWith(__dirname);
-  require("./warm.cjs").begin({ report, main, send, isOwn, unseen: observe, recordMain });
+/** The record that says whether a spare with this process's options could wait. @returns {[string, string?]} */
+function warmability() {
+  const words = [...(process.env.NODE_OPTIONS ?? "").split(" "), ...process.execArgv];
+  const flags = words.flatMap((word) => (word.startsWith("--") ? word.split(/=(.*)/s, 2) : [word]));
+  const loaded = flags.filter((_, at) => /^(-r|--require|--import|--(experimental-)?loader)$/.test(flags[at - 1] ?? ""));
+  if (loaded.some((name) => /^["./]|^file:|^\w:/.test(name) && !INSTALLED.test(name))) return ["cold", "project"];
+  return flags.some((flag) => /^--inspect(-brk|-wait)?$/.test(flag)) ? ["cold", "holding"] : ["warmable"];
 }
 
 quietly(install);
-delete require.cache[__filename];
+for (const file of Object.keys(require.cache)) if (file.startsWith(__dirname)) delete require.cache[file];

@@ -3,7 +3,7 @@
 //! A record is `KIND PID VERSION PATH`, ended by a NUL. VERSION is `MTIME_NS:SIZE` as the process
 //! found the file just before using it, or `-` if there was none. A record is written before the
 //! use, so whoever has seen a later change to the file can also see the record. `warm.rs`
-//! has the records of `--warm`.
+//! has the records of warm starts.
 //!
 //! A path gets one record of each kind. A read, write or append is recorded again if the file has
 //! changed since, up to [`MAX_REPEATS`] times.
@@ -16,7 +16,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::warm::Imports;
+use super::warm::Warmup;
 use crate::private;
 
 /// After this many records of one use of a path, more uses go unreported.
@@ -112,7 +112,7 @@ pub(crate) struct Report {
     flaw: Option<&'static str>,
     /// The records that have been read from the file, and not yet taken.
     records: Vec<Record>,
-    imports: Imports,
+    warmup: Warmup,
 }
 
 impl Report {
@@ -132,7 +132,7 @@ impl Report {
             servers: Vec::new(),
             flaw: None,
             records: Vec::new(),
-            imports: Imports::default(),
+            warmup: Warmup::default(),
         }
     }
 
@@ -150,20 +150,19 @@ impl Report {
         self.flaw.or(is_cut_off.then_some("it is cut off"))
     }
 
-    pub(crate) fn imports(&self) -> &Imports {
-        &self.imports
+    pub(crate) fn warmup(&self) -> &Warmup {
+        &self.warmup
     }
 
     /// To be called when the server has answered. What it looks for from then on is no part of its start.
-    pub(crate) fn close_imports(&mut self) {
+    pub(crate) fn on_answered(&mut self) {
         if self.bytes_read >= LOOKS_STOP_AT {
             self.flaw.get_or_insert(TOO_MANY_FILES);
         }
-        self.imports.close();
     }
 
     pub(crate) fn take_dependencies(&mut self) -> Vec<PathBuf> {
-        self.imports.take_dependencies()
+        self.warmup.take_dependencies()
     }
 
     /// The records that have been added since the last call.
@@ -260,7 +259,7 @@ impl Report {
             "installed" => Record::Installed(path),
             "script" => Record::Script(path),
             "spawn" => Record::Spawned(path),
-            _ => return self.imports.add(kind, &path.to_string_lossy()),
+            _ => return self.warmup.add(kind, &path.to_string_lossy()),
         };
         self.records.extend(is_servers.then_some(record));
         Some(())

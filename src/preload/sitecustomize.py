@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from mcp_reload_warm import Warm
+    from mcp_reload_warm import Spare
 
 FOLDER = os.path.dirname(__file__)
 REPORT_VARIABLE = "MCP_RELOAD_REPORT"
@@ -90,7 +90,9 @@ class Reporter:
         # A launcher's records, which matter only if it goes on to run the project's code.
         self.withheld: list[bytes] | None = []
         self.is_site_ready = False
-        self.warm: Warm | None = None
+        self.spare: Spare | None = None
+        # Why a spare could not wait where the project's code begins.
+        self.obstacle: str | None = None
         self.removed_variables: dict[str, str] = {}
         self.handlers: dict[str, Callable[..., None]] = {
             "open": self.on_open,
@@ -106,6 +108,10 @@ class Reporter:
             "os.truncate": lambda path, _size: self.on_write(path_of(path), exists=True),
             "os.utime": lambda path, _times, _ns, folder: self.on_write(path_of(path, folder), exists=True),
             "os.rename": self.on_rename,
+            "socket.bind": self.on_bind,
+            "fcntl.flock": self.on_lock,
+            "fcntl.lockf": self.on_lock,
+            "msvcrt.locking": self.on_lock,
             "sqlite3.connect": self.on_database,
             "os.exec": self.on_exec,
             "os.system": self.on_system,
@@ -183,20 +189,19 @@ class Reporter:
     def record(self, use: str, path: "str | None") -> None:
         if path is None:
             return
-        if use == "module" and self.warm and self.warm.is_preloading:
-            self.warm.give_up("project")
+        if use == "module" and self.spare and self.spare.is_rehearsing and not self.spare.is_released:
+            # Only a source file can be cut off at its first statement that does something.
+            self.spare.give_up("project")
+        if use == "module" and self.is_site_ready:
+            self.become_server(path)
+        elif use == "module":
+            self.obstacle = "project"
         if not self.may_be_news(use, path):
             return
         versions, version = self.seen.setdefault((use, path), []), version_of(path)
         if versions and versions[-1] == version:
             return
         versions.append(version)
-        if use == "module" and self.is_site_ready:
-            self.become_server(path)
-            # A spare has waited meanwhile.
-            version = version_of(path)
-        elif use == "module" and self.warm:
-            self.send("cold", "project")
         self.send(use, path, version)
 
     def become_server(self, script: str) -> None:
@@ -216,8 +221,19 @@ class Reporter:
         self.remove_from(REPORT_VARIABLE, self.report, " ")
         records.sort(key=lambda record: not record.startswith(b"server"))
         self.append(b"".join(records))
-        if self.warm:
-            self.warm.begin(script)
+        obstacle = self.find_obstacle()
+        self.send("cold" if obstacle else "warmable", obstacle or "")
+        if self.spare and obstacle:
+            self.spare.give_up(obstacle)
+        elif self.spare:
+            self.spare.wait(script)
+
+    def find_obstacle(self) -> "str | None":
+        frame: FrameType | None = caller()
+        while frame and not is_in_project(frame):
+            frame = frame.f_back
+        # A launcher may have run the script without importing it, and a debugger has a process for its port.
+        return "project" if frame else "holding" if "debugpy" in sys.modules else self.obstacle
 
     def remove_from(self, variable: str, ours: str, separator: str) -> None:
         value = os.environ.get(variable, "")
@@ -236,8 +252,10 @@ class Reporter:
         if mode is None or isinstance(target, int):
             return
         frame = caller()
+        if self.spare and self.spare.is_rehearsing and not str(target).endswith(".pyc"):
+            self.spare.files.add(os.path.abspath(str(target)))
         if frame.f_code.co_name != "get_data":
-            if not self.is_warms(frame):
+            if not self.is_spares(frame):
                 self.on_use(path_of(target), flags)
         elif any(f"{os.sep}{name}{os.sep}" in str(target) for name in PACKAGE_FOLDERS):
             # Installed modules are many, so only their folders are reported.
@@ -304,12 +322,12 @@ class Reporter:
         self.on_search("list", path_of(".", target) if isinstance(target, int) else path_of(target or "."))
 
     def on_search(self, use: str, path: "str | None") -> None:
-        if path and self.may_be_news(use, path) and not self.is_warms(caller()) and not is_search(path, caller()):
+        if path and self.may_be_news(use, path) and not self.is_spares(caller()) and not is_search(path, caller()):
             self.record(use, path)
 
-    def is_warms(self, frame: "FrameType") -> bool:
+    def is_spares(self, frame: "FrameType") -> bool:
         """A spare's own checks are no use of a file, and nor is Python's check that the script is no zip file."""
-        return self.warm is not None and frame.f_code.co_filename.startswith((FOLDER, "<frozen zipimport>"))
+        return self.spare is not None and frame.f_code.co_filename.startswith((FOLDER, "<frozen zipimport>"))
 
     def on_write(self, path: "str | None", exists: "bool | None", use: str = "write", is_in_place: bool = False) -> None:
         """`exists` is what the call needs of the path. One that is bound to fail only looks at it."""
@@ -331,6 +349,17 @@ class Reporter:
             name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
         if name not in ("", ":memory:"):
             self.record("database", path_of(name))
+
+    def on_bind(self, _socket: object, address: object) -> None:
+        # Libraries bind port 0 for a moment, to see whether IPv6 works.
+        if not (isinstance(address, tuple) and address[1] == 0):
+            self.on_lock()
+
+    def on_lock(self, *_: object) -> None:
+        """A spare must hold nothing that the serving process needs."""
+        self.obstacle = "holding"
+        if self.spare and self.spare.is_rehearsing:
+            self.spare.give_up("holding")
 
     def on_spawn(self, program: "str | bytes", *_: object) -> None:
         """Only the program is reported, since arguments may be secrets."""
@@ -401,7 +430,7 @@ def path_of(target: object, dir_fd: "int | None" = None) -> "str | None":
     if dir_fd is not None and dir_fd >= 0 and not os.path.isabs(name):
         # Only Linux tells which folder a descriptor stands for. Elsewhere this raises, and nothing is reported.
         name = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), name)
-    if name.startswith(STANDARD_FOLDERS) or "\0" in name:
+    if (name + os.sep).startswith(STANDARD_FOLDERS) or "\0" in name:
         return None
     path = os.path.abspath(name)
     inside = path + os.sep
@@ -429,7 +458,7 @@ def caller() -> "FrameType":
 
 def is_in_project(frame: "FrameType") -> bool:
     file = frame.f_code.co_filename
-    return not file.startswith("<frozen") and path_of(file) is not None
+    return not file.startswith("<") and path_of(file) is not None
 
 
 def is_search(folder: str, frame: "FrameType | None") -> bool:
@@ -446,14 +475,11 @@ def is_search(folder: str, frame: "FrameType | None") -> bool:
 
 def main() -> None:
     reporter = Reporter(os.environ.get(REPORT_VARIABLE, ""))
-    if reporter.report and os.path.exists(reporter.report + ".plan"):
-        from mcp_reload_warm import Warm
+    if reporter.report and os.path.exists(reporter.report + ".gate"):
+        from mcp_reload_warm import Spare
 
-        del sys.modules["mcp_reload_warm"]
-        reporter.warm = Warm(reporter.report, reporter.send, lambda path: path_of(os.path.join(path, "")) is not None)
-        reporter.handlers["socket.bind"] = reporter.warm.on_bind
-        for event in ("fcntl.flock", "fcntl.lockf", "msvcrt.locking"):
-            reporter.handlers[event] = reporter.warm.on_lock
+        del sys.modules["mcp_reload_warm"], sys.modules["mcp_reload_harmless"]
+        reporter.spare = Spare(reporter, lambda path: bool(path) and path[0] != "<" and path_of(path) is not None)
     sys.path[:] = [folder for folder in sys.path if folder != FOLDER]
     sys.path_importer_cache.pop(FOLDER, None)
     if reporter.report and hasattr(sys, "addaudithook"):

@@ -117,6 +117,10 @@ pub(crate) fn cpu_time(pids: &[u32]) -> Duration {
     living.map(|facts| facts.cpu_time).sum()
 }
 
+pub(crate) fn resident_bytes(pid: u32) -> Option<u64> {
+    table::facts(pid).map(|facts| facts.resident_bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,6 @@ pub(crate) struct WatchOptions {
     pub(crate) watch: Vec<PathBuf>,
     pub(crate) watch_also: Vec<PathBuf>,
     pub(crate) no_preload: bool,
-    pub(crate) warm: bool,
     pub(crate) ignore: Vec<String>,
     pub(crate) ext: Vec<String>,
     pub(crate) poll: Option<Duration>,

@@ -146,10 +146,6 @@ impl Scope {
         !self.start.runtimes.is_empty()
     }
 
-    pub(crate) fn keeps_spare(&self) -> bool {
-        self.options.warm && self.warm_obstacle().is_none()
-    }
-
     /// Why no start of this command can be warm.
     pub(crate) fn warm_obstacle(&self) -> Option<Cold> {
         if self.start.prepares {

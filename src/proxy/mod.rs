@@ -33,14 +33,14 @@ pub(crate) use launch::Commands;
 pub(crate) use trace::Trace;
 
 use crate::explain::Fault;
-use crate::preload::Cold;
+use crate::preload::{Cold, SpareEvent};
 use crate::process::StopSignals;
 use crate::project::Scope;
 use crate::reload::{self, Action, Event, ReloadProxy};
 use crate::router::{Generation, Output, Stamp};
 use crate::runtime;
 use crate::state::log;
-use crate::watch::{ChildEvent, Coverage, JobFiles, SpareEvent, WatchEvent, Watcher};
+use crate::watch::{ChildEvent, Coverage, JobFiles, WatchEvent, Watcher};
 use crate::wire::Frame;
 use children::{Children, FromChildren};
 use client::{Client, Received};

@@ -7,9 +7,10 @@ use super::event::{Action, Termination};
 use super::spares::Warmth;
 use super::tail::Tail;
 use crate::explain::{Failure, Fault, Stage, Start, gist};
+use crate::preload::SpareEvent;
 use crate::router::{Generation, Link, Stamp};
 use crate::secret::Redacted;
-use crate::watch::{ChildEvent, SpareEvent};
+use crate::watch::ChildEvent;
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
@@ -131,7 +132,7 @@ impl Server {
     }
 
     pub(super) fn on_spare_event(&mut self, event: SpareEvent) {
-        self.warmth = self.warmth.after(event);
+        self.warmth = self.warmth.after(&event);
     }
 
     pub(super) fn on_answered(&mut self, now: Instant) {
@@ -140,11 +141,8 @@ impl Server {
 
     /// How it was started, and how long it took to answer.
     pub(super) fn start(&self) -> (Start, Duration) {
-        let start = match self.warmth {
-            Warmth::Cold(why) => Start::Cold(why),
-            _ => Start::Warm,
-        };
-        (start, self.start_time.unwrap_or_default())
+        let took = self.start_time.unwrap_or_default();
+        (self.warmth.name(took), took)
     }
 
     pub(super) fn child(&self) -> &Child {

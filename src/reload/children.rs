@@ -9,9 +9,9 @@ use super::child::{Child, Server};
 use super::conflicts::{Inspection, Moment, Rivals};
 use super::context::Context;
 use super::event::{Action, Inspect, StopMode};
-use super::spares::{Spares, Warmth};
+use super::spares::{self, Spares, Warmth};
 use super::timers::Timer;
-use crate::explain::NotUp;
+use crate::explain::{NotUp, Times};
 use crate::preload::Cold;
 use crate::router::{Generation, Stamp, lifecycle};
 
@@ -22,6 +22,7 @@ const SPARE_DELAY: Duration = Duration::from_millis(50);
 pub(super) struct Children {
     serving: Option<Server>,
     spares: Spares,
+    pub(super) wants_spares: bool,
     stopping: BTreeMap<Generation, Role>,
     started: u64,
     /// What has been asked for, and the answer once it has come.
@@ -126,10 +127,10 @@ impl Children {
             None => self.spares.take(now),
         };
         let (child, warmth) = match spare {
-            Ok((child, deadline)) => {
-                cx.timers.set(Timer::Release, Some(deadline));
-                cx.act(Action::Release(child.generation()));
-                (child, Warmth::Releasing)
+            Ok(spare) => {
+                cx.timers.set(Timer::Release, Some(spare.deadline));
+                cx.act(Action::Release(spare.child.generation()));
+                (spare.child, Warmth::Releasing(spare.lead))
             }
             Err(why) => {
                 self.stop_spares(cx);
@@ -138,7 +139,7 @@ impl Children {
                     child: child.generation(),
                     with_preload,
                 });
-                let is_expected = !cx.settings.warm || !cx.client.has_been_served();
+                let is_expected = !self.wants_spares || !cx.client.has_been_served();
                 (child, Warmth::Cold((!is_expected).then_some(why)))
             }
         };
@@ -166,9 +167,13 @@ impl Children {
         }
     }
 
-    /// To be called while no attempt is under way.
-    pub(super) fn start_spare_if_due(&mut self, cx: &mut Context) {
-        if self.serving.is_none() || !self.spares.want_another(&cx.settings) {
+    /// Starts a spare if one is due, or stops them all. To be called while no attempt is under way.
+    pub(super) fn keep_spares(&mut self, cx: &mut Context) {
+        self.wants_spares = spares::are_wanted(&cx.settings, cx.timers.is_running(Timer::Editing));
+        if !self.wants_spares {
+            return self.stop_spares(cx);
+        }
+        if self.serving.is_none() || !self.spares.have_room(&cx.settings) {
             return cx.timers.stop(Timer::Spare);
         }
         cx.timers.start_if_stopped(Timer::Spare, SPARE_DELAY);
@@ -188,12 +193,11 @@ impl Children {
     }
 
     /// Makes `server` the serving child, once the last one has been stopped.
-    pub(super) fn serve(&mut self, cx: &mut Context, mut server: Server) {
-        // A spare that is left has the last server's imports.
+    pub(super) fn serve(&mut self, cx: &mut Context, mut server: Server, times: Times) {
+        // A spare that is left has rehearsed the last server's code.
         self.stop_spares(cx);
-        if !server.warmth().is_warm() {
-            self.spares.on_cold_start(server.start().1);
-        }
+        self.spares
+            .on_swap(server.warmth().lead() + server.start().1, times);
         server.forget_rivals();
         self.serving = Some(server);
         self.earlier_ports = mem::take(&mut self.ports);

@@ -26,13 +26,23 @@ pub(crate) struct Settings {
     pub(crate) stateless: bool,
     /// Whether the command may run something that the preload knows.
     pub(crate) preload: bool,
-    pub(crate) warm: bool,
-    /// Why `--warm` cannot work with this command, whether or not it is on.
+    pub(crate) keep_spares: KeepSpares,
+    /// Why no start of this command can be warm.
     pub(crate) warm_obstacle: Option<Cold>,
     pub(crate) start_timeout: Duration,
     pub(crate) first_start_timeout: Duration,
     pub(crate) build_timeout: Duration,
     pub(crate) hold: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeepSpares {
+    /// `--no-warm`.
+    Never,
+    /// From a reload until a long time passes with none.
+    WhileEditing,
+    /// `--warm`.
+    Always,
 }
 
 /// How the server is reached.

@@ -33,7 +33,7 @@ mod tests;
 
 pub(crate) use conflicts::{Data, Inspection, Moment};
 pub(crate) use event::{
-    Action, Connection, ControlId, Event, Inspect, Settings, StopMode, Termination,
+    Action, Connection, ControlId, Event, Inspect, KeepSpares, Settings, StopMode, Termination,
 };
 pub(crate) use machine::ReloadProxy;
 pub(crate) use status::{State, Status};

@@ -1,47 +1,69 @@
-//! The spares of `--warm`: servers that have imported their dependencies, and wait to be released.
+//! The spares: servers that have imported their dependencies, and wait to be released.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::child::Child;
-use super::event::{Connection, Settings};
-use crate::explain::SpareState;
-use crate::preload::Cold;
+use super::context::Context;
+use super::event::{Connection, KeepSpares, Settings};
+use crate::explain::{SpareState, Start, Times};
+use crate::preload::{Cold, SpareEvent};
 use crate::router::Generation;
-use crate::watch::SpareEvent;
 
 /// How long a spare that is ready gets to say that it has been released.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A spare is worth its memory if it saves one part in this many of a reload.
+const LEAST_GAIN: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Spares {
     /// The oldest first.
     waiting: VecDeque<Spare>,
-    /// Why the last one was lost. No other is started until a server has been.
-    loss: Option<Cold>,
-    /// Why they leave some imports to the server.
-    limit: Option<Cold>,
+    /// Why the last one was lost. No other is started until an attempt has ended.
+    pub(super) loss: Option<Cold>,
+    /// The statement of the project at which the last one's imports ended.
+    pub(super) end: Option<String>,
     /// A reload has taken two starts: a trial beside the old server, and one without it.
     has_seen_trial: bool,
     last_cold_start: Duration,
+    /// What the last reload spent on its build and on the old server's exit.
+    rest_of_reload: Duration,
 }
 
 struct Spare {
     child: Child,
     began: Instant,
-    is_ready: bool,
+    /// How long its imports took, once it is ready.
+    import_time: Option<Duration>,
     loss: Option<Cold>,
 }
 
+/// A spare that is to be released.
+pub(super) struct Release {
+    pub(super) child: Child,
+    /// When it must have gone on.
+    pub(super) deadline: Instant,
+    /// How far it is ahead of a cold start.
+    pub(super) lead: Duration,
+}
+
+/// Whether spares are kept at this time, if the server allows.
+pub(super) fn are_wanted(settings: &Settings, is_editing: bool) -> bool {
+    match settings.keep_spares {
+        KeepSpares::Never => false,
+        KeepSpares::WhileEditing => is_editing && settings.preload,
+        KeepSpares::Always => true,
+    }
+}
+
 impl Spares {
-    pub(super) fn state(&self, settings: &Settings) -> Option<SpareState> {
+    pub(super) fn state(&self, settings: &Settings) -> SpareState {
         let why_none = settings.warm_obstacle.or(self.loss);
-        settings.warm.then(|| match self.waiting.front() {
+        match self.waiting.front() {
             None => SpareState::None(why_none.unwrap_or(Cold::NoSpare)),
-            Some(_) if self.waiting.iter().any(|it| !it.is_ready) => SpareState::Importing,
-            Some(_) if self.want_another(settings) => SpareState::Importing,
-            Some(_) => SpareState::Ready(self.limit),
-        })
+            Some(_) if !self.are_ready() || self.have_room(settings) => SpareState::Importing,
+            Some(_) => SpareState::Ready,
+        }
     }
 
     pub(super) fn pids(&self) -> Vec<u32> {
@@ -49,20 +71,19 @@ impl Spares {
     }
 
     /// They start one at a time, to leave the serving child its share of the machine.
-    pub(super) fn want_another(&self, settings: &Settings) -> bool {
+    pub(super) fn have_room(&self, settings: &Settings) -> bool {
         let has_trials = self.has_seen_trial || settings.connection == Connection::FixedPort;
         let wanted = 1 + usize::from(has_trials && !settings.stop_first);
-        settings.warm
-            && settings.warm_obstacle.or(self.loss).is_none()
+        settings.warm_obstacle.or(self.loss).is_none()
             && self.waiting.len() < wanted
-            && self.waiting.iter().all(|it| it.is_ready)
+            && self.are_ready()
     }
 
     pub(super) fn add(&mut self, child: Child, now: Instant) {
         self.waiting.push_back(Spare {
             child,
             began: now,
-            is_ready: false,
+            import_time: None,
             loss: None,
         });
     }
@@ -71,11 +92,17 @@ impl Spares {
         self.find(generation).map(|spare| &mut spare.child)
     }
 
-    pub(super) fn on_event(&mut self, generation: Generation, event: SpareEvent) {
+    pub(super) fn on_event(&mut self, cx: &Context, generation: Generation, event: SpareEvent) {
+        let cold_reload = self.last_cold_start + self.rest_of_reload;
         match (self.find(generation), event) {
-            (Some(spare), SpareEvent::Ready { limit }) => {
-                spare.is_ready = true;
-                self.limit = limit;
+            (Some(spare), SpareEvent::Ready { end }) => {
+                let gain = cx.timers.now() - spare.began;
+                spare.import_time = Some(gain);
+                if gain * LEAST_GAIN < cold_reload && cx.settings.keep_spares != KeepSpares::Always
+                {
+                    spare.loss = Some(Cold::LittleGain);
+                }
+                self.end = Some(end).filter(|end| !end.is_empty());
             }
             (Some(spare), SpareEvent::Cold(why)) => spare.loss = Some(why),
             _ => {}
@@ -86,8 +113,10 @@ impl Spares {
         self.has_seen_trial = true;
     }
 
-    pub(super) fn on_cold_start(&mut self, took: Duration) {
-        self.last_cold_start = took;
+    /// `cold_start` is how long the new server would have taken without a spare.
+    pub(super) fn on_swap(&mut self, cold_start: Duration, times: Times) {
+        self.last_cold_start = cold_start;
+        self.rest_of_reload = times.build + times.old_exit;
     }
 
     /// A spare that has given up or exited, which is to be stopped.
@@ -100,26 +129,34 @@ impl Spares {
         Some(spare.child)
     }
 
-    /// The spare to release, and the time by which it must have gone on; or why there is none.
-    pub(super) fn take(&mut self, now: Instant) -> Result<(Child, Instant), Cold> {
-        let loss = self.loss.take().unwrap_or(Cold::NoSpare);
+    /// The spare to release, or why there is none.
+    pub(super) fn take(&mut self, now: Instant) -> Result<Release, Cold> {
+        let loss = self.loss.unwrap_or(Cold::NoSpare);
         let spare = self.waiting.pop_front().ok_or(loss)?;
-        if spare.is_ready {
-            return Ok((spare.child, now + RELEASE_TIMEOUT));
-        }
-        // One that is still importing is ahead of a cold start, unless it is long overdue.
-        let deadline = spare.began + 2 * self.last_cold_start + RELEASE_TIMEOUT;
+        let deadline = match spare.import_time {
+            Some(_) => now + RELEASE_TIMEOUT,
+            // One that is still importing is ahead of a cold start, unless it is long overdue.
+            None => spare.began + 2 * self.last_cold_start + RELEASE_TIMEOUT,
+        };
         if deadline <= now {
             self.waiting.push_front(spare);
             return Err(Cold::SpareHung);
         }
-        Ok((spare.child, deadline))
+        let lead = spare.import_time.unwrap_or(now - spare.began);
+        Ok(Release {
+            child: spare.child,
+            deadline,
+            lead,
+        })
     }
 
     /// All of them, which are to be stopped.
     pub(super) fn take_all(&mut self) -> Vec<Child> {
-        self.loss = None;
         self.waiting.drain(..).map(|spare| spare.child).collect()
+    }
+
+    fn are_ready(&self) -> bool {
+        self.waiting.iter().all(|it| it.import_time.is_some())
     }
 
     fn find(&mut self, generation: Generation) -> Option<&mut Spare> {
@@ -128,33 +165,49 @@ impl Spares {
     }
 }
 
-/// How a server was started. A released spare may serve only once it is `Confirmed`.
+/// How a server was started. A spare comes with its lead over a cold start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Warmth {
+    /// With the reason, if a spare was wanted.
     Cold(Option<Cold>),
-    Releasing,
-    Released,
-    /// It has answered, and has imported what a cold start would have.
-    Confirmed,
+    /// The spare is checking the saved code against what it has imported.
+    Releasing(Duration),
+    Released(Duration),
     Refused(Cold),
 }
 
 impl Warmth {
-    pub(super) fn after(self, event: SpareEvent) -> Self {
+    pub(super) fn after(self, event: &SpareEvent) -> Self {
         match (self, event) {
-            (Self::Cold(_) | Self::Confirmed | Self::Refused(_), _)
-            | (_, SpareEvent::Ready { .. }) => self,
-            (_, SpareEvent::Released) => Self::Released,
-            (_, SpareEvent::Confirmed) => Self::Confirmed,
-            (_, SpareEvent::Cold(why)) => Self::Refused(why),
+            (Self::Releasing(lead), SpareEvent::Released) => Self::Released(lead),
+            (Self::Releasing(_) | Self::Released(_), SpareEvent::Cold(why)) => Self::Refused(*why),
+            _ => self,
         }
     }
 
-    pub(super) fn is_warm(self) -> bool {
+    pub(super) fn is_from_spare(self) -> bool {
         !matches!(self, Self::Cold(_))
     }
 
     pub(super) fn may_serve(self) -> bool {
-        matches!(self, Self::Cold(_) | Self::Confirmed)
+        matches!(self, Self::Cold(_) | Self::Released(_))
+    }
+
+    pub(super) fn lead(self) -> Duration {
+        match self {
+            Self::Releasing(lead) | Self::Released(lead) => lead,
+            Self::Cold(_) | Self::Refused(_) => Duration::ZERO,
+        }
+    }
+
+    /// What to call a start that took `took`.
+    pub(super) fn name(self, took: Duration) -> Start {
+        match self {
+            Self::Cold(why) => Start::Cold(why),
+            _ if self.lead() * LEAST_GAIN < self.lead() + took => {
+                Start::Cold(Some(Cold::LittleGain))
+            }
+            _ => Start::Warm,
+        }
     }
 }

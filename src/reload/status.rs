@@ -32,11 +32,14 @@ pub(crate) struct Status {
     /// Why the preload has stepped aside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) preload_off: Option<String>,
-    /// With `--warm`, what the spare is doing or why there is none.
+    /// While spares are kept, what the spare is doing or why there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) spare: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) spare_pids: Vec<u32>,
+    /// The first statement that does something, as `FILE:LINE`. A spare does only the imports before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) spare_ends_at: Option<String>,
 }
 
 /// How the serving child was started.

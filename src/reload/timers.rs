@@ -15,6 +15,8 @@ pub(super) enum Timer {
     FirstHandshake,
     /// The next spare is started.
     Spare,
+    /// Someone counts as editing, since there has been a reload this recently.
+    Editing,
     /// A spare that has been released and has not gone on counts as hung.
     Release,
     /// Another proxy's build is no longer waited for.

@@ -1,13 +1,12 @@
 //! What follows from the state: whether a reload is pending, how stale a child is, and the status.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::child::Server;
 use super::event::Settings;
 use super::phase::Phase;
 use super::reloader::Reloader;
+use super::spares::Spares;
 use super::status::{LastStart, State, Status};
 use super::waiters::Waiters;
 use super::work::Work;
@@ -15,9 +14,6 @@ use crate::explain::{Staleness, Start, WaitingOn};
 use crate::router::{CodeAge, HeldLine};
 use crate::watch::{Coverage, Unbuilt};
 use crate::wire::json;
-
-/// A start that takes this long is worth a spare's memory.
-const SLOW_START: Duration = Duration::from_millis(300);
 
 /// What the watcher has last said, besides the stamp.
 #[derive(Default)]
@@ -75,6 +71,7 @@ impl View<'_> {
 
     pub(super) fn status(self) -> Status {
         let (reloader, history) = (self.reloader, self.reloader.history());
+        let spares = reloader.spares();
         // Until a client connects, the first child is only starting.
         let shown = match reloader.stamps().tried() {
             Some(_) => reloader.serving(),
@@ -95,22 +92,10 @@ impl View<'_> {
             last_start: self.last_start(),
             last_reload: history.last_reload.clone(),
             preload_off: reloader.preloading().why_off().map(ToString::to_string),
-            spare: reloader
-                .spares()
-                .state(self.settings)
-                .map(|it| it.to_string()),
-            spare_pids: reloader.spares().pids(),
+            spare: spares.map(|it| it.state(self.settings).to_string()),
+            spare_pids: spares.map(Spares::pids).unwrap_or_default(),
+            spare_ends_at: spares.and_then(|it| it.end.clone()),
         }
-    }
-
-    /// How long the last reload's start took, if that was slow and `--warm` would apply.
-    pub(super) fn start_that_could_be_warm(self) -> Option<Duration> {
-        let is_reported = self.watched.coverage.as_ref()?.is_from_report();
-        let applies = is_reported && !self.settings.warm && self.settings.warm_obstacle.is_none();
-        // The first start's time includes the wait for a client.
-        let is_reload = self.reloader.history().reloads() > 0;
-        let (_, took) = self.reloader.serving()?.start();
-        (applies && is_reload && took >= SLOW_START).then_some(took)
     }
 
     fn last_start(self) -> Option<LastStart> {
@@ -153,7 +138,7 @@ impl View<'_> {
         if let Some(why) = &status.preload_off {
             json::set(&mut report, &["preloadOff"], &json!(why).to_string());
         }
-        if self.settings.warm {
+        if status.spare.is_some() {
             json::set(
                 &mut report,
                 &["lastStart"],

@@ -87,10 +87,6 @@ impl Coverage {
         }
     }
 
-    pub(crate) fn is_from_report(&self) -> bool {
-        self.basis == KnownBy::Report
-    }
-
     /// Whether no save can cause a reload.
     pub(crate) fn watches_nothing(&self) -> bool {
         self.files == 0

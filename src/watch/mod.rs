@@ -26,9 +26,7 @@ mod why;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
-pub(crate) use watch_event::{
-    ChangedFile, ChildEvent, NotReloaded, SpareEvent, Unbuilt, WatchEvent, Writer,
-};
+pub(crate) use watch_event::{ChangedFile, ChildEvent, NotReloaded, Unbuilt, WatchEvent, Writer};
 pub(crate) use watcher::Watcher;
 pub(crate) use why::Why;
 

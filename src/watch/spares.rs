@@ -1,4 +1,4 @@
-//! The watcher's part in `--warm`: a spare's files, and whether what it has used is still current.
+//! The watcher's part in warm starts: a spare's files, and whether what it has used is still current.
 //!
 //! That depends on no `--watch` or `--ignore`.
 
@@ -11,71 +11,51 @@ use super::print;
 use super::reason::Context;
 use super::tree::Probe;
 use super::usage::Usage;
-use super::watch_event::{SpareEvent, WatchEvent};
+use super::watch_event::WatchEvent;
 use crate::paths;
-use crate::preload::{Cold, Imports, Plan, Progress, Record, Report, Use, Version};
+use crate::preload::{Cold, Gate, Record, Report, SpareEvent, Use, Version, Warmup};
+use crate::process;
 use crate::project::{Rules, Scope, kinds};
+
+const MAX_SPARE_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
 pub(super) struct Spares {
     waiting: BTreeMap<u64, Spare>,
-    /// The plans of the servers that have yet to answer, cold ones included.
-    starting: BTreeMap<u64, Starting>,
+    /// The gate of each spare, released or not, and the last event that has been told of it.
+    gates: BTreeMap<u64, (Gate, Option<SpareEvent>)>,
 }
 
 struct Spare {
     report: Report,
-    plan: Plan,
     inputs: Inputs,
-    limit: Option<Cold>,
-    last_event: Option<SpareEvent>,
-}
-
-struct Starting {
-    _plan: Plan,
-    is_warm: bool,
-    last_event: Option<SpareEvent>,
 }
 
 impl Spares {
-    /// Has a cold start report its imports.
-    pub(super) fn add_cold(&mut self, generation: u64, report: &Report) {
-        match Plan::empty(report.path()) {
-            Ok(plan) => self.start(generation, plan, false),
-            Err(error) => tracing::warn!("cannot prepare for a spare: {error}"),
-        }
+    /// Why there can be no spare for the `serving` child.
+    pub(super) fn obstacle(serving: Option<&Usage>) -> Option<Cold> {
+        let Some(report) = serving.and_then(|it| it.report.as_ref()) else {
+            return Some(Cold::NoPreload);
+        };
+        // A script that starts another interpreter would be the one to wait.
+        let is_one_process =
+            matches!(report.servers(), [pid] if process::start_time(*pid).is_some());
+        let is_known = is_one_process && report.flaw().is_none();
+        report
+            .warmup()
+            .obstacle()
+            .or((!is_known).then_some(Cold::NowhereToWait))
     }
 
-    /// Prepares a spare that imports what the `serving` child did.
-    pub(super) fn add(
-        &mut self,
-        generation: u64,
-        report: Report,
-        serving: Option<&Usage>,
-    ) -> Result<(), Cold> {
-        let imports = serving.and_then(Usage::imports).ok_or(Cold::NoPreload)?;
-        if let Some(why) = imports.obstacle() {
-            return Err(why);
-        }
-        // The script that started another interpreter would be the one to wait.
-        if !serving.is_some_and(|it| it.is_one_process() && it.has_whole_report()) {
-            return Err(Cold::NowhereToWait);
-        }
-        let plan = Plan::for_spare(report.path(), &imports.plan()).map_err(|error| {
-            tracing::warn!("cannot prepare a spare: {error}");
-            Cold::NoSpare
-        })?;
+    pub(super) fn add(&mut self, generation: u64, report: Report, gate: Gate) {
         let mut inputs = Inputs::begin(print::file_clock(), None);
         inputs.sealed = Some(inputs.began);
-        let spare = Spare {
-            report,
-            plan,
-            inputs,
-            limit: imports.limit(),
-            last_event: None,
-        };
-        self.waiting.insert(generation, spare);
-        Ok(())
+        self.waiting.insert(generation, Spare { report, inputs });
+        self.gates.insert(generation, (gate, None));
+    }
+
+    pub(super) fn any_waits(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     /// Where a runtime or a launcher may read something that the preload does not see.
@@ -139,68 +119,53 @@ impl Spares {
         if !packages.is_empty() || dependencies.iter().any(is_changed) {
             return Err(Cold::PackagesChanged);
         }
-        spare.plan.release().map_err(|_| Cold::SpareEnded)?;
-        self.start(generation, spare.plan, true);
+        let (gate, _) = self.gates.get_mut(&generation).ok_or(Cold::NoSpare)?;
+        gate.release().map_err(|_| Cold::SpareEnded)?;
         Ok(spare.report)
     }
 
-    /// What the reports say that has not been said yet.
+    /// What the reports say that has not been said yet. `warmup_of` gives that of a released spare.
     pub(super) fn events<'a>(
         &mut self,
-        imports_of: impl Fn(u64) -> Option<&'a Imports>,
+        warmup_of: impl Fn(u64) -> Option<&'a Warmup>,
     ) -> Vec<WatchEvent> {
         let mut events = Vec::new();
-        let mut tell = |generation, last: &mut Option<_>, event: Option<SpareEvent>| {
-            if let Some(event) = event.filter(|it| last.replace(*it) != Some(*it)) {
+        for (&generation, (_, told)) in &mut self.gates {
+            let event = match self.waiting.get_mut(&generation) {
+                Some(spare) if told.is_none() => spare.first_event(),
+                Some(_) => None,
+                None => warmup_of(generation).and_then(Warmup::latest).cloned(),
+            };
+            if let Some(event) = event.filter(|it| told.as_ref() != Some(it)) {
+                *told = Some(event.clone());
                 events.push(WatchEvent::Spare { generation, event });
             }
-        };
-        for (generation, spare) in &mut self.waiting {
-            spare.report.peek();
-            let (imports, limit) = (spare.report.imports(), spare.limit);
-            let ready =
-                (imports.progress() == Progress::Ready).then_some(SpareEvent::Ready { limit });
-            let event = imports.cold().map(SpareEvent::Cold).or(ready);
-            tell(*generation, &mut spare.last_event, event);
-        }
-        for (generation, server) in self.starting.iter_mut().filter(|(_, it)| it.is_warm) {
-            let event = imports_of(*generation).and_then(|imports| {
-                let is_released = imports.progress() == Progress::Released;
-                let released = is_released.then_some(SpareEvent::Released);
-                imports.cold().map(SpareEvent::Cold).or(released)
-            });
-            tell(*generation, &mut server.last_event, event);
         }
         events
     }
 
-    /// A server has answered. If it was a spare, returns whether it may serve.
-    pub(super) fn on_answered(&mut self, generation: u64, usage: &Usage) -> Option<WatchEvent> {
-        self.starting.remove(&generation).filter(|it| it.is_warm)?;
-        let imports = usage.imports().filter(|_| usage.has_whole_report());
-        let event = match imports {
-            None => SpareEvent::Cold(Cold::SpareFailed),
-            Some(imports) => match imports.cold() {
-                Some(why) => SpareEvent::Cold(why),
-                None if imports.match_the_preloaded() => SpareEvent::Confirmed,
-                None => SpareEvent::Cold(Cold::ImportsChanged),
-            },
-        };
-        Some(WatchEvent::Spare { generation, event })
-    }
-
-    pub(super) fn on_stopped(&mut self, generation: u64) {
+    /// The child serves or has been stopped, so it is no spare any more.
+    pub(super) fn forget(&mut self, generation: u64) {
         self.waiting.remove(&generation);
-        self.starting.remove(&generation);
+        self.gates.remove(&generation);
     }
+}
 
-    fn start(&mut self, generation: u64, plan: Plan, is_warm: bool) {
-        let starting = Starting {
-            _plan: plan,
-            is_warm,
-            last_event: None,
-        };
-        self.starting.insert(generation, starting);
+impl Spare {
+    /// That it is ready, or why it is of no use.
+    fn first_event(&mut self) -> Option<SpareEvent> {
+        self.report.peek();
+        let event = self.report.warmup().latest()?.clone();
+        let sizes = self
+            .report
+            .servers()
+            .iter()
+            .filter_map(|pid| process::resident_bytes(*pid));
+        Some(if sizes.sum::<u64>() > MAX_SPARE_BYTES {
+            SpareEvent::Cold(Cold::TooLarge)
+        } else {
+            event
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use super::inputs::{HowUsed, Inputs};
 use super::print::{self, Nanos, SECOND};
 use super::tree::Probe;
 use crate::paths::{self, extension, name};
-use crate::preload::{self, Imports, Record, Report, Use, Version};
+use crate::preload::{self, Record, Report, Use, Version};
 use crate::process;
 use crate::project::{Rules, kinds};
 
@@ -95,21 +95,6 @@ impl Usage {
                 .is_some_and(|it| !it.servers().is_empty())
     }
 
-    pub(super) fn imports(&self) -> Option<&Imports> {
-        self.report.as_ref().map(Report::imports)
-    }
-
-    /// Whether no record has been lost.
-    pub(super) fn has_whole_report(&self) -> bool {
-        self.report.as_ref().is_some_and(|it| it.flaw().is_none())
-    }
-
-    /// Whether one process runs the project's code, and is the one that reports.
-    pub(super) fn is_one_process(&self) -> bool {
-        let servers = self.report.as_ref().map(Report::servers);
-        matches!(servers, Some([pid]) if process::start_time(*pid).is_some())
-    }
-
     /// Whether a file that the report does not name is known not to be loaded.
     pub(super) fn is_complete(&self) -> bool {
         self.has_report() && self.gap().is_none()
@@ -128,7 +113,7 @@ impl Usage {
     /// To be called once the report is read up to the server's first answer.
     pub(super) fn on_answered(&mut self, has_loaded_script: bool) {
         self.is_silent = !self.has_report();
-        self.report.iter_mut().for_each(Report::close_imports);
+        self.report.iter_mut().for_each(Report::on_answered);
         let Some(servers) = self
             .report
             .as_ref()

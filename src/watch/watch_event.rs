@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::coverage::{CACHED_COPY, Coverage};
-use crate::preload::Cold;
+use crate::preload::SpareEvent;
 
 /// A step in the life of a build or a server.
 #[derive(Clone, Debug)]
@@ -48,19 +48,6 @@ pub(crate) enum WatchEvent {
         generation: u64,
         event: SpareEvent,
     },
-}
-
-/// A step in the life of a spare, before its release or after.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum SpareEvent {
-    /// It has done its imports, or those before the `limit`.
-    Ready { limit: Option<Cold> },
-    /// It has gone on to the project's code.
-    Released,
-    /// It has answered, and has imported what a cold start would have.
-    Confirmed,
-    /// It must not serve.
-    Cold(Cold),
 }
 
 #[derive(Clone, Debug, PartialEq)]

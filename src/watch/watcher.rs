@@ -69,7 +69,7 @@ impl Watcher {
         // The child is yet to start, so it will run whatever was found so far.
         disk.take_changes();
         Self {
-            preload: preload_folder.map(|folder| Preload::new(folder, disk.scope().keeps_spare())),
+            preload: preload_folder.map(Preload::new),
             disk,
             roster: Roster::default(),
             spares: Spares::default(),
@@ -138,23 +138,30 @@ impl Watcher {
         self.prepare_start(generation);
         let prepared = with_preload.then(|| self.prepare_preload(generation));
         let (report, environment) = prepared.flatten().unzip();
-        if let Some(report) = report.as_ref().filter(|_| self.disk.scope().keeps_spare()) {
-            self.spares.add_cold(generation, report);
-        }
         self.begin(generation, report, false);
         environment.unwrap_or_default()
     }
 
     /// As [`Self::spawning`], for a spare, which counts as a server only from its release.
     pub(crate) fn spawning_spare(&mut self, generation: u64) -> Result<Environment, Cold> {
+        if let Some(why) = Spares::obstacle(self.roster.live_server().map(|it| &it.usage)) {
+            return Err(why);
+        }
         let (report, environment) = self.prepare_preload(generation).ok_or(Cold::NoPreload)?;
+        let gate = self
+            .preload
+            .as_mut()
+            .ok_or(Cold::NoPreload)?
+            .prepare_spare(&report);
+        let gate = gate
+            .inspect_err(|error| tracing::warn!("cannot prepare a spare: {error}"))
+            .or(Err(Cold::NoSpare))?;
         for (path, probe) in Spares::surroundings(self.disk.scope()) {
             self.disk.follow(&path, probe);
         }
         self.disk.check();
         self.take_in();
-        let serving = self.roster.live_server().map(|it| &it.usage);
-        self.spares.add(generation, report, serving)?;
+        self.spares.add(generation, report, gate);
         Ok(environment)
     }
 
@@ -177,6 +184,7 @@ impl Watcher {
             ChildEvent::Serving => {
                 self.on_answered(generation);
                 self.roster.on_serving(generation);
+                self.spares.forget(generation);
                 // The router forgets its notes with the old server, but these still hold.
                 for file in Vec::from_iter(self.client_setup.files().cloned()) {
                     self.note_client_setup(&file, false);
@@ -195,7 +203,7 @@ impl Watcher {
             }
             ChildEvent::Stopped => {
                 self.roster.on_stopped(generation);
-                self.spares.on_stopped(generation);
+                self.spares.forget(generation);
             }
             ChildEvent::Gone => {
                 // Its last writes are known to be its own only from its report.
@@ -301,8 +309,6 @@ impl Watcher {
             let script = self.disk.scope().start.source_file();
             let has_loaded_script = script.is_none_or(|it| member.inputs.used.contains_key(it));
             member.usage.on_answered(has_loaded_script);
-            self.outbox
-                .extend(self.spares.on_answered(generation, &member.usage));
         }
         self.adopt_report(generation);
     }
@@ -332,7 +338,7 @@ impl Watcher {
 
     fn follow_what_is_needed(&mut self, new_scope: Option<Scope>) {
         let scope = new_scope.as_ref().unwrap_or(self.disk.scope());
-        let for_spares = if scope.keeps_spare() {
+        let for_spares = if self.spares.any_waits() {
             Spares::surroundings(scope)
         } else {
             Vec::new()
@@ -356,8 +362,9 @@ impl Watcher {
         self.take_in();
         let judgement = self.roster.judge(&self.disk.tree.rules);
         self.announce(judgement);
-        let imports_of = |generation| self.roster.members.get(&generation)?.usage.imports();
-        self.outbox.extend(self.spares.events(imports_of));
+        let report_of = |generation| self.roster.members.get(&generation)?.usage.report.as_ref();
+        let warmup_of = |generation| report_of(generation).map(Report::warmup);
+        self.outbox.extend(self.spares.events(warmup_of));
         // Where the command names no code, the first report may yet show some.
         let is_starting = self.roster.context(&self.disk.tree.rules).is_starting;
         if self.disk.is_scanned() && (self.disk.scope().has_local_code() || !is_starting) {

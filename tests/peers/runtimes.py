@@ -43,8 +43,6 @@ def an_sdk_server_reloads(command, flags, project):
     project.write("package.json", '{"type": "module"}')
     project.write("register.js", 'import { register } from "node:module"; register("data:text/javascript,");')
     project.add_server("ts1.mjs", command[-1])
-    # tsx lists its cache, and a spare is dropped if another case adds to that.
-    project.env["TMPDIR"] = str(project.scratch)
     # Express is CommonJS that needs the whole of `require`.
     first_line = 'import "express";'
     project.edit("v0", first_line)

@@ -1,17 +1,18 @@
-"""`--warm` in real runtimes. Each save is served by two proxies, with and without it, whose answers must be equal.
+"""Warm starts in real runtimes. Each save is served by two proxies, one warm and one cold, whose answers must be equal.
 
 Usage: warm.py BINARY [FILTER], once `run` has installed the SDKs.
 """
 
 import json
 import os
+import re
 import signal
 import socket
 import sys
 from functools import partial
 
 from loaded import CURRENT_NODE, add_probe, run, text
-from rig import expect_answer, interpreter, main, wait_until
+from rig import expect_answer, interpreter, main
 
 PYTHON = {
     "server": """{}
@@ -64,7 +65,7 @@ class Pair:
 
     def __init__(self, project, command, path=None):
         self.project, self.command, self.saves = project, command, 0
-        self.is_python = "python" in " ".join(command) or "uv" in command
+        self.is_python = "python" in " ".join(command) or command[0] in ("uv", ".venv/bin/serve")
         add_probe(project)
         if path:
             project.env["PATH"] = f"{path}:{project.env['PATH']}"
@@ -104,7 +105,7 @@ class Pair:
         env = self.project.env
         self.warm = self.project.connect(["--warm", *flags, "--", *self.command])
         self.project.env = env | {"LOG_MCP_RELOAD_FILE": str(self.project.scratch / "cold.json")}
-        self.cold = self.project.connect([*flags, "--", *self.command])
+        self.cold = self.project.connect(["--no-warm", *flags, "--", *self.command])
         self.project.env = env
         self.compare()
 
@@ -144,7 +145,7 @@ def edits(command, project, path=None):
     pair.start(both)
     pair.save()
     pair.save(pair.imports("first"), cold="imports changed")
-    pair.save(both)
+    pair.save(both, cold="imports changed" if pair.is_python else None)
     pair.save(pair.imports("second", "first"), cold="imports changed")
     pair.save(pair.module("inner", pair.imports("second")) + pair.imports("first"))
     pair.save(before=partial(pair.install, "first", version="22"), cold="packages changed")
@@ -154,19 +155,17 @@ def edits(command, project, path=None):
     project.expect_gone()
 
 
-def state_before_an_import(command, project, path=None):
+def statements_before_an_import(command, project, path=None):
     pair = Pair(project, command, path)
     plain = pair.imports("first")
     pair.start(plain)
-    changes = [(pair.words["set"].format("on"), "environment"), (pair.words["chdir"], "working folder")]
-    if pair.is_python:
-        changes.append(("import sys; sys.path.append('more')\n", "import path"))
-    for code, reason in changes:
-        pair.save(pair.module("setup", code) + plain, cold=reason)
-        assert reason in pair.await_spare()["spare"]
-        pair.save(plain, cold=reason)
-    last = pair.imports("json") if pair.is_python else ""
-    pair.save(plain + last + pair.words["set"].format("late").replace("MODE", "OTHER"))
+    # Only a script's statements can be rehearsed. An ES module that sets a variable ends the harmless part.
+    is_rehearsed = pair.words is not JAVASCRIPT
+    pair.save(pair.module("setup", pair.words["set"].format("on")) + plain, cold="changed")
+    assert pair.await_spare()["spareEndsAt"].startswith("server" if is_rehearsed else "setup.mjs")
+    pair.save()
+    pair.save(before=partial(pair.module, "setup", "\n" + pair.words["chdir"]), cold="changed" if is_rehearsed else None)
+    assert re.search(r"imports before setup\.(py:2|cjs:2|mjs),", run(project, project.binary, "status"))
     pair.save()
 
 
@@ -176,7 +175,7 @@ def a_package_that_sets_a_variable(command, project):
     pair.start(pair.imports("first", "second"))
     pair.save()
     copy = "import os; os.environ.get('MODE') and exit()" if pair.is_python else "process.env.MODE && process.exit()"
-    pair.save(pair.module("early", copy) + pair.head, cold=None if pair.is_python else "sets variables")
+    pair.save(pair.module("early", copy) + pair.head, cold="imports changed")
 
 
 def what_the_launcher_reads(command, project):
@@ -254,7 +253,7 @@ def restarts_and_broken_edits(command, project):
     pair.await_spare()
     pair.write(good)
     assert pair.await_spare()["lastStart"]["warm"]
-    assert "last start  warm, " in run(project, project.binary, "status")
+    assert re.search("last start +warm, ", run(project, project.binary, "status"))
     os.kill(pair.await_spare()["proxyPid"], signal.SIGKILL)
     pair.warm.process.stdin.close()
     project.expect_gone()
@@ -278,13 +277,43 @@ def no_spare(command, reason, project):
     assert reason in run(project, project.binary, "status")
 
 
-def the_hint(project):
+def by_default(project):
     pair = Pair(project, VENV)
     pair.install("first", code="import time; time.sleep(0.3)")
+    pair.write(pair.imports("first"))
+    client = project.connect(["--", *VENV])
+    text(client, "pid")
+    assert "spare" not in project.expect_state(lambda state: state["state"] == "serving")
+    for is_warm in (False, True):
+        pair.write(pair.head)
+        project.expect_state(lambda state, reloads=pair.saves - 1: state["reloads"] == reloads and "spare" in state)
+        assert await_spare(project, int(text(client, "pid")))["lastStart"]["warm"] == is_warm
+
+
+def a_package_with_an_entry_point(command, project):
+    pair = Pair(project, command)
+    project.write("app/__init__.py", '"""The app."""\nfrom .names import NAME')
+    project.write("app/names.py", "NAME = 'app'")
+    project.write("app/__main__.py", "from app import server")
+    project.write(".venv/bin/serve", f"#!{project.folder}/{VENV[0]}\nfrom app.server import seen")
+    (project.folder / ".venv/bin/serve").chmod(0o755)
+    (pair.packages / "app.pth").write_text(str(project.folder))
+    pair.script = "app/server.py"
     pair.start(pair.imports("first"))
     pair.save()
-    pair.save()
-    wait_until(lambda: project.stderr.read_text().count("with --warm") == 1, project.stderr.read_text)
+    pair.save(before=partial(project.write, "app/names.py", "NAME = 'other'"))
+
+
+def a_syntax_error_and_its_fix(project):
+    pair = Pair(project, VENV)
+    pair.start(pair.imports("first"))
+    pair.cold.close()
+    pair.await_spare()
+    pair.write(pair.imports("first") + "def broken(:")
+    assert "SyntaxError" in json.dumps(pair.warm.call("seen"))
+    assert pair.await_spare()["spareEndsAt"] == "server.py:2"
+    pair.write(pair.imports("first"))
+    assert pair.await_spare()["lastStart"]["warm"]
 
 
 HTTP = """
@@ -346,9 +375,9 @@ if __name__ == "__main__":
             "edits: current node": partial(edits, NODE, path=CURRENT_NODE),
             "edits: npx tsx": partial(edits, ["npx", "tsx", "server.ts"]),
             "edits: npm start": partial(edits, ["npm", "start", "--silent"]),
-            "state: python": partial(state_before_an_import, VENV),
-            "state: node 20": partial(state_before_an_import, NODE),
-            "state: require": partial(state_before_an_import, REQUIRE, path=CURRENT_NODE),
+            "statements: python": partial(statements_before_an_import, VENV),
+            "statements: node 20": partial(statements_before_an_import, NODE),
+            "statements: require": partial(statements_before_an_import, REQUIRE, path=CURRENT_NODE),
             **{
                 f"{case.__name__.replace('_', ' ')}: {name}": partial(case, command)
                 for case in on_both
@@ -360,7 +389,11 @@ if __name__ == "__main__":
             "no spare: bun": partial(no_spare, ["bun", "server.mjs"], "Python or Node"),
             "no spare: a step first": partial(no_spare, ["sh", "-c", "true && node server.mjs", "sh"], "first"),
             "a build": a_build,
-            "the hint": the_hint,
+            "by default": by_default,
+            "a package: -m": partial(a_package_with_an_entry_point, [VENV[0], "-m", "app"]),
+            "a package: a console script": partial(a_package_with_an_entry_point, [".venv/bin/serve"]),
+            "a syntax error and its fix": a_syntax_error_and_its_fix,
+            "no spare: a debugger": partial(no_spare, ["node", "--inspect=127.0.0.1:0", "server.mjs"], "debugger"),
             "http on any port": partial(http, False),
             "http on a fixed port": partial(http, True),
             "the Python SDK": partial(an_sdk_server, "py2.py", [interpreter("py2"), "server.py"]),

@@ -58,7 +58,8 @@ impl Contender {
         let front: &[&str] = match self {
             Self::Direct => &[],
             Self::Relay => &["sh", "-c", r#"cat | "$@" | cat"#, "sh"],
-            Self::Proxy => &[proxy(), "--"],
+            // The stand-in gives no report, so it would otherwise be started twice.
+            Self::Proxy => &[proxy(), "--stateless", "--"],
             Self::Mcpmon => &["mcpmon", "--watch", ".", "--ext", "js", "--"],
         };
         [front, &["node", SCRIPT]].concat()

@@ -1,8 +1,9 @@
-//! Save to answer for servers on real SDKs: cold, by default, with `--warm`, and with other reloaders.
+//! Save to answer for servers on real SDKs: cold, by default, with `--no-warm`, and with other reloaders.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,11 @@ const TURNS: usize = 5;
 const CALL: &str = r#"{"name":"version","arguments":{}}"#;
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// The compiler that most projects have pinned. Release 7 is several times as fast.
+const TSC: &str = "target/peers/typescript/node_modules/typescript/bin/tsc";
+const TSC_FLAGS: &str =
+    "src/index.ts --outDir dist --module nodenext --target es2022 --skipLibCheck";
+
 const FASTMCP: &str = r#"
 from fastmcp import FastMCP
 server = FastMCP("bench")
@@ -30,6 +36,9 @@ if __name__ == "__main__":
     server.run(show_banner=False)
 "#;
 
+/// A server that reads this has to wait for the old one's exit.
+const READS_CONFIG: &str = "\nopen('config.json').read()\nserver.run()";
+
 struct Server {
     name: &'static str,
     runtime: PathBuf,
@@ -37,15 +46,15 @@ struct Server {
     source: String,
     /// Another reloader: a program beside the runtime, and its arguments.
     peer: &'static [&'static str],
-    /// The most that a warm start may take, as a share of a cold one.
-    warm_target: f64,
+    /// The most that a save may take by default, as a share of a cold start.
+    target: f64,
 }
 
 #[derive(Default)]
 struct Figures {
     cold: Samples,
     default: Samples,
-    warm: Samples,
+    no_warm: Samples,
     peer: Samples,
     spare_memory: f64,
 }
@@ -54,7 +63,7 @@ pub fn save_to_answer(_: &Projects, report: &mut Report) -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     table(
         "Save to answer on real SDKs",
-        "Server | Cold start, ms | Default, ms | --warm, ms | Spare, MiB | Other reloader, ms",
+        "Server | Cold start, ms | Default, ms | --no-warm, ms | Spare, MiB | Other reloader, ms",
     );
     let modules = root.join("target/peers/sdks/node_modules");
     for server in servers(root)? {
@@ -64,26 +73,91 @@ pub fn save_to_answer(_: &Projects, report: &mut Report) -> Result<()> {
             continue;
         }
         let figures = server.measure(&modules)?;
-        let [cold, default, warm, peer] =
-            [figures.cold, figures.default, figures.warm, figures.peer].map(|it| it.median_ms());
+        let [cold, default, no_warm, peer] =
+            [figures.cold, figures.default, figures.no_warm, figures.peer].map(|it| it.median_ms());
         let memory = figures.spare_memory;
         let other = server.peer.first().map(|it| format!("{peer:.0} ({it})"));
         let other = other.unwrap_or_default();
-        println!("| {name} | {cold:.0} | {default:.0} | {warm:.0} | {memory:.0} | {other} |");
+        println!("| {name} | {cold:.0} | {default:.0} | {no_warm:.0} | {memory:.0} | {other} |");
 
         let figure = format!("Save to answer, over a cold start: {name}");
-        report.at_most(figure, default - cold, (cold * 0.1).max(15.0).round(), "ms");
-        let figure = format!("With --warm, against a cold start: {name}");
-        report.at_most(figure, warm / cold, server.warm_target, "x");
+        report.at_most(figure, default / cold, server.target, "x");
+        let figure = format!("With --no-warm, over a cold start: {name}");
+        report.at_most(figure, no_warm / cold, 1.15, "x");
         if let Some(other) = server.peer.first() {
-            let figure = format!("With --warm, against {other}");
-            report.at_most(figure, warm / peer, 1.0, "x");
+            let figure = format!("Save to answer, over {other}'s");
+            report.at_most(figure, default / peer, 1.0, "x");
         }
+    }
+    if modules.exists() {
+        typescript_sources(root, &modules, report)?;
     }
     Ok(())
 }
 
-fn servers(root: &Path) -> Result<[Server; 5]> {
+/// A project that `tsc` builds to `dist/`, with the command that `init --sources` gives it.
+fn typescript_sources(root: &Path, modules: &Path, report: &mut Report) -> Result<()> {
+    let server = Server {
+        name: "TypeScript SDK, after init --sources",
+        runtime: node()?,
+        script: "src/index.ts",
+        source: fs::read_to_string(root.join("tests/peers/servers/ts1.mjs"))?
+            .replace("(text) =>", "(text: any): any =>"),
+        peer: &[],
+        target: 0.1,
+    };
+    let (built, sources) = (server.new_project(modules)?, server.new_project(modules)?);
+    let (node, tsc) = (text(&server.runtime)?, root.join(TSC));
+    if !tsc.exists() {
+        println!(
+            "| {} | not installed: see docs/performance.md | | | | |",
+            server.name
+        );
+        return Ok(());
+    }
+    let command = [
+        proxy(),
+        "--",
+        node,
+        "node_modules/tsx/dist/cli.mjs",
+        server.script,
+    ];
+    let mut default = (
+        Session::open(&command, &sources, Transport::Pipes)?,
+        sources,
+    );
+    server.first_answer(&mut default, "first")?;
+    let mut figures = Figures::default();
+    for turn in 1..=TURNS {
+        ready_spare(&default)?;
+        let began = Instant::now();
+        let mut build = Command::new(node);
+        build
+            .arg(&tsc)
+            .args(TSC_FLAGS.split(' '))
+            .current_dir(&built.root)
+            .output()?;
+        Session::open(&[node, "dist/index.js"], &built, Transport::Pipes)?.call(CALL)?;
+        figures.cold.push(began.elapsed());
+        figures
+            .default
+            .push(server.first_answer(&mut default, &format!("turn{turn}"))?);
+    }
+    let (name, [cold, default]) = (
+        server.name,
+        [figures.cold, figures.default].map(|it| it.median_ms()),
+    );
+    println!("| {name} | {cold:.0} with its build | {default:.0} | | | |");
+    report.at_most(
+        format!("Save to answer, over a build and start: {name}"),
+        default / cold,
+        server.target,
+        "x",
+    );
+    Ok(())
+}
+
+fn servers(root: &Path) -> Result<[Server; 6]> {
     let read = |name| fs::read_to_string(root.join("tests/peers/servers").join(name));
     let python = |name, environment: &str, source, peer| Server {
         name,
@@ -91,7 +165,7 @@ fn servers(root: &Path) -> Result<[Server; 5]> {
         script: "server.py",
         source,
         peer,
-        warm_target: 0.15,
+        target: 0.05,
     };
     let (sdk, hmr) = (read("py2.py")?, &["mcp-hmr", "server.py:server"]);
     let reload = &["fastmcp", "run", "server.py", "--reload", "--no-banner"];
@@ -103,6 +177,15 @@ fn servers(root: &Path) -> Result<[Server; 5]> {
             format!("import pandas\n{sdk}"),
             &[],
         ),
+        Server {
+            target: 0.3,
+            ..python(
+                "Python SDK with a config file",
+                "sdks/py2",
+                sdk.replace("\nserver.run()", READS_CONFIG),
+                &[],
+            )
+        },
         python("FastMCP 2", "mcp-hmr", FASTMCP.to_owned(), hmr),
         python("Current FastMCP", "fastmcp", FASTMCP.to_owned(), reload),
         Server {
@@ -111,7 +194,7 @@ fn servers(root: &Path) -> Result<[Server; 5]> {
             script: "server.mjs",
             source: read("ts1.mjs")?,
             peer: &[],
-            warm_target: 0.3,
+            target: 0.2,
         },
     ])
 }
@@ -126,17 +209,19 @@ impl Server {
         };
         let direct = self.new_project(modules)?;
         let mut default = open(&[&[proxy(), "--"][..], &command].concat())?;
-        let mut warm = open(&[&[proxy(), "--warm", "--"][..], &command].concat())?;
+        let mut no_warm = open(&[&[proxy(), "--no-warm", "--"][..], &command].concat())?;
         let mut peer = None;
         if !self.peer.is_empty() {
             // `fastmcp run --reload` looks for itself on PATH.
             let path = format!("PATH={}", text(&self.runtime.with_file_name(""))?);
             peer = Some(open(&[&["env", &path], self.peer].concat())?);
         }
+        // The first save of a session is cold.
+        self.first_answer(&mut default, "first")?;
         let mut figures = Figures::default();
         for turn in 1..=TURNS {
             let version = format!("turn{turn}");
-            figures.spare_memory = usage::memory_of(ready_spare(&warm)?)?;
+            figures.spare_memory = usage::memory_of(ready_spare(&default)?)?;
 
             sleep(SETTLE);
             let began = Instant::now();
@@ -146,12 +231,14 @@ impl Server {
             drop(session);
 
             figures
-                .default
-                .push(self.first_answer(&mut default, &version)?);
+                .no_warm
+                .push(self.first_answer(&mut no_warm, &version)?);
             if let Some(peer) = &mut peer {
                 figures.peer.push(self.first_new_answer(peer, &version)?);
             }
-            figures.warm.push(self.first_answer(&mut warm, &version)?);
+            figures
+                .default
+                .push(self.first_answer(&mut default, &version)?);
         }
         Ok(figures)
     }
@@ -161,6 +248,9 @@ impl Server {
         symlink(modules, project.root.join("node_modules"))?;
         // FastMCP would otherwise ask PyPI for a newer release at each start.
         fs::write(project.root.join(".env"), "FASTMCP_CHECK_FOR_UPDATES=off\n")?;
+        fs::write(project.root.join("config.json"), "{}")?;
+        fs::write(project.root.join("package.json"), r#"{"type": "module"}"#)?;
+        fs::create_dir_all(project.root.join("src"))?;
         self.save(&project, "v0")?;
         Ok(project)
     }

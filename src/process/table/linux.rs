@@ -39,6 +39,7 @@ pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
         cpu_time: Duration::from_millis((ticks(11)? + ticks(12)?) * 10),
         parent: parent.parse().ok()?,
         start_time: start_time.parse().ok()?,
+        resident_bytes: fields.get(21)?.parse::<u64>().ok()? * rustix::param::page_size() as u64,
     })
 }
 

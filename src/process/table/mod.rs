@@ -15,6 +15,7 @@ pub(super) struct Facts {
     pub(super) parent: u32,
     pub(super) start_time: u64,
     pub(super) cpu_time: std::time::Duration,
+    pub(super) resident_bytes: u64,
 }
 
 #[cfg(unix)]

@@ -15,13 +15,14 @@ pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
     let pid = Pid::from_u32(pid);
     let system = read(
         ProcessesToUpdate::Some(&[pid]),
-        ProcessRefreshKind::nothing().with_cpu(),
+        ProcessRefreshKind::nothing().with_cpu().with_memory(),
     )?;
     let process = system.process(pid)?;
     (process.status() != ProcessStatus::Zombie).then(|| Facts {
         parent: process.parent().map_or(0, Pid::as_u32),
         start_time: process.start_time(),
         cpu_time: std::time::Duration::from_millis(process.accumulated_cpu_time()),
+        resident_bytes: process.memory(),
     })
 }
 

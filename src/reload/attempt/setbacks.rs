@@ -86,7 +86,7 @@ impl Stepper<'_> {
         match server.warmth() {
             Warmth::Cold(_) => None,
             Warmth::Refused(why) => Some(why),
-            Warmth::Releasing if self.cx.timers.has_expired(Timer::Release) => {
+            Warmth::Releasing(_) if self.cx.timers.has_expired(Timer::Release) => {
                 Some(Cold::SpareHung)
             }
             _ => plan.cold,
@@ -113,7 +113,7 @@ impl Stepper<'_> {
     }
 
     fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if server.warmth().is_warm() {
+        if server.warmth().is_from_spare() {
             return Next::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
         }
         let Settings {

@@ -62,7 +62,8 @@ impl ReloadProxy {
             WatchEvent::NotReloaded { files, reason } => cx.client.on_not_reloaded(files, reason),
             WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
             WatchEvent::Spare { generation, event } => {
-                self.reloader.on_spare_event(Generation(generation), event)
+                self.reloader
+                    .on_spare_event(cx, Generation(generation), event)
             }
             WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
             WatchEvent::Coverage(coverage) => {

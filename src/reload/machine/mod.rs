@@ -17,7 +17,7 @@ use super::upkeep;
 use super::view::{View, Watched};
 use super::waiters::Waiters;
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Advice, Files, LogEntry, NotUp};
+use crate::explain::{Advice, Files, NotUp};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, outside, stand_in, to_child};
 use crate::watch::WatchEvent;
 
@@ -37,7 +37,6 @@ pub(crate) struct ReloadProxy {
     waiters: Waiters,
     watched: Watched,
     recorded: Option<Status>,
-    has_suggested_warm: bool,
     has_exited: bool,
 }
 
@@ -60,7 +59,6 @@ impl ReloadProxy {
             waiters: Waiters::default(),
             watched: Watched::default(),
             recorded: None,
-            has_suggested_warm: false,
             has_exited: false,
         }
     }
@@ -146,7 +144,7 @@ impl ReloadProxy {
         }
         self.reloader.update_build_lock(&mut self.cx);
         if !self.is_ending() {
-            self.reloader.start_spare_if_due(&mut self.cx);
+            self.reloader.keep_spares(&mut self.cx);
         }
         let status = self.view().status();
         if self.recorded.as_ref() != Some(&status) {
@@ -233,21 +231,11 @@ impl ReloadProxy {
             None => return false,
             Some(Progress::Moved) => {}
             Some(Progress::Swapped(stamp, swap, changes)) => {
-                self.suggest_warm_starts();
                 self.reply_to_swap(stamp, &swap, &changes)
             }
             Some(Progress::Failed(stamp, failure)) => self.reply_to_failure(stamp, &failure),
         }
         true
-    }
-
-    fn suggest_warm_starts(&mut self) {
-        if !self.has_suggested_warm
-            && let Some(took) = self.view().start_that_could_be_warm()
-        {
-            self.has_suggested_warm = true;
-            self.cx.log(LogEntry::CouldBeWarm(took));
-        }
     }
 
     fn owes_answers(&self) -> bool {

@@ -21,10 +21,11 @@ use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges};
+use crate::preload::SpareEvent;
 use crate::process::sockets::Holder;
 use crate::router::lifecycle::{self};
 use crate::router::{Generation, Stamp};
-use crate::watch::{ChangedFile, SpareEvent};
+use crate::watch::ChangedFile;
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
@@ -38,6 +39,7 @@ pub(super) struct Reloader {
     is_superseded: bool,
     abandoned_in_a_row: u8,
     is_paused: bool,
+    has_suggested_sources: bool,
     stamps: Stamps,
     loops: LoopGuard,
     crashes: Crashes,
@@ -72,6 +74,7 @@ impl Reloader {
             is_superseded: false,
             abandoned_in_a_row: 0,
             is_paused: false,
+            has_suggested_sources: false,
             stamps: Stamps::new(code_stamp),
             loops: LoopGuard::default(),
             crashes: Crashes::default(),
@@ -107,20 +110,21 @@ impl Reloader {
         starting.or_else(|| self.children.child_mut(generation))
     }
 
-    pub(super) fn spares(&self) -> &Spares {
-        self.children.spares()
+    /// `None` while none are wanted.
+    pub(super) fn spares(&self) -> Option<&Spares> {
+        self.children.wants_spares.then(|| self.children.spares())
     }
 
-    pub(super) fn on_spare_event(&mut self, child: Generation, event: SpareEvent) {
+    pub(super) fn on_spare_event(&mut self, cx: &Context, child: Generation, event: SpareEvent) {
         match self.attempt.as_mut().and_then(Attempt::server_mut) {
             Some(server) if server.child().generation() == child => server.on_spare_event(event),
-            _ => self.children.spares_mut().on_event(child, event),
+            _ => self.children.spares_mut().on_event(cx, child, event),
         }
     }
 
-    pub(super) fn start_spare_if_due(&mut self, cx: &mut Context) {
+    pub(super) fn keep_spares(&mut self, cx: &mut Context) {
         if self.attempt.is_none() {
-            self.children.start_spare_if_due(cx);
+            self.children.keep_spares(cx);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Conditions, Progress, Reloader};
-use crate::explain::{Failure, Fault, LogEntry, NotUp, Stage, Swap};
+use crate::explain::{Failure, Fault, Files, LogEntry, NotUp, Stage, Swap};
 use crate::reload::attempt::{Attempt, Cause, Plan};
 use crate::reload::child::Server;
 use crate::reload::context::Context;
@@ -14,6 +14,7 @@ use crate::reload::timers::Timer;
 use crate::router::lifecycle::{self, Announce};
 use crate::watch::ChildEvent;
 
+const EDITING_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const LATE_BIND_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Reloader {
@@ -40,14 +41,25 @@ impl Reloader {
             server.child().generation(),
             ChildEvent::Serving,
         ));
-        self.conclude(&plan);
+        self.conclude(cx, &plan);
         self.judge_preload(cx, &plan);
         self.loops.on_server_up(now);
 
-        let files = match plan.cause {
+        let files: Files = match plan.cause {
             Cause::Reload => self.stamps.attempted_files(),
             Cause::First | Cause::Crash => Default::default(),
         };
+        let is_typescript = files
+            .0
+            .iter()
+            .any(|file| file.ends_with(".ts") || file.ends_with(".mts"));
+        let is_mostly_build = plan.times.build * 2 > now - plan.began;
+        if is_typescript
+            && is_mostly_build
+            && !std::mem::replace(&mut self.has_suggested_sources, true)
+        {
+            cx.log(LogEntry::CouldRunSources);
+        }
         let swap = match self.crashes.take_pending() {
             _ if !cx.client.has_been_served() => Swap::Started(files),
             Some(fault) if plan.cause == Cause::Crash => Swap::RestartedAfter(fault),
@@ -73,7 +85,7 @@ impl Reloader {
         } else {
             cx.timers.stop(Timer::LateBind);
         }
-        self.children.serve(cx, server);
+        self.children.serve(cx, server, plan.times);
 
         if plan.cause == Cause::Reload {
             self.history.on_reload(plan.times, plan.second_start);
@@ -88,7 +100,7 @@ impl Reloader {
     pub(super) fn fail(&mut self, cx: &mut Context, plan: Plan, failure: Failure) -> Progress {
         tracing::debug!("attempt failed: {}", failure.fault.outline());
         let now = cx.timers.now();
-        self.conclude(&plan);
+        self.conclude(cx, &plan);
         self.loops.on_start_stopped(now);
         if plan.cause == Cause::Crash && !failure.has_outside_cause() {
             self.crashes.on_failed_restart(now);
@@ -135,9 +147,13 @@ impl Reloader {
     }
 
     /// The attempt has an outcome, good or bad, so its stamp is not tried again.
-    fn conclude(&mut self, plan: &Plan) {
+    fn conclude(&mut self, cx: &mut Context, plan: &Plan) {
+        if plan.cause == Cause::Reload {
+            cx.timers.start(Timer::Editing, EDITING_TIMEOUT);
+        }
         self.stamps.on_tried(plan.stamp);
         self.abandoned_in_a_row = 0;
+        self.children.spares_mut().loss = None;
     }
 
     fn judge_preload(&mut self, cx: &mut Context, plan: &Plan) {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::server::{Bug, Code, Storage, Time};
 use super::spares::MISHAPS;
 use super::world::{World, settings};
-use crate::reload::{Event, Settings};
+use crate::reload::{Event, KeepSpares, Settings};
 use crate::secret::CommandName;
 use crate::wire::Era;
 
@@ -64,7 +64,11 @@ impl Schedule {
         let settings = Settings {
             build: (rng.u8(..3) == 0).then(|| CommandName::of(&["make"])),
             preload: seed % 3 < 2,
-            warm: seed.is_multiple_of(3),
+            keep_spares: match seed % 6 {
+                0 => KeepSpares::Always,
+                2 | 3 => KeepSpares::WhileEditing,
+                _ => KeepSpares::Never,
+            },
             stop_first: rng.u8(..8) == 0,
             stateless: habits.storage != Storage::SavesOnExit && rng.u8(..4) == 0,
             hold: Duration::from_secs(pick(&mut rng, &[50, 50, 50, 1, 0])),

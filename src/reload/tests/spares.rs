@@ -1,9 +1,10 @@
-//! A model spare, and the scenarios of `--warm`.
+//! A model spare, and the scenarios of warm starts.
 
 use super::server::{Bug, Code, Storage, Time};
 use super::world::{World, settings};
-use crate::reload::Settings;
+use crate::reload::{KeepSpares, Settings};
 use crate::router::Generation;
+use crate::secret::CommandName;
 use crate::wire::Era;
 
 /// A spare's start takes this long from its release, whatever its imports took.
@@ -17,7 +18,7 @@ pub(super) enum Mishap {
     /// What it has used changes before its release.
     Outdated,
     ExitsWhenReleased,
-    /// It answers, but has imported what a cold start would not have.
+    /// It finds that the saved code begins with other imports.
     Differs,
 }
 
@@ -47,7 +48,7 @@ const SLOW: Code = Code {
 fn connected(code: Code, mishap: Option<Mishap>) -> World {
     let settings = Settings {
         preload: true,
-        warm: true,
+        keep_spares: KeepSpares::Always,
         ..settings()
     };
     let mut world = World::new(settings, Era::Legacy, code);
@@ -140,4 +141,64 @@ fn a_server_that_holds_a_port_gets_a_spare_for_its_trial_too() {
     let old = Generation(world.status.child_pid.unwrap().into());
     save_to_answer(&mut world, code);
     assert!(was_warm(&world) && !world.processes.contains_key(&old));
+}
+
+fn by_default(build: Option<CommandName>, code: Code) -> World {
+    let settings = Settings {
+        preload: true,
+        keep_spares: KeepSpares::WhileEditing,
+        build,
+        ..settings()
+    };
+    let mut world = World::new(settings, Era::Legacy, code);
+    world.connect(false);
+    world.pass(60_000);
+    world
+}
+
+#[test]
+fn by_default_a_spare_is_kept_from_a_reload_until_a_quarter_of_an_hour_passes_with_none() {
+    let mut world = by_default(None, SLOW);
+    assert_eq!((world.processes.len(), &world.status.spare), (1, &None));
+    assert!(save_to_answer(&mut world, SLOW) >= 1000);
+    world.pass(14 * 60_000);
+    assert!(save_to_answer(&mut world, SLOW) < 50);
+    world.pass(14 * 60_000);
+    assert_eq!(world.processes.len(), 2);
+    world.pass(2 * 60_000);
+    assert_eq!((world.processes.len(), &world.status.spare), (1, &None));
+}
+
+#[test]
+fn by_default_no_spare_is_kept_beside_a_build_that_is_most_of_a_reload() {
+    let code = Code {
+        build_time: 7000,
+        ..SLOW
+    };
+    let mut world = by_default(Some(CommandName::of(&["tsc"])), code);
+    for _ in 0..2 {
+        world.save("src/index.ts", code, 0);
+        world.pass(60_000);
+    }
+    assert_eq!(world.processes.len(), 1);
+    assert!(world.status.spare.as_ref().unwrap().contains("a fifth"));
+    assert_eq!(world.status.spare_ends_at.as_deref(), Some("a.js:9"));
+    let hints = world.log.iter().filter(|it| it.contains("init --sources"));
+    assert_eq!(hints.count(), 1);
+}
+
+#[test]
+fn a_start_that_gained_little_is_not_called_warm() {
+    let quick = Code {
+        start_time: 1,
+        ..SLOW
+    };
+    let mut world = connected(quick, None);
+    world.pass(2000);
+    save_to_answer(&mut world, quick);
+    let start = world.status.last_start.as_ref().unwrap().to_string();
+    assert!(
+        start.starts_with("cold") && start.contains("a fifth"),
+        "{start}"
+    );
 }

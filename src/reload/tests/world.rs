@@ -9,15 +9,15 @@ use super::oracle::Oracle;
 use super::server::{Bug, Code, Effect, Server, Storage, Time};
 use super::spares::{Mishap, WARM_START_TIME};
 use crate::explain::Fault;
-use crate::preload::Cold;
+use crate::preload::{Cold, SpareEvent};
 use crate::process::{Exit, Holdings};
 use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
 };
-use crate::reload::{Connection, Data, Inspect, Inspection, Moment};
+use crate::reload::{Connection, Data, Inspect, Inspection, KeepSpares, Moment};
 use crate::router::{self, Generation, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
-use crate::watch::{ChangedFile, ChildEvent, SpareEvent, WatchEvent, Writer};
+use crate::watch::{ChangedFile, ChildEvent, WatchEvent, Writer};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -105,7 +105,7 @@ pub(super) fn settings() -> Settings {
         stop_first: false,
         stateless: true,
         preload: false,
-        warm: false,
+        keep_spares: KeepSpares::Never,
         warm_obstacle: None,
         start_timeout: Duration::from_secs(30),
         build_timeout: Duration::from_secs(600),
@@ -497,13 +497,6 @@ impl World {
                 self.oracle.forcing -= usize::from(*is_forced);
                 assert_eq!(reply.replace(outcome), None, "a command got two replies");
             }
-            Action::Milestone(child, ChildEvent::Answered) if self.processes[&child].is_warm => {
-                let event = match self.processes[&child].mishap {
-                    Some(_) => SpareEvent::Cold(Cold::ImportsChanged),
-                    None => SpareEvent::Confirmed,
-                };
-                self.tell_of_spare(child, 0, event);
-            }
             Action::Milestone(child, ChildEvent::Serving) => {
                 assert_eq!(self.processes[&child].mishap, None, "a bad spare serves");
                 self.assert_data_is_current(child);
@@ -562,7 +555,13 @@ impl World {
                 self.tell_of_spare(child, 0, SpareEvent::Cold(Cold::NowhereToWait))
             }
             Some(Mishap::Hangs | Mishap::ExitsWhileImporting) => {}
-            _ => self.tell_of_spare(child, code.start_time, SpareEvent::Ready { limit: None }),
+            _ => self.tell_of_spare(
+                child,
+                code.start_time,
+                SpareEvent::Ready {
+                    end: "a.js:9".to_owned(),
+                },
+            ),
         }
     }
 
@@ -578,7 +577,7 @@ impl World {
         let mishap = process.mishap;
         if matches!(
             mishap,
-            Some(Mishap::Hangs | Mishap::Outdated | Mishap::CannotStart)
+            Some(Mishap::Hangs | Mishap::Outdated | Mishap::Differs | Mishap::CannotStart)
         ) {
             let bug = Some(Bug::Hangs);
             process.server = Some(Server::new(Code { bug, ..code }));
@@ -587,6 +586,9 @@ impl World {
             .retain(|_, it| !matches!(it, Happening::Boot(other) if *other == child));
         match mishap {
             Some(Mishap::Hangs | Mishap::CannotStart) => {}
+            Some(Mishap::Differs) => {
+                self.tell_of_spare(child, imports, SpareEvent::Cold(Cold::ImportsChanged))
+            }
             Some(Mishap::Outdated) => {
                 self.tell_of_spare(child, 0, SpareEvent::Cold(Cold::PackagesChanged))
             }

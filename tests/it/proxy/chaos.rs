@@ -65,10 +65,12 @@ fn run(era: Era, transport: Transport, flags: &[&str], script: Value) {
     let seed = env::var("MCP_RELOAD_SEED").map_or(1, |seed| seed.parse().unwrap());
     let project = Project::new();
     project.save_with("0", script.clone());
+    let mut proxy = project.proxy(flags);
+    proxy.envs(flags.contains(&"--warm").then_some(("FIXTURE_WAITS", "1")));
     let mut run = Run {
         project: &project,
         script,
-        client: Client::spawn_over(project.proxy(flags), era, transport),
+        client: Client::spawn_over(proxy, era, transport),
         rng: Rng::with_seed(seed),
         saved: 0,
         open: VecDeque::new(),
