@@ -189,6 +189,9 @@ pub(super) enum Command {
         /// End the calls and jobs that the reload would wait on
         #[arg(long)]
         force: bool,
+        /// Run the server from this git worktree from now on
+        #[arg(long, value_name = "PATH")]
+        worktree: Option<PathBuf>,
     },
     /// Stop reloading on edits, to keep a server's memory
     Pause(Proxies),

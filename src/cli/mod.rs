@@ -30,7 +30,14 @@ pub fn run() -> ExitCode {
         None => serve::run(serve),
         Some(Command::Status { name, json }) => status::run(name.as_deref(), json),
         Some(Command::Logs { name, follow }) => logs::run(name.as_deref(), follow),
-        Some(Command::Restart { proxies, force }) => send(proxies, Request::Restart { force }),
+        Some(Command::Restart {
+            proxies,
+            force,
+            worktree,
+        }) => match worktree.map(|path| std::path::absolute(&path).unwrap_or(path)) {
+            Some(worktree) => send(proxies, Request::RestartIn { force, worktree }),
+            None => send(proxies, Request::Restart { force }),
+        },
         Some(Command::Pause(proxies)) => send(proxies, Request::Pause),
         Some(Command::Resume(proxies)) => send(proxies, Request::Resume),
         Some(Command::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),

@@ -101,6 +101,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         build: Secret::new(args.build.unwrap_or_default()),
         project_root: scope.project_root.clone(),
         stop_timeout: args.stop_timeout,
+        relocation: None,
     };
     Ok(proxy::Options {
         commands,

@@ -5,6 +5,7 @@
 use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::mem;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -13,8 +14,9 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::select;
+use crate::explain::Advice;
 use crate::process::lineage;
-use crate::project;
+use crate::project::{self, Worktree};
 use crate::reload::State;
 use crate::runtime;
 use crate::state::control::{self, Request};
@@ -36,6 +38,7 @@ struct HookEvent {
     hook_event_name: String,
     /// Set when a subagent runs the hook, whose context the main agent does not see.
     agent_id: Option<String>,
+    cwd: Option<PathBuf>,
 }
 
 /// What has been said of one proxy: to the main agent, and to the latest subagents.
@@ -76,6 +79,7 @@ struct Told {
     waiting_on: Option<String>,
     reconnect: bool,
     paused: bool,
+    worktrees: Vec<PathBuf>,
 }
 
 pub(crate) fn run() -> ExitCode {
@@ -84,30 +88,29 @@ pub(crate) fn run() -> ExitCode {
             io::stderr(),
             "Claude Code runs this hook, with an event on stdin; `mcp-reload init` sets it up."
         );
-    } else if let Ok(HookEvent {
-        hook_event_name: event,
-        agent_id,
-    }) = serde_json::from_reader(io::stdin().lock())
-        && let Some(context) = context_for(&event, agent_id.as_deref())
+    } else if let Ok(event) = serde_json::from_reader::<_, HookEvent>(io::stdin().lock())
+        && let Some(context) = context_for(&event)
     {
+        let name = event.hook_event_name;
         let output =
-            json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}});
+            json!({"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}});
         let _ = writeln!(io::stdout(), "{output}");
     }
     ExitCode::SUCCESS
 }
 
-fn context_for(event: &str, agent_id: Option<&str>) -> Option<String> {
-    let states = if AFTER_TOOLS.contains(&event) {
+fn context_for(event: &HookEvent) -> Option<String> {
+    let name = event.hook_event_name.as_str();
+    let states = if AFTER_TOOLS.contains(&name) {
         settle(own_clients(read_live_states()))?
-    } else if OTHER_EVENTS.contains(&event) {
+    } else if OTHER_EVENTS.contains(&name) {
         own_clients(read_live_states())
     } else {
         return None;
     };
     let lines: Vec<String> = states
         .iter()
-        .filter_map(|state| news(state, agent_id, event == "SessionStart"))
+        .filter_map(|state| news(state, event))
         .chain(super::dev_news::lines())
         .collect();
     let share = LONGEST_CONTEXT.checked_div(lines.len())?;
@@ -156,15 +159,15 @@ fn settle(states: Vec<ProxyState>) -> Option<Vec<ProxyState>> {
 }
 
 /// What the model has not yet heard of this server. In a new context, it has heard nothing.
-fn news(state: &ProxyState, agent_id: Option<&str>, is_new_context: bool) -> Option<String> {
+fn news(state: &ProxyState, event: &HookEvent) -> Option<String> {
     let path = state.folder().map(|folder| folder.hook_memory());
     let remembered = path
         .as_ref()
         .and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok());
     let before: Memory = remembered.unwrap_or_default();
     let mut memory = before.clone();
-    let told = memory.of(agent_id);
-    if is_new_context {
+    let told = memory.of(event.agent_id.as_deref());
+    if event.hook_event_name == "SessionStart" {
         // It is shown the current tools anyway.
         *told = Told {
             tool_changes: state
@@ -175,13 +178,33 @@ fn news(state: &ProxyState, agent_id: Option<&str>, is_new_context: bool) -> Opt
             ..Told::default()
         };
     }
-    let line = stale_server_line(state, told);
+    let worktree = event
+        .cwd
+        .as_ref()
+        .and_then(|cwd| worktree_line(state, cwd, told));
+    let lines = Vec::from_iter(worktree.into_iter().chain(stale_server_line(state, told)));
     if let Some(path) = path
         && memory != before
     {
         let _ = write_atomically(&path, &memory);
     }
-    line
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// Says, once for each worktree, that the agent works in another than the server runs from.
+fn worktree_line(state: &ProxyState, cwd: &Path, told: &mut Told) -> Option<String> {
+    let servers = Worktree::around(state.watching.as_ref()?.roots.first()?.as_ref())?;
+    let agents =
+        Worktree::around(cwd).filter(|it| it.repository == servers.repository && *it != servers)?;
+    if told.worktrees.contains(&agents.top) {
+        return None;
+    }
+    let advice = Advice::OtherWorktree(agents.top.display().to_string());
+    told.worktrees.push(agents.top);
+    Some(format!(
+        "[mcp-reload] About the MCP server {:?}: {advice}",
+        state.name
+    ))
 }
 
 fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
@@ -226,11 +249,7 @@ fn stale_server_line(state: &ProxyState, told: &mut Told) -> Option<String> {
              `mcp-reload restart` reloads once; `mcp-reload resume` ends the pause."
         ));
     }
-    // An earlier release records only `waiting_on`.
-    let work = status
-        .waiting_on_names
-        .as_ref()
-        .or(status.waiting_on.as_ref());
+    let work = status.waiting_on_names.as_ref();
     let work = work.map(|work| format!("{}: {work}", status.reloads));
     if let Some(waiting_on) = status
         .waiting_on

@@ -172,6 +172,8 @@ pub(crate) enum Advice {
     /// The server found an address in use just after it took over.
     StopFirst,
     NothingWatched,
+    /// The server does not run from this worktree, in which an agent works.
+    OtherWorktree(String),
 }
 
 impl fmt::Display for Advice {
@@ -181,6 +183,12 @@ impl fmt::Display for Advice {
                 f,
                 "{file} changed during several starts in a row, so it now reloads the server only when a request \
                  comes. If the server or its build writes that file, give mcp-reload `--ignore {file}`."
+            ),
+            Self::OtherWorktree(tree) => write!(
+                f,
+                "This server does not run the code in the worktree {tree}. To run that, call `reload_server` with \
+                 {}, or use `mcp-reload restart --worktree PATH`. Its data files then move too.",
+                serde_json::json!({ "worktree": tree })
             ),
             Self::DropWatcher(word) => write!(
                 f,

@@ -1,6 +1,7 @@
 //! The answers that the proxy gives itself, in place of a server.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -163,7 +164,10 @@ pub(crate) enum ReloadReply<'a> {
     Failed {
         failure: &'a Failure,
         keeps_serving: bool,
+        /// What the worktree that the server was to move to lacks.
+        missing: &'a [PathBuf],
     },
+    NotMoved(&'a str),
     Waiting {
         work: &'a WaitingOn,
         /// The code has changed, so the reload happens without being asked for again.
@@ -190,14 +194,18 @@ impl fmt::Display for ReloadReply<'_> {
             Self::Failed {
                 failure,
                 keeps_serving,
+                missing,
             } => {
                 let outcome = if keeps_serving {
                     "the older code keeps serving"
                 } else {
                     "no server is running"
                 };
-                write!(f, "The reload failed, and {outcome}: {failure}")
+                write!(f, "The reload failed, and {outcome}: {failure}")?;
+                let mut paths = missing.iter().map(|path| path.display());
+                paths.try_for_each(|path| write!(f, "\nThe worktree lacks {path}, which the checkout has."))
             }
+            Self::NotMoved(why) => write!(f, "Not reloaded: {why}."),
             Self::Waiting {
                 work,
                 follows,

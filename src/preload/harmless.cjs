@@ -4,9 +4,9 @@
 
 const { Script } = require("node:vm");
 
-const GAP = /(?:\s|\/\/.*|\/\*[^]*?\*\/|^#!.*)*/y;
-const STRING = /"(?:\\[^]|[^"\\\n])*"|'(?:\\[^]|[^'\\\n])*'|`(?:\\[^]|\$(?!\{)|[^`\\$])*`/;
-const TOKEN = new RegExp(`//.*|/\\*[^]*?\\*/|${STRING.source}|[\\w$]+|[^]`, "g");
+const GAP = /(?:\s|\/\/.*|\/\*[\s\S]*?\*\/|^#!.*)*/y;
+const STRING = /"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\[\s\S]|[^'\\\n])*'|`(?:\\[\s\S]|\$(?!\{)|[^`\\$])*`/;
+const TOKEN = new RegExp(`//.*|/\\*[\\s\\S]*?\\*/|${STRING.source}|[\\w$]+|[\\s\\S]`, "g");
 /** A statement that seems to end in more places than this is taken to do something. */
 const MOST_ENDS = 300;
 
@@ -52,13 +52,19 @@ function endOf(source, from) {
 
 /** A statement with no comments, needless spaces or last semicolon, and with each string emptied. @param {string} text */
 function outlineOf(text) {
-  const bare = text.replace(TOKEN, (it) => (/^\/[/*]/.test(it) ? " " : /^["'`][^]/.test(it) ? '""' : it));
-  return bare.replace(/\s+/g, " ").replace(/ (?![\w$])|(?<![\w$]) /g, "").replace(/;$/, "");
+  const bare = text.replace(TOKEN, (it) => (/^\/[/*]/.test(it) ? " " : /^["'`][\s\S]/.test(it) ? '""' : it));
+  return bare
+    .replace(/\s+/g, " ")
+    .replace(/ (?![\w$])|(?<![\w$]) /g, "")
+    .replace(/;$/, "");
 }
 
 /** Whether `outline` only combines constants, the module's own names and the listed calls. @param {string} outline @param {Set<string>} names */
 function isValue(outline, names) {
-  const rest = outline.replace(CALLS, "{").replace(READS, "0").replace(/[{,][\w$]+:|[=!]==|\b\d+(\.\d+)?/g, ",");
+  const rest = outline
+    .replace(CALLS, "{")
+    .replace(READS, "0")
+    .replace(/[{,][\w$]+:|[=!]==|\b\d+(\.\d+)?/g, ",");
   const words = rest.match(/[\w$]+/g) ?? [];
   return !/[(.=`/]|\+\+|--|[\w$\])}]\[/.test(rest) && words.every((word) => names.has(word));
 }

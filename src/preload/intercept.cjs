@@ -9,7 +9,8 @@ exports.intercept = (owner, name, handler) => {
   const original = owner[name];
   let isActive = true;
   const proxy = new Proxy(original, {
-    apply: (target, self, args) => (isActive ? handler((given) => target.apply(self, given), args) : target.apply(self, args)),
+    apply: (target, self, args) =>
+      isActive ? handler((given) => target.apply(self, given), args) : target.apply(self, args),
   });
   owner[name] = proxy;
   return () => {

@@ -12,12 +12,16 @@ ONLY_AST = 0x400
 PAUSE = "__mcp_reload_pause__"
 CUT = b"raise\n"
 
-CALLS = """logging.getLogger os.getenv os.environ.get os.environ.setdefault dotenv.load_dotenv dotenv.find_dotenv
-    sys.path.insert sys.path.append os.path.join os.path.dirname os.path.abspath int float str bool""".split()
-VALUES = "os.environ os.name sys.platform sys.version_info sys.stderr sys.stdout typing.TYPE_CHECKING".split()
-BASES = "object Exception ValueError RuntimeError".split()
+CALLS = (
+    *("logging.getLogger", "int", "float", "str", "bool"),
+    *("os.getenv", "os.environ.get", "os.environ.setdefault", "dotenv.load_dotenv", "dotenv.find_dotenv"),
+    *("sys.path.insert", "sys.path.append", "os.path.join", "os.path.dirname", "os.path.abspath"),
+)
+VALUES = ("os.environ", "os.name", "sys.platform", "sys.version_info", "sys.stderr", "typing.TYPE_CHECKING")
+BASES = ("object", "Exception", "ValueError", "RuntimeError")
 # These only combine the values inside them.
-COMBINATIONS = "Tuple List Set Dict BinOp UnaryOp BoolOp Compare IfExp JoinedStr FormattedValue Index keyword".split()
+COLLECTIONS = ("Tuple", "List", "Set", "Dict", "JoinedStr", "FormattedValue", "Index", "keyword")
+OPERATIONS = ("BinOp", "UnaryOp", "BoolOp", "Compare", "IfExp")
 
 
 def harmless_part(source: bytes, file: str) -> "tuple[Any, int | None]":
@@ -99,7 +103,7 @@ class Cutter:
             return self.name_of(node.value) == "os.environ" and self.is_value(node.slice)
         if kind(node) == "Attribute":
             return self.name_of(node) in VALUES
-        return kind(node) in COMBINATIONS and all(map(self.is_value, children(node)))
+        return kind(node) in COLLECTIONS + OPERATIONS and all(map(self.is_value, children(node)))
 
     def is_print(self, node: "Any") -> bool:
         is_call = kind(node) == "Call" and self.name_of(node.func) == "print"

@@ -252,7 +252,14 @@ def bound(function: "Any", *args: object) -> "Callable[[], object]":
 def is_machinery(frame: "FrameType") -> bool:
     """Whether a frame is Python's own way of loading code, or the preload's."""
     package = frame.f_globals.get("__name__", "").partition(".")[0]
-    return package in ("importlib", "_frozen_importlib", "_frozen_importlib_external", "runpy", "sitecustomize", __name__)
+    return package in (
+        "importlib",
+        "_frozen_importlib",
+        "_frozen_importlib_external",
+        "runpy",
+        "sitecustomize",
+        __name__,
+    )
 
 
 def as_import_machinery(function: "Any") -> "Any":

@@ -476,7 +476,9 @@ function install() {
 function warmability() {
   const words = [...(process.env.NODE_OPTIONS ?? "").split(" "), ...process.execArgv];
   const flags = words.flatMap((word) => (word.startsWith("--") ? word.split(/=(.*)/s, 2) : [word]));
-  const loaded = flags.filter((_, at) => /^(-r|--require|--import|--(experimental-)?loader)$/.test(flags[at - 1] ?? ""));
+  const loaded = flags.filter((_, at) =>
+    /^(-r|--require|--import|--(experimental-)?loader)$/.test(flags[at - 1] ?? ""),
+  );
   if (loaded.some((name) => /^["./]|^file:|^\w:/.test(name) && !INSTALLED.test(name))) return ["cold", "project"];
   return flags.some((flag) => /^--inspect(-brk|-wait)?$/.test(flag)) ? ["cold", "holding"] : ["warmable"];
 }

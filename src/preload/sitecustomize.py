@@ -329,7 +329,9 @@ class Reporter:
         """A spare's own checks are no use of a file, and nor is Python's check that the script is no zip file."""
         return self.spare is not None and frame.f_code.co_filename.startswith((FOLDER, "<frozen zipimport>"))
 
-    def on_write(self, path: "str | None", exists: "bool | None", use: str = "write", is_in_place: bool = False) -> None:
+    def on_write(
+        self, path: "str | None", exists: "bool | None", use: str = "write", is_in_place: bool = False
+    ) -> None:
         """`exists` is what the call needs of the path. One that is bound to fail only looks at it."""
         if path is None or not self.may_be_news(use, path) or caller().f_globals is vars(BOOTSTRAP_EXTERNAL):
             return

@@ -111,7 +111,8 @@ class Rehearsal {
     // A later dependency may have replaced a member that the project takes here.
     const isReplaced = (/** @type {string} */ name) =>
       !Object.is(Object.getOwnPropertyDescriptor(Object(exported), name)?.value, step.members[name]?.value);
-    if (Object.keys(step.members).some((name) => this.words.has(name) && isReplaced(name))) this.spare.giveUp("imports");
+    if (Object.keys(step.members).some((name) => this.words.has(name) && isReplaced(name)))
+      this.spare.giveUp("imports");
     const loaded = require.cache[file];
     if (step.isSlow && loaded) loaded.parent = parent;
     if (step.after !== before) restore(step.after);

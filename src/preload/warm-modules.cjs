@@ -81,7 +81,8 @@ class Graph {
     this.mode[0] = OFF;
     /** @type {Request[]} */
     const requests = [];
-    for (let next; (next = receiveMessageOnPort(this.channel.port1)); ) requests.push(next.message);
+    const receive = () => receiveMessageOnPort(this.channel.port1);
+    for (let next = receive(); next; next = receive()) requests.push(next.message);
     return requests.sort((one, other) => one.at - other.at).map(({ url }) => url);
   }
 
@@ -160,7 +161,9 @@ exports.rehearse = async (spare) => {
     if (url.startsWith("file:")) spare.files.add(fileURLToPath(url));
   }
   // A dependency may also load the project's code with `require`.
-  const undo = intercept(Module.prototype, "_compile", (call, args) => (spare.isOwn(args[1]) ? spare.giveUp("project") : call(args)));
+  const undo = intercept(Module.prototype, "_compile", (call, args) =>
+    spare.isOwn(args[1]) ? spare.giveUp("project") : call(args),
+  );
   await importAll(evaluated);
   undo();
   const last = order[end] ?? "";

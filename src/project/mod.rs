@@ -15,12 +15,14 @@ mod scope;
 #[cfg(test)]
 pub(crate) mod scratch;
 mod target;
+mod worktrees;
 
 pub(crate) use folders::is_shared;
 pub(crate) use newest::{newest_change, newest_file};
 pub(crate) use options::WatchOptions;
 pub(crate) use rules::{Role, Rules};
 pub(crate) use scope::{Build, Built, Root, RootKind, Scope};
+pub(crate) use worktrees::{Relocation, Worktree};
 
 #[cfg(test)]
 mod tests;

@@ -70,6 +70,10 @@ pub(crate) struct Start {
 }
 
 impl Start {
+    pub(crate) fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     /// The script, unless it has no extension, and so may be only a launcher.
     pub(crate) fn source_file(&self) -> Option<&PathBuf> {
         self.script

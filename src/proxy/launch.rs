@@ -1,10 +1,11 @@
 //! The commands that start a server and a build.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
+use std::{env, io};
 
 use tokio::process::Command;
 
@@ -12,9 +13,11 @@ use super::http::{ANY_PORT, Endpoint};
 use super::program_file;
 use crate::preload::Environment;
 use crate::process;
+use crate::project::Relocation;
 use crate::router::Generation;
 use crate::secret::Secret;
 
+#[derive(Clone)]
 pub(crate) struct Commands {
     /// `None` for a server that something else runs.
     pub(crate) program: Option<OsString>,
@@ -24,6 +27,8 @@ pub(crate) struct Commands {
     pub(crate) build: Secret<String>,
     pub(crate) project_root: PathBuf,
     pub(crate) stop_timeout: Duration,
+    /// Set on a copy that runs in another worktree.
+    pub(crate) relocation: Option<Relocation>,
 }
 
 pub(super) enum Launch {
@@ -35,6 +40,41 @@ pub(super) enum Launch {
 }
 
 impl Commands {
+    /// The same commands in the worktree that the server has moved to, if any.
+    pub(super) fn relocated(&self, relocation: Option<&Relocation>) -> Cow<'_, Self> {
+        let Some(to) = relocation else {
+            return Cow::Borrowed(self);
+        };
+        let arguments = self.arguments.expose().iter().map(|word| to.word(word));
+        let build = to.word(self.build.expose().as_ref());
+        Cow::Owned(Self {
+            program: self.program.as_ref().map(|program| to.word(program)),
+            arguments: Secret::new(arguments.collect()),
+            cwd: to.path(&self.cwd),
+            build: Secret::new(build.to_string_lossy().into_owned()),
+            project_root: to.path(&self.project_root),
+            relocation: Some(to.clone()),
+            endpoint: self.endpoint.clone(),
+            stop_timeout: self.stop_timeout,
+        })
+    }
+
+    /// The variables that differ from the proxy's own: `added`, and in a worktree those with mapped paths.
+    fn variables(&self, added: Environment) -> Vec<(OsString, OsString)> {
+        let added = added.into_iter().map(|(name, value)| (name.into(), value));
+        // With the home folder in the checkout, the preload's own paths would be mapped too.
+        let is_below_home =
+            |it: &&Relocation| !env::home_dir().is_some_and(|home| home.starts_with(&it.from));
+        let Some(relocation) = self.relocation.as_ref().filter(is_below_home) else {
+            return added.collect();
+        };
+        // These name installed programs, which a worktree may lack.
+        let inherited = env::vars_os().filter(|(name, _)| name != "PATH" && name != "VIRTUAL_ENV");
+        let all = inherited.chain(added);
+        all.map(|(name, value)| (name, relocation.word(&value)))
+            .collect()
+    }
+
     /// `preload` is the variables that add the preload.
     pub(super) fn server(&self, jobs_folder: &Path, preload: Environment) -> io::Result<Launch> {
         let Some(endpoint) = self.endpoint.clone() else {
@@ -66,7 +106,7 @@ impl Commands {
             };
         }
         command
-            .envs(preload)
+            .envs(self.variables(preload))
             .envs(port.map(|port| ("PORT", port)))
             .env("LOG_MCP_JOBS_DIR", jobs_folder)
             .stdin(Stdio::piped());
@@ -84,6 +124,7 @@ impl Commands {
             }
         }
         let mut command = process::shell(self.build.expose());
+        command.envs(self.variables(Vec::new()));
         command.current_dir(&self.project_root).stdin(Stdio::null());
         Launch::Build(command)
     }

@@ -21,6 +21,7 @@ mod trace;
 mod transport;
 mod writer;
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::future::{pending, poll_fn};
 use std::task::Poll;
@@ -106,7 +107,7 @@ impl MainLoop {
             client: Client::open(options.early_input, max_message)
                 .context("cannot open stdin and stdout")?,
             children: Children::new(max_message, options.commands.stop_timeout, redactor),
-            inspector: Inspector::new(options.commands.cwd.clone()),
+            inspector: Inspector::default(),
             commands: options.commands,
             watcher,
             job_files: JobFiles::new(recorder.jobs_folder().to_owned()),
@@ -219,15 +220,21 @@ impl MainLoop {
     }
 
     fn on_watch_events(&mut self, events: Vec<WatchEvent>) {
-        for mut event in events {
-            if let WatchEvent::Coverage(coverage) = &mut event {
-                if self.commands.program.is_none() {
-                    *coverage = Coverage::of_attached_server();
-                }
-                self.recorder.on_coverage(coverage.clone());
-            }
-            self.feed(Event::Watched(event));
+        for event in events {
+            let event = self.record(event);
+            self.feed(event);
         }
+    }
+
+    /// Records the coverage, if that is what `event` tells.
+    fn record(&mut self, mut event: WatchEvent) -> Event {
+        if let WatchEvent::Coverage(coverage) = &mut event {
+            if self.commands.program.is_none() {
+                *coverage = Coverage::of_attached_server();
+            }
+            self.recorder.on_coverage(coverage.clone());
+        }
+        Event::Watched(event)
     }
 
     fn on_control(&mut self, control: Control) {
@@ -276,6 +283,10 @@ impl MainLoop {
         }
     }
 
+    fn commands(&self) -> Cow<'_, Commands> {
+        self.commands.relocated(self.watcher.relocation())
+    }
+
     fn refuse_spare(&mut self, Generation(generation): Generation, why: Cold) {
         let event = SpareEvent::Cold(why);
         let event = WatchEvent::Spare { generation, event };
@@ -297,7 +308,7 @@ impl MainLoop {
             Action::Stray(line) => log::relay(&line),
             Action::Build(child) => {
                 self.watcher.on_child(child.0, ChildEvent::Building);
-                let launch = Ok(self.commands.prepare_build(child));
+                let launch = Ok(self.commands().prepare_build(child));
                 self.follow_ups
                     .push_back(self.children.start(child, launch));
             }
@@ -306,15 +317,15 @@ impl MainLoop {
                 with_preload,
             } => {
                 self.recorder.restore_if_deleted();
-                self.inspector.on_spawn(child);
+                self.inspector.on_spawn(child, self.commands().cwd.clone());
                 let preload = self.watcher.spawning(child.0, with_preload);
-                let launch = self.commands.server(self.recorder.jobs_folder(), preload);
+                let launch = self.commands().server(self.recorder.jobs_folder(), preload);
                 self.follow_ups
                     .push_back(self.children.start(child, launch));
             }
             Action::SpawnSpare(child) => match self.watcher.spawning_spare(child.0) {
                 Ok(preload) => {
-                    let launch = self.commands.server(self.recorder.jobs_folder(), preload);
+                    let launch = self.commands().server(self.recorder.jobs_folder(), preload);
                     let spawned = self.children.start_spare(child, launch);
                     self.follow_ups.push_back(spawned);
                 }
@@ -322,7 +333,7 @@ impl MainLoop {
             },
             Action::Release(child) => match self.watcher.release(child.0) {
                 Ok(()) => {
-                    self.inspector.on_spawn(child);
+                    self.inspector.on_spawn(child, self.commands().cwd.clone());
                     self.children.release(child);
                 }
                 Err(why) => self.refuse_spare(child, why),
@@ -353,9 +364,16 @@ impl MainLoop {
                     .push_front(Event::Inspected(Box::new(inspection)));
             }
             Action::LockBuild => {
-                if self.build_lock.lock(&self.commands.project_root) {
+                let project = self.commands().project_root.clone();
+                if self.build_lock.lock(&project) {
                     self.follow_ups.push_back(Event::BuildLocked);
                 }
+            }
+            Action::Move(tree) => {
+                let moved = Event::Moved(self.watcher.move_to(&tree));
+                let events = self.watcher.check().into_iter();
+                let events = Vec::from_iter(events.map(|event| self.record(event)));
+                self.follow_ups.extend(events.into_iter().chain([moved]));
             }
             Action::UnlockBuild => self.build_lock.unlock(),
             Action::Record(status) => self.recorder.on_status(*status),

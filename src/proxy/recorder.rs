@@ -100,8 +100,16 @@ impl Recorder {
         self.call_count += 1;
         let id = ControlId(self.call_count);
         self.unanswered_calls.insert(id, reply_to);
+        let restart = |force, worktree| {
+            Control::Event(Event::Restart {
+                id,
+                force,
+                worktree,
+            })
+        };
         match request {
-            control::Request::Restart { force } => Control::Event(Event::Restart { id, force }),
+            control::Request::Restart { force } => restart(force, None),
+            control::Request::RestartIn { force, worktree } => restart(force, Some(worktree)),
             control::Request::Pause => Control::Event(Event::SetPaused { id, paused: true }),
             control::Request::Resume => Control::Event(Event::SetPaused { id, paused: false }),
             control::Request::Settle => Control::Event(Event::Settle(id)),

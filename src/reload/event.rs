@@ -1,6 +1,7 @@
 //! What the state machine is told, and what it asks for.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::conflicts::{Inspection, Moment};
@@ -89,7 +90,10 @@ pub(crate) enum Event {
     Restart {
         id: ControlId,
         force: bool,
+        worktree: Option<PathBuf>,
     },
+    /// What the project lacks in the worktree of the last [`Action::Move`], or why that is refused.
+    Moved(Result<Vec<PathBuf>, String>),
     /// `mcp-reload pause`, or `resume`.
     SetPaused {
         id: ControlId,
@@ -139,6 +143,8 @@ pub(crate) enum Action {
     /// To be followed, in time, by [`Event::BuildLocked`], unless [`Action::UnlockBuild`] comes first.
     LockBuild,
     UnlockBuild,
+    /// Has later builds and servers run in this worktree. To be followed by [`Event::Moved`].
+    Move(PathBuf),
     /// Tells the watcher how far a child has come.
     Milestone(Generation, ChildEvent),
     Record(Box<Status>),
@@ -189,7 +195,8 @@ impl fmt::Display for Event {
             Self::Gone(child) => write!(f, "{child} is gone"),
             Self::Watched(event) => write!(f, "{event:?}"),
             Self::JobsListed(jobs) => write!(f, "{} job files are running", jobs.len()),
-            Self::Restart { id, force } => write!(f, "restart for {id:?}; force: {force}"),
+            Self::Moved(outcome) => write!(f, "moved: {outcome:?}"),
+            Self::Restart { id, force, .. } => write!(f, "restart for {id:?}; force: {force}"),
             Self::SetPaused { id, paused } => write!(f, "for {id:?}, paused: {paused}"),
             Self::Inspected(it) => write!(f, "serving: {:?}; new: {:?}", it.serving, it.new),
             Self::BuildLocked => write!(f, "the build lock is held"),
@@ -218,6 +225,7 @@ impl fmt::Display for Action {
             Self::Reply(id, outcome) => write!(f, "reply to {id:?}; ok: {}", outcome.is_ok()),
             Self::Inspect(whom) => write!(f, "{whom:?}"),
             Self::Milestone(child, milestone) => write!(f, "{child}: {milestone:?}"),
+            Self::Move(tree) => write!(f, "move to {}", tree.display()),
             Self::LockBuild => write!(f, "take the build lock"),
             Self::UnlockBuild => write!(f, "release the build lock"),
             Self::Exit => write!(f, "exit"),

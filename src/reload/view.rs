@@ -1,5 +1,7 @@
 //! What follows from the state: whether a reload is pending, how stale a child is, and the status.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::child::Server;
@@ -20,6 +22,8 @@ use crate::wire::json;
 pub(super) struct Watched {
     pub(super) coverage: Option<Coverage>,
     pub(super) unbuilt: Option<Unbuilt>,
+    /// What the project lacked in its worktree when it was asked to move there.
+    pub(super) missing: Vec<PathBuf>,
 }
 
 /// The state, to read and not to change.

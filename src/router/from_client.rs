@@ -1,5 +1,6 @@
 //! The client's lines as they come: held, answered at once, or refused.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::json;
@@ -22,6 +23,7 @@ pub(crate) enum Demand {
     Reload {
         call: OwnCall,
         force: bool,
+        worktree: Option<PathBuf>,
     },
     Status {
         call: OwnCall,
@@ -121,8 +123,13 @@ impl FromClient<'_> {
             }
             Some(OwnTool::Reload) => {
                 let force = own_tools::flag(&request, "force");
+                let worktree = own_tools::worktree(&request);
                 let call = self.accept_own_call(request);
-                return Some(Demand::Reload { call, force });
+                return Some(Demand::Reload {
+                    call,
+                    force,
+                    worktree,
+                });
             }
             _ if request.method == "ping" => self.on_ping(request),
             _ if self.is_full() => self.client.out.refuse(&request.id, &Refusal::QueueFull),

@@ -1,5 +1,7 @@
 //! The proxy's own tools: their definitions and arguments.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::explain::NotUp;
@@ -44,6 +46,7 @@ impl OwnTool {
                 "Reloads this server now, which resets its memory, and returns the tool changes or the failure.",
                 json!({"type": "object", "properties": {
                     "force": {"type": "boolean", "description": "End the calls and jobs that are running"},
+                    "worktree": {"type": "string", "description": "Run the server from this git worktree from now on"},
                 }}),
                 json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": false}),
             ),
@@ -84,6 +87,13 @@ pub(super) fn flag(call: &Request, name: &str) -> bool {
         json::find(&call.line, &["params", "arguments", name]),
         Some("true" | r#""true""#)
     )
+}
+
+/// The `worktree` argument. One that is no string stays as it is written, and so is refused as a path.
+pub(super) fn worktree(call: &Request) -> Option<PathBuf> {
+    let given = json::find(&call.line, &["params", "arguments", "worktree"])
+        .filter(|it| !matches!(*it, "null" | r#""""#))?;
+    Some(serde_json::from_str(given).unwrap_or_else(|_| given.into()))
 }
 
 /// The call that a `reload_call` stands for, under the same id.

@@ -22,6 +22,11 @@ pub(crate) enum Request {
     Restart {
         force: bool,
     },
+    /// A request of its own, so that a proxy which knows of no worktrees refuses it.
+    RestartIn {
+        force: bool,
+        worktree: PathBuf,
+    },
     Pause,
     Resume,
     /// Check the stamp, and reply once the outcome of any reload is known.

@@ -51,10 +51,14 @@ impl Watcher {
                 self.disk.scope(),
                 judgement.causes.keys(),
             ));
-            self.code_stamp = print::now_in_ms().max(self.code_stamp + 1);
-            let code_stamp = self.code_stamp;
-            self.outbox.push(WatchEvent::Changed { code_stamp, files });
+            self.raise_stamp(files);
         }
+    }
+
+    pub(super) fn raise_stamp(&mut self, files: Vec<ChangedFile>) {
+        self.code_stamp = print::now_in_ms().max(self.code_stamp + 1);
+        let code_stamp = self.code_stamp;
+        self.outbox.push(WatchEvent::Changed { code_stamp, files });
     }
 
     pub(super) fn note_client_setup(&mut self, file: &Path, has_changed: bool) {
@@ -78,11 +82,13 @@ impl Watcher {
             files = coverage::count(&self.disk.tree, current);
             let source = coverage::unbuilt_source(&self.disk.tree, current).map(|it| self.name(it));
             let unbuilt = source.map(|source| Unbuilt::NewerThanOutput { source });
-            if self.unbuilt != unbuilt {
-                self.unbuilt.clone_from(&unbuilt);
-                self.outbox.push(WatchEvent::Unbuilt(unbuilt));
-            }
+            let newest = self.roster.get(self.roster.starting).or(self
+                .roster
+                .live_server()
+                .filter(|_| !self.roster.is_left_behind));
+            self.set_unbuilt(unbuilt.or(self.left_behind(newest)));
         }
+        let current = self.roster.current();
         let coverage = Coverage::of(&self.disk, files, current.map(|it| &it.usage));
         if self.coverage.as_ref() != Some(&coverage) {
             self.coverage = Some(coverage.clone());

@@ -23,6 +23,7 @@ mod usage;
 mod watch_event;
 mod watcher;
 mod why;
+mod worktrees;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;

@@ -36,6 +36,8 @@ pub(super) struct Roster {
     is_output_spoilt: bool,
     /// The serving child has been found stale.
     is_stale: bool,
+    /// It runs from another worktree than the scope's, so its inputs say nothing any more.
+    pub(super) is_left_behind: bool,
     /// Its differences that have had a note.
     noted: BTreeSet<PathBuf>,
     pub(super) written: BTreeMap<PathBuf, Written>,
@@ -97,7 +99,12 @@ impl Roster {
         self.written
             .retain(|_, write| Some(write.generation) >= previous);
         (self.starting, self.is_stale) = (None, false);
+        self.is_left_behind = false;
         self.noted.clear();
+    }
+
+    pub(super) fn on_moved(&mut self) {
+        (self.is_left_behind, self.built, self.failed) = (true, None, None);
     }
 
     pub(super) fn on_stopped(&mut self, generation: u64) {
@@ -175,6 +182,10 @@ impl Roster {
         for (&generation, member) in &mut self.members {
             let Member { inputs, usage, .. } = member;
             let is_serving = self.serving == Some(generation);
+            if is_serving && self.is_left_behind {
+                is_stale = true;
+                continue;
+            }
             let is_live = is_serving && !member.is_stopped;
             let has_say = match self.starting {
                 Some(starting) => starting == generation || (is_live && !self.is_stale),

@@ -54,6 +54,11 @@ impl Spares {
         self.gates.insert(generation, (gate, None));
     }
 
+    /// None of those that wait can be released after this.
+    pub(super) fn disown(&mut self) {
+        self.waiting.clear();
+    }
+
     pub(super) fn any_waits(&self) -> bool {
         !self.waiting.is_empty()
     }

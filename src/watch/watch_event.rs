@@ -1,6 +1,7 @@
 //! What the watcher is told of the children, and what it reports.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use super::coverage::{CACHED_COPY, Coverage};
 use crate::preload::SpareEvent;
@@ -44,6 +45,8 @@ pub(crate) enum WatchEvent {
     },
     Unbuilt(Option<Unbuilt>),
     Coverage(Coverage),
+    /// The server's code has been edited in this other worktree, for the first time.
+    EditedIn(PathBuf),
     Spare {
         generation: u64,
         event: SpareEvent,
@@ -89,14 +92,26 @@ pub(crate) enum NotReloaded {
 /// Why a saved source is not part of what runs. It is displayed with the way out.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Unbuilt {
-    NewerThanOutput { source: String },
-    CachedCopy { source: String },
+    NewerThanOutput {
+        source: String,
+    },
+    CachedCopy {
+        source: String,
+    },
+    /// The server has moved to a worktree, and loads this file of the checkout.
+    FromCheckout {
+        source: String,
+    },
 }
 
 impl fmt::Display for Unbuilt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CachedCopy { source } => write!(f, "{source} has changed, but {CACHED_COPY}"),
+            Self::FromCheckout { source } => write!(
+                f,
+                "it loads {source} from the main checkout, as with an editable install. Give the worktree an environment of its own"
+            ),
             Self::NewerThanOutput { source } => write!(
                 f,
                 "{source} is newer than the build output that runs. Run the build, or give \

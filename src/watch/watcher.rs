@@ -22,10 +22,11 @@ use super::roster::{Member, Roster};
 use super::spares::Spares;
 use super::tree::Probe;
 use super::usage::{Sighting, Usage};
-use super::watch_event::{ChildEvent, Unbuilt, WatchEvent};
+use super::watch_event::{ChangedFile, ChildEvent, Unbuilt, WatchEvent, Writer};
 use super::why::{self, Why};
+use super::worktrees::Worktrees;
 use crate::preload::{Cold, Environment, Preload, Report, Version};
-use crate::project::{Role, Scope};
+use crate::project::{Relocation, Role, Scope};
 
 pub(crate) struct Watcher {
     pub(super) disk: Disk,
@@ -33,6 +34,9 @@ pub(crate) struct Watcher {
     spares: Spares,
     bytecode: StaleBytecode,
     pub(super) client_setup: ClientSetup,
+    worktrees: Option<Worktrees>,
+    /// A worktree may have come or gone.
+    needs_new_probes: bool,
     /// The proxy's arguments, until the client's set-up has been read by them.
     own_args: Option<Vec<String>>,
     preload: Option<Preload>,
@@ -70,6 +74,8 @@ impl Watcher {
         disk.take_changes();
         Self {
             preload: preload_folder.map(Preload::new),
+            worktrees: Worktrees::of(disk.scope()),
+            needs_new_probes: false,
             disk,
             roster: Roster::default(),
             spares: Spares::default(),
@@ -185,6 +191,7 @@ impl Watcher {
                 self.on_answered(generation);
                 self.roster.on_serving(generation);
                 self.spares.forget(generation);
+                self.needs_new_probes |= self.worktrees.as_ref().is_some_and(Worktrees::has_others);
                 // The router forgets its notes with the old server, but these still hold.
                 for file in Vec::from_iter(self.client_setup.files().cloned()) {
                     self.note_client_setup(&file, false);
@@ -230,6 +237,33 @@ impl Watcher {
         self.roster
             .get(Some(generation))
             .is_some_and(|it| it.usage.is_complete())
+    }
+
+    /// How the paths in the server's command are to be mapped, if it runs from another worktree.
+    pub(crate) fn relocation(&self) -> Option<&Relocation> {
+        let worktrees = self.worktrees.as_ref().filter(|it| it.has_moved())?;
+        Some(&worktrees.relocation)
+    }
+
+    /// Watches the same project in `tree`, as a change of its code. Returns what it lacks there.
+    pub(crate) fn move_to(&mut self, tree: &Path) -> Result<Vec<PathBuf>, String> {
+        let worktrees = self.worktrees.as_mut();
+        let worktrees =
+            worktrees.ok_or("the server's code is in no git repository, so it has no worktree")?;
+        let (scope, missing) = worktrees.move_to(tree)?;
+        let name = format!("the code in {}", worktrees.relocation.to.display());
+        self.loaded_script = None;
+        self.roster.on_moved();
+        self.spares.disown();
+        self.follow_what_is_needed(Some(scope));
+        (self.needs_review, self.needs_survey) = (true, true);
+        let (writer, is_in_use) = (Writer::Other, true);
+        self.raise_stamp(vec![ChangedFile {
+            name,
+            writer,
+            is_in_use,
+        }]);
+        Ok(missing)
     }
 
     /// Says whether a change to `path` reloads the server, or with no path, which changes do.
@@ -311,6 +345,24 @@ impl Watcher {
             member.usage.on_answered(has_loaded_script);
         }
         self.adopt_report(generation);
+        // The reply to a move is made at the swap, before any survey of the new server.
+        if self.relocation().is_some() {
+            self.set_unbuilt(self.left_behind(self.roster.get(Some(generation))));
+        }
+    }
+
+    pub(super) fn left_behind(&self, server: Option<&Member>) -> Option<Unbuilt> {
+        let source = self.worktrees.as_ref()?.left_behind(&server?.inputs)?;
+        Some(Unbuilt::FromCheckout {
+            source: source.display().to_string(),
+        })
+    }
+
+    pub(super) fn set_unbuilt(&mut self, unbuilt: Option<Unbuilt>) {
+        if self.unbuilt != unbuilt {
+            self.unbuilt.clone_from(&unbuilt);
+            self.outbox.push(WatchEvent::Unbuilt(unbuilt));
+        }
     }
 
     /// Takes the project, the entry and any build output from what the process has really loaded.
@@ -343,9 +395,19 @@ impl Watcher {
         } else {
             Vec::new()
         };
+        let serving = self.roster.get(self.roster.serving).map(|it| &it.inputs);
+        let worktrees = self.worktrees.as_mut();
+        let for_worktrees = worktrees
+            .map(|it| it.probes(&self.disk.tree, serving))
+            .unwrap_or_default();
         let used = self.roster.members.values().flat_map(|it| &it.inputs.used);
         let wanted = (used.map(|(path, used)| (path, used.probe())))
-            .chain(for_spares.iter().map(|(path, probe)| (path, *probe)))
+            .chain(
+                for_spares
+                    .iter()
+                    .chain(&for_worktrees)
+                    .map(|(path, probe)| (path, *probe)),
+            )
             .chain(self.client_setup.files().map(|path| (path, Probe::Itself)))
             .map(|(path, probe)| (path.as_path(), probe));
         match new_scope {
@@ -359,7 +421,15 @@ impl Watcher {
         if !(mem::take(&mut self.needs_review) || has_news || !self.disk.tree.changes.is_empty()) {
             return;
         }
+        if let Some(checkout) = self.worktrees.as_ref().and_then(Worktrees::way_back) {
+            let _ = self.move_to(&checkout);
+        }
         self.take_in();
+        while mem::take(&mut self.needs_new_probes) {
+            self.follow_what_is_needed(None);
+            self.disk.catch_up();
+            self.take_in();
+        }
         let judgement = self.roster.judge(&self.disk.tree.rules);
         self.announce(judgement);
         let report_of = |generation| self.roster.members.get(&generation)?.usage.report.as_ref();
@@ -403,6 +473,14 @@ impl Watcher {
         for change in self.disk.take_changes() {
             let rules = &self.disk.tree.rules;
             self.spares.on_change(&change, rules);
+            if let Some(worktrees) = &mut self.worktrees {
+                self.needs_new_probes |= worktrees.is_in_register(&change.path);
+                self.outbox.extend(
+                    worktrees
+                        .edited_tree(&change.path)
+                        .map(WatchEvent::EditedIn),
+                );
+            }
             self.bytecode.note_change(&change.path, newest);
             let is_foreign = self.roster.on_change(&change, rules);
             if self.client_setup.on_change(&change.path) {

@@ -164,7 +164,9 @@ def statements_before_an_import(command, project, path=None):
     pair.save(pair.module("setup", pair.words["set"].format("on")) + plain, cold="changed")
     assert pair.await_spare()["spareEndsAt"].startswith("server" if is_rehearsed else "setup.mjs")
     pair.save()
-    pair.save(before=partial(pair.module, "setup", "\n" + pair.words["chdir"]), cold="changed" if is_rehearsed else None)
+    pair.save(
+        before=partial(pair.module, "setup", "\n" + pair.words["chdir"]), cold="changed" if is_rehearsed else None
+    )
     assert re.search(r"imports before setup\.(py:2|cjs:2|mjs),", run(project, project.binary, "status"))
     pair.save()
 

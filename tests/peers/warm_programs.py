@@ -55,7 +55,7 @@ VALUE = 0
         "import sys\nif True:\n    sys.mark = 4",
         "import sys\ntry:\n    sys.mark = 5\nexcept:\n    pass",
     ],
-    "tell": "import sys; sys.imports = [*getattr(sys, 'imports', []), [globals().get(it) for it in ('early', 'taken')]]",
+    "tell": "import sys; sys.imports = [*getattr(sys, 'imports', []), globals().get('early'), globals().get('taken')]",
 }
 COMMONJS = {
     "finds": """imports.push([fetch.name, process.env.EXTRA, globalThis.mark, require.main?.filename,
@@ -90,7 +90,7 @@ exports.VALUE = 0;
         "var early = globalThis.imports?.length;",
         "function first() {} globalThis.mark = 5; function second() {}",
     ],
-    "tell": "(globalThis.imports ??= []).push([typeof early === 'undefined' || early, typeof taken === 'undefined' || taken]);",
+    "tell": "var early, taken; (globalThis.imports ??= []).push([early, taken]);",
 }
 # An ES module's imports all run before its first statement, so only those of its other modules matter.
 ES_MODULES = COMMONJS | {

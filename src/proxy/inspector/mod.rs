@@ -18,7 +18,9 @@ use data::Snapshot;
 use edits::Loaded;
 use lock_files::Maker;
 
+#[derive(Default)]
 pub(super) struct Inspector {
+    /// The working folder of the newest server.
     cwd: PathBuf,
     began: BTreeMap<Generation, SystemTime>,
     loaded: BTreeMap<Generation, Loaded>,
@@ -31,18 +33,8 @@ pub(super) struct Inspector {
 }
 
 impl Inspector {
-    pub(super) fn new(cwd: PathBuf) -> Self {
-        Self {
-            cwd,
-            began: BTreeMap::new(),
-            loaded: BTreeMap::new(),
-            locks: None,
-            snapshot: Snapshot::default(),
-            killed: BTreeMap::new(),
-        }
-    }
-
-    pub(super) fn on_spawn(&mut self, server: Generation) {
+    pub(super) fn on_spawn(&mut self, server: Generation, cwd: PathBuf) {
+        self.cwd = cwd;
         self.began.insert(server, SystemTime::now());
     }
 

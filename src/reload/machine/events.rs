@@ -1,9 +1,10 @@
 //! The first half of handling an event: it routes a line, or records a fact.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::ReloadProxy;
-use crate::explain::{LogEntry, PauseReply, ReloadReply};
+use crate::explain::{Advice, LogEntry, PauseReply, ReloadReply};
 use crate::reload::child::Server;
 use crate::reload::event::{Action, Connection, ControlId, Event};
 use crate::reload::timers::Timer;
@@ -43,7 +44,12 @@ impl ReloadProxy {
             Event::Gone(child) => reloader.on_gone(child),
             Event::Watched(event) => self.on_watch_event(event),
             Event::JobsListed(names) => self.work.on_job_files(names),
-            Event::Restart { id, force } => self.on_reload_asked(ReplyTo::Control(id), force),
+            Event::Restart {
+                id,
+                force,
+                worktree,
+            } => self.on_reload_asked(ReplyTo::Control(id), force, worktree),
+            Event::Moved(outcome) => self.on_moved(outcome),
             Event::SetPaused { id, paused } => self.on_pause_asked(id, paused),
             Event::Settle(id) => {
                 reloader.want_latest();
@@ -64,6 +70,9 @@ impl ReloadProxy {
             WatchEvent::Spare { generation, event } => {
                 self.reloader
                     .on_spare_event(cx, Generation(generation), event)
+            }
+            WatchEvent::EditedIn(tree) => {
+                cx.advise(Advice::OtherWorktree(tree.display().to_string()))
             }
             WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
             WatchEvent::Coverage(coverage) => {
@@ -92,7 +101,11 @@ impl ReloadProxy {
                     self.reloader.on_request(&self.cx);
                     self.reloader.on_tool_call();
                 }
-                Demand::Reload { call, force } => self.on_reload_asked(ReplyTo::Tool(call), force),
+                Demand::Reload {
+                    call,
+                    force,
+                    worktree,
+                } => self.on_reload_asked(ReplyTo::Tool(call), force, worktree),
                 Demand::Status { call, with_tools } => {
                     if with_tools && let Some(server) = self.reloader.serving_mut() {
                         lifecycle::list_tools(&mut self.cx.client, server.link_mut());
@@ -146,16 +159,33 @@ impl ReloadProxy {
         }
     }
 
-    fn on_reload_asked(&mut self, reply_to: ReplyTo, force: bool) {
+    fn on_reload_asked(&mut self, reply_to: ReplyTo, force: bool, worktree: Option<PathBuf>) {
         if !self.cx.client.has_connected() {
             return reply_to.send(&mut self.cx, Err(ReloadReply::NoClient.to_string()));
         }
         if self.cx.settings.connection == Connection::Attached {
             return reply_to.send(&mut self.cx, Err(ReloadReply::NotOurs.to_string()));
         }
+        if let Some(tree) = worktree {
+            self.movers.push_back((reply_to, force));
+            return self.cx.act(Action::Move(tree));
+        }
         self.reloader.on_reload_asked();
         let code_stamp = self.reloader.stamps().code_stamp();
         self.waiters.await_reload(reply_to, code_stamp, force);
+    }
+
+    fn on_moved(&mut self, outcome: Result<Vec<PathBuf>, String>) {
+        match (self.movers.pop_front(), outcome) {
+            (Some((reply_to, force)), Ok(missing)) => {
+                self.watched.missing = missing;
+                self.on_reload_asked(reply_to, force, None);
+            }
+            (Some((reply_to, _)), Err(why)) => {
+                reply_to.send(&mut self.cx, Err(ReloadReply::NotMoved(&why).to_string()))
+            }
+            (None, _) => {}
+        }
     }
 
     fn on_pause_asked(&mut self, id: ControlId, paused: bool) {

@@ -15,7 +15,7 @@ use super::status::Status;
 use super::timers::{Timer, Timers};
 use super::upkeep;
 use super::view::{View, Watched};
-use super::waiters::Waiters;
+use super::waiters::{ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
 use crate::explain::{Advice, Files, NotUp};
 use crate::router::{ClientSide, Generation, Stamp, lifecycle, outside, stand_in, to_child};
@@ -35,6 +35,8 @@ pub(crate) struct ReloadProxy {
     reloader: Reloader,
     work: Work,
     waiters: Waiters,
+    /// Those who have asked for a move to a worktree, and whether by force, until it is made or refused.
+    movers: VecDeque<(ReplyTo, bool)>,
     watched: Watched,
     recorded: Option<Status>,
     has_exited: bool,
@@ -57,6 +59,7 @@ impl ReloadProxy {
             reloader: Reloader::new(code_stamp),
             work: Work::default(),
             waiters: Waiters::default(),
+            movers: VecDeque::new(),
             watched: Watched::default(),
             recorded: None,
             has_exited: false,

@@ -13,6 +13,7 @@ const RELIST_DELAY: Duration = Duration::from_millis(100);
 
 impl ReloadProxy {
     pub(super) fn reply_to_swap(&mut self, stamp: Stamp, swap: &Swap, changes: &ToolChanges) {
+        self.watched.missing.clear();
         for reply_to in self.waiters.take_reloads(stamp) {
             // A model is also told of the earlier swaps that no note has mentioned.
             let untold = match (&reply_to, self.reloader.serving()) {
@@ -35,8 +36,10 @@ impl ReloadProxy {
     }
 
     pub(super) fn reply_to_failure(&mut self, stamp: Stamp, failure: &Failure) {
+        let missing = std::mem::take(&mut self.watched.missing);
         let reply = ReloadReply::Failed {
             failure,
+            missing: &missing,
             keeps_serving: self.reloader.serving().is_some(),
         };
         for reply_to in self.waiters.take_reloads(stamp) {

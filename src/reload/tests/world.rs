@@ -249,7 +249,11 @@ impl World {
         let id = ControlId(self.control_calls.len() as u64);
         self.control_calls.push((force == Some(true), None));
         self.oracle.forcing += usize::from(force == Some(true));
-        self.feed(force.map_or(Event::Settle(id), |force| Event::Restart { id, force }));
+        self.feed(force.map_or(Event::Settle(id), |force| Event::Restart {
+            id,
+            force,
+            worktree: None,
+        }));
         self.control_calls.len() - 1
     }
 
@@ -504,7 +508,7 @@ impl World {
             Action::Milestone(child, ChildEvent::Failed) => {
                 assert!(!self.processes[&child].is_warm, "it was not tried cold");
             }
-            Action::Milestone(..) => {}
+            Action::Milestone(..) | Action::Move(_) => {}
             Action::Exit => self.has_exited = true,
         }
         None

@@ -87,6 +87,7 @@ impl Watched {
         let words = self.watcher.check().into_iter().filter_map(|event| {
             Some(match event {
                 WatchEvent::Changed { .. } => format!("reload {}", changed(vec![event]).join(" ")),
+                WatchEvent::EditedIn(tree) => format!("edited in {}", tree.display()),
                 WatchEvent::Reverted => "reverted".to_owned(),
                 WatchEvent::NotReloaded { files, reason } => {
                     format!("{reason:?} {}", files.join(" "))

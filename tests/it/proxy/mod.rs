@@ -31,3 +31,4 @@ mod stray_output;
 #[cfg(unix)]
 mod surroundings;
 mod swap;
+mod worktrees;

@@ -31,8 +31,8 @@ def describe(function):
 
 
 def view():
-    failures = [lambda: open("missing"), lambda: __import__("missing")]
-    if sys.version_info >= (3, 11):
+    failures = [lambda: open("missing").close(), lambda: __import__("missing")]
+    if sys.version_info >= (3, 11):  # noqa: UP036 (it also runs on older releases)
         failures += [lambda: os.stat("missing"), lambda: os.stat()]
     return {
         "environment": {name: value for name, value in os.environ.items() if name != "LOG_MCP_JOBS_DIR"},
