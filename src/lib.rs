@@ -8,26 +8,21 @@ mod cli;
 mod commands;
 mod devserver;
 mod explain;
-mod hint;
+mod files;
 mod launch;
-mod paths;
 mod preload;
-mod private;
 mod process;
 mod project;
 mod proxy;
 mod reload;
 mod router;
-mod runtime;
 mod secret;
 mod state;
 mod text;
-mod text_file;
 mod watch;
 mod wire;
-mod words;
 
 /// Runs `mcp-reload` with this process's arguments, and returns its exit status.
 pub fn run() -> std::process::ExitCode {
-    runtime::on_full_stack(cli::run)
+    process::runtime::on_full_stack(cli::run)
 }

@@ -9,7 +9,6 @@ use std::{env, iter};
 use anyhow::Context;
 
 use super::args::Serve;
-use crate::hint::Hinted;
 use crate::launch::{self, OwnWatcher};
 use crate::preload::Cold;
 use crate::project::{self, Scope, WatchOptions};
@@ -17,6 +16,7 @@ use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
 use crate::reload::{self, Connection, KeepSpares};
 use crate::secret::{CommandName, Redactor, Secret};
 use crate::state::reload_state_file;
+use crate::text::Hinted;
 use crate::{process, router};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use clap::builder::styling::AnsiColor;
 use clap::error::{ContextKind, ErrorKind};
 
 use super::args::Args;
-use crate::hint::Hinted;
+use crate::text::Hinted;
 use crate::text::plain;
 
 /// The status for a command line that cannot be run as it stands.

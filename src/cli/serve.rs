@@ -13,10 +13,10 @@ use tracing::Level;
 use super::args::Serve;
 use super::options::{self, name, scope, watch_options};
 use super::report;
-use crate::hint::Hinted;
 use crate::project::WatchOptions;
 use crate::secret::CommandName;
 use crate::state::{Folder, ProxyState, log, reload_state_file, state_root, write_atomically};
+use crate::text::Hinted;
 use crate::{devserver, process, proxy, reload};
 
 const IN_A_TERMINAL: &str = "\

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use crate::files::text_file;
 use crate::router::ToolRules;
-use crate::text_file;
 
 /// The approval mode of a tool that runs with no question.
 const APPROVE: &str = "approve";

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::hint::Hinted;
 use crate::state::control::{self, Reply, Request};
 use crate::state::{Folder, ProxyState};
+use crate::text::Hinted;
 
 /// How often a proxy that is taking long is asked for a sign of life.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);

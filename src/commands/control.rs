@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::ask::ask;
 use super::select;
-use crate::runtime;
+use crate::process::runtime;
 use crate::state::ProxyState;
 use crate::state::control::Request;
 use crate::text::plain;

@@ -1,9 +1,9 @@
 //! Finds the live proxies and dev processes that a command line means.
 
 use crate::devserver::{ProcessRecord, ServerRecord};
-use crate::hint::Hinted;
 use crate::process::start_time;
 use crate::state::{ProxyState, read_live_states, state_root};
+use crate::text::Hinted;
 
 /// The proxies that have this name or pid, or all of them. A name must match at least one.
 pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {

@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use super::ask::ask;
 use super::select;
-use crate::runtime;
+use crate::process::runtime;
 use crate::state::control::Request;
 use crate::text::plain;
 use crate::watch::Why;

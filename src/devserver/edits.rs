@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::ready::LatestEdit;
-use crate::{paths, project};
+use crate::files::paths;
+use crate::project;
 
 /// In a larger tree, the deepest files are left out.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(40);

@@ -24,7 +24,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::mcp::DevTools;
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 const ENDPOINT: &str = "/mcp";
 const TOKEN_BYTES: usize = 32;

@@ -58,7 +58,7 @@ pub(crate) struct Options {
 
 /// Serves until the client is gone or a signal comes, and then stops every process.
 pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
-    crate::runtime::block_on(serve(options))?.map(|()| ExitCode::SUCCESS)
+    crate::process::runtime::block_on(serve(options))?.map(|()| ExitCode::SUCCESS)
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use crate::words::Words;
+use crate::text::Words;
 
 pub(crate) struct Args<'a> {
     /// The flags that take a value; any other takes one only as `--flag=value`.

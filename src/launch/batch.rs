@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::words::Words;
+use crate::text::Words;
 
 pub(crate) const EXTENSIONS: Words = Words("cmd bat");
 

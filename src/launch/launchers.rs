@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use super::{Args, program_name};
-use crate::words::Words;
+use crate::text::Words;
 
 /// Programs of one kind take their arguments in the same way.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -18,7 +18,7 @@ use std::ffi::{OsStr, OsString};
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{self, in_real_folder};
+use crate::files::paths::{self, in_real_folder};
 pub(crate) use args::Args;
 pub(crate) use launchers::Kind;
 pub(crate) use own_watcher::OwnWatcher;

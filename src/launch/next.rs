@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::launchers::{self, Kind, SHELLS};
 use super::workspace::PackageScript;
 use super::{Args, Launch, Step, bare_name, batch, is_foreign, workspace};
-use crate::paths::{self, real};
-use crate::text_file;
+use crate::files::paths::{self, real};
+use crate::files::text_file;
 
 /// The flags by which a shell is given a line to run.
 const LINE_FLAGS: &str = "-c -lc -ec -ic -xc -euc -ilc -lic";

@@ -3,7 +3,7 @@
 //! Such a watcher stays alive when the server behind it ends, so the proxy sees no exit.
 
 use super::{Launch, Step};
-use crate::words::Words;
+use crate::text::Words;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct OwnWatcher {

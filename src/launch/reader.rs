@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::next::{self, Next};
 use super::{Kind, Launch, Script, Step, batch, launchers, shell};
-use crate::paths::{self, real};
-use crate::text_file;
+use crate::files::paths::{self, real};
+use crate::files::text_file;
 
 /// Scripts can call each other in a circle, so only this many steps are followed.
 const MOST_STEPS: usize = 200;

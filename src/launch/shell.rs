@@ -6,7 +6,7 @@ use deno_task_shell::parser::{
     self, CommandInner, IoFile, PipelineInner, RedirectOp, Sequence, SequentialList, WordPart,
 };
 
-use crate::words::Words;
+use crate::text::Words;
 
 /// The parser recurses, and backtracks over substitutions, so it is given no more than this.
 const MAX_BYTES: usize = 8192;

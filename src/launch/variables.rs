@@ -1,7 +1,7 @@
 //! Whether a command has its own idea of a variable.
 
 use super::{Kind, Launch, Script, Step};
-use crate::text_file;
+use crate::files::text_file;
 
 impl Launch {
     /// Whether the command sets `name` other than by adding to it. It would then overwrite a value

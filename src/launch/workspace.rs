@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::paths::search_path;
-use crate::text_file;
+use crate::files::paths::search_path;
+use crate::files::text_file;
 
 /// The flags by which npm, pnpm and bun name a member.
 pub(super) const FLAGS: &str = "--workspace -w --filter -F";

@@ -14,7 +14,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::private;
+use crate::files::private;
 pub(crate) use cold::Cold;
 pub(crate) use gate::Gate;
 pub(crate) use report::{MAX_REPEATS, Record, Report, Use, Used, Version};

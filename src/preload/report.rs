@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::warm::Warmup;
-use crate::private;
+use crate::files::private;
 
 /// After this many records of one use of a path, more uses go unreported.
 pub(crate) const MAX_REPEATS: usize = 20;

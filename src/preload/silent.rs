@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use crate::files::text_file;
 use crate::launch::batch::is_batch_file;
 use crate::launch::{Kind, launchers};
-use crate::{process, text_file};
+use crate::process;
 
 /// Whether `program`, which a server has started, is an interpreter, a launcher or a script.
 pub(crate) fn may_run_project_code(program: &Path) -> bool {

@@ -5,6 +5,7 @@
 
 mod exit;
 mod holdings;
+pub(crate) mod runtime;
 pub(crate) mod sockets;
 mod stop_signal;
 mod table;

@@ -183,7 +183,7 @@ pub(crate) fn shell(command_line: &str) -> Command {
 
 /// Runs `command` in a job, with this process's stdio, and returns its exit status.
 pub(crate) fn run_directly(command: std::process::Command) -> io::Result<ExitCode> {
-    crate::runtime::block_on(async {
+    crate::process::runtime::block_on(async {
         // The console tells the child too, and it decides when to end.
         let _signals = StopSignals::listen()?;
         let command = with_full_path(&command).unwrap_or_else(|| command.into());

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::folders;
+use crate::files::paths::{self, real};
+use crate::files::text_file::{self, json, toml};
 use crate::launch::workspace;
-use crate::paths::{self, real};
-use crate::text_file::{self, json, toml};
 
 const MAX_PACKAGES: usize = 200;
 

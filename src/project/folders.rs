@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::kinds::{self, MANIFESTS, OUTPUT_FOLDERS};
-use crate::paths::{self, real, search_path};
-use crate::text_file;
+use crate::files::paths::{self, real, search_path};
+use crate::files::text_file;
 
 /// The nearest folder with a manifest, from `folder` upward.
 pub(super) fn nearest(folder: &Path) -> Option<PathBuf> {

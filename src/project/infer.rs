@@ -7,9 +7,9 @@ use super::kinds::{self, LOCK_FILES, OUTPUT_FOLDERS};
 use super::scope::Start;
 use super::target::{Entry, Target};
 use super::{Build, Root, RootKind, Scope, WatchOptions, dependencies, folders, python};
-use crate::hint::Hinted;
+use crate::files::paths::{self, in_real_folder, real};
 use crate::launch;
-use crate::paths::{self, in_real_folder, real};
+use crate::text::Hinted;
 
 /// The files at the top of a workspace that bear on every member, lock files aside.
 const WORKSPACE_FILES: [&str; 3] = ["package.json", "pnpm-workspace.yaml", "pyproject.toml"];

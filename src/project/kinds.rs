@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::paths::{extension, is_installed, name};
-use crate::words::Words;
+use crate::files::paths::{extension, is_installed, name};
+use crate::text::Words;
 
 /// The files that make their folder a project.
 pub(crate) const MANIFESTS: Words = Words(

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::rules::{self, Rules};
 use super::{Build, RootKind, Scope};
-use crate::hint::Hinted;
-use crate::paths::{in_real_folder, real};
+use crate::files::paths::{in_real_folder, real};
+use crate::text::Hinted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct WatchOptions {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::folders;
 use super::target::Target;
+use crate::files::paths::{self, real};
+use crate::files::text_file;
 use crate::launch::{Args, Kind, Step, environment_of};
-use crate::paths::{self, real};
-use crate::text_file;
-use crate::words::Words;
+use crate::text::Words;
 
 const MANIFESTS: Words = Words("pyproject.toml Pipfile setup.py requirements.txt pixi.toml");
 

@@ -11,8 +11,8 @@ use super::kinds::{
     TEST_FOLDERS,
 };
 use super::scope::{Build, Root, RootKind, Scope};
-use crate::paths::{extension, name};
-use crate::text_file;
+use crate::files::paths::{extension, name};
+use crate::files::text_file;
 
 /// What a file is to the server, going by where it is and what it is called.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{WatchOptions, dependencies, folders, kinds};
-use crate::paths;
+use crate::files::paths;
 use crate::preload::{Cold, Runtime};
 
 /// Where a server's code is. Every path in it is absolute.

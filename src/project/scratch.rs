@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::{Scope, WatchOptions};
-use crate::hint::Hinted;
-use crate::paths;
+use crate::files::paths;
+use crate::text::Hinted;
 
 pub(crate) struct Scratch {
     _folder: TempDir,

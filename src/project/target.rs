@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::folders::nearest;
 use super::kinds::{self, OUTPUT_FOLDERS};
 use super::python;
+use crate::files::paths::{self, in_real_folder, real};
+use crate::files::text_file;
 use crate::launch::{self, Kind, Launch, Script, Step, launchers};
-use crate::paths::{self, in_real_folder, real};
 use crate::preload::Runtime;
-use crate::text_file;
-use crate::words::Words;
+use crate::text::Words;
 
 /// As the last word of a flag's name, these say that the server writes the file that follows.
 const OUTPUT_WORDS: Words =

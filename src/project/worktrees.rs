@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Scope, WatchOptions};
-use crate::hint::Hinted;
-use crate::paths::real;
-use crate::text_file;
+use crate::files::paths::real;
+use crate::files::text_file;
+use crate::text::Hinted;
 
 /// What a project needs in order to run, and git does not put in a new worktree.
 const UNTRACKED_NEEDS: [&str; 4] = ["node_modules", ".venv", "venv", ".env"];

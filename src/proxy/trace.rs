@@ -10,7 +10,7 @@ use std::{mem, thread};
 
 use serde::de::IgnoredAny;
 
-use crate::private;
+use crate::files::private;
 use crate::router::Generation;
 use crate::wire::{Frame, json};
 

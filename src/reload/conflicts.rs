@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::process::Holdings;
-use crate::words::Words;
+use crate::text::Words;
 
 /// How systems and runtimes spell `EADDRINUSE`, and the errors for a lock that is taken.
 const ADDRESS_ERRORS: [&str; 6] = [

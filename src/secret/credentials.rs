@@ -1,6 +1,6 @@
 //! Tells credentials from ordinary values, by their names and their forms.
 
-use crate::words::Words;
+use crate::text::Words;
 
 /// A name that holds one of these may be that of a credential.
 const LABELS: Words = Words("key token secret pass auth credential bearer cookie webhook");

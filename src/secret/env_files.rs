@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::text_file;
+use crate::files::text_file;
 
 /// The variables in every env file in `folders`, and in the `.env` of each folder above them or
 /// directly below.

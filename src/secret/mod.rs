@@ -14,8 +14,8 @@ use std::path::Path;
 pub(crate) use redactor::{Redacted, Redactor};
 
 use crate::launch::shell;
+use crate::text::Words;
 use crate::text::shorten;
-use crate::words::Words;
 
 const SCRIPT_EXTENSIONS: Words =
     Words("js mjs cjs jsx ts mts cts tsx py rb php pl lua exs sh ps1 go rs java jar dll");

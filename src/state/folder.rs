@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::ProxyState;
-use crate::private;
+use crate::files::private;
 use crate::process::start_time;
 
 /// A folder this young may belong to a proxy that has yet to take its lock.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Folder, ProxyState};
-use crate::private;
+use crate::files::private;
 
 pub(crate) struct StateWriter {
     states: Sender<ProxyState>,

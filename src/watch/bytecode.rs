@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use crate::paths;
+use crate::files::paths;
 
 /// Where Apple's Python keeps bytecode, below the home folder.
 const APPLE_CACHE: &str = "Library/Caches/com.apple.python";

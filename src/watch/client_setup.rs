@@ -14,9 +14,9 @@ use serde_json::Value;
 
 use super::print::hash;
 use super::watch_event::NotReloaded;
-use crate::paths::{self, name};
+use crate::files::paths::{self, name};
+use crate::files::text_file;
 use crate::project::{Scope, kinds};
-use crate::text_file;
 
 /// Where clients keep their servers, in a project or in the home folder.
 const CONFIGS: [&str; 6] = [

@@ -12,7 +12,7 @@ use super::roster::Member;
 use super::tree::{Entry, Tree};
 use super::usage::Usage;
 use super::watch_event::{Unbuilt, WatchEvent};
-use crate::paths::{extension, name};
+use crate::files::paths::{extension, name};
 use crate::project::{Build, Role, RootKind, Scope, kinds};
 
 pub(super) const CACHED_COPY: &str = "the command runs a cached copy of the project, which edits do \

@@ -17,7 +17,7 @@ use super::coverage::Freshness;
 use super::events::{Events, Hint};
 use super::inputs::Change;
 use super::tree::{Depth, Look, Probe, Tree};
-use crate::paths::{self, name};
+use crate::files::paths::{self, name};
 use crate::project::{Scope, kinds};
 
 /// Work goes on until it has had both so much time and so many looks. The count keeps the result

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::files::text_file;
 use crate::process::is_in_tree;
-use crate::text_file;
 
 /// A file that does not parse and is this young is taken to be in the middle of being written.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);

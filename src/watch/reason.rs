@@ -8,7 +8,7 @@ use super::inputs::{HowUsed, Input, Inputs};
 use super::tree::below;
 use super::usage::Written;
 use super::watch_event::NotReloaded;
-use crate::paths::{extension, is_installed};
+use crate::files::paths::{extension, is_installed};
 use crate::project::{Build, Role, Rules, kinds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -12,7 +12,7 @@ use super::reason::Context;
 use super::tree::Probe;
 use super::usage::Usage;
 use super::watch_event::WatchEvent;
-use crate::paths;
+use crate::files::paths;
 use crate::preload::{Cold, Gate, Record, Report, SpareEvent, Use, Version, Warmup};
 use crate::process;
 use crate::project::{Rules, Scope, kinds};

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use super::events::{Events, Extent, Hint};
 use super::inputs::Change;
 use super::print::{self, MAX_HASHED_BYTES, Nanos, Print, Snapshot};
-use crate::paths::{self, extension, name};
+use crate::files::paths::{self, extension, name};
 use crate::project::{self, Role, Root, RootKind, Rules, Scope, kinds};
 
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;

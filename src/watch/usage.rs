@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::inputs::{HowUsed, Inputs};
 use super::print::{self, Nanos, SECOND};
 use super::tree::Probe;
-use crate::paths::{self, extension, name};
+use crate::files::paths::{self, extension, name};
 use crate::preload::{self, Record, Report, Use, Version};
 use crate::process;
 use crate::project::{Rules, kinds};

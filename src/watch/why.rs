@@ -8,7 +8,7 @@ use super::inputs::{Input, Inputs};
 use super::reason::{self, Effect, Reason};
 use super::roster::Roster;
 use super::tree::{Probe, Tree};
-use crate::paths;
+use crate::files::paths;
 
 /// Keeps the answer within the control socket's limit.
 const MAX_ANSWER_BYTES: usize = 600_000;

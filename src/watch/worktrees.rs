@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::inputs::{HowUsed, Inputs};
 use super::tree::{Probe, Tree};
-use crate::paths::{self, extension};
+use crate::files::paths::{self, extension};
 use crate::project::{Relocation, Role, Scope, Worktree, kinds};
 
 /// How many folders of code are followed in each other tree, and in how many trees.

@@ -5,11 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files::paths::find_upward;
+use crate::files::text_file;
 use crate::launch::workspace::package_manager;
 use crate::launch::{self, Step};
-use crate::paths::find_upward;
 use crate::project::Built;
-use crate::text_file;
 
 const USUAL_SCRIPTS: [&str; 2] = ["build", "compile"];
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::client::PLUGIN_ROOT;
 use super::report::{HIDDEN, without_secrets};
-use crate::hint::Hinted;
 use crate::secret::Redactor;
+use crate::text::Hinted;
 use crate::text::plain;
 
 /// The keys of an entry whose values are names with secrets.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::tree::{self, Node, Syntax};
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 #[derive(Clone)]
 pub(super) struct Document {

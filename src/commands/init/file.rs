@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::document::{Document, place_after};
 use super::tree::Syntax;
 use super::undo_record::UndoRecords;
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 const BOM: &str = "\u{feff}";
 

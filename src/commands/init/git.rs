@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::paths::real;
+use crate::files::paths::real;
 
 /// `None` outside a repository.
 pub(super) fn tracks(folder: &Path, file: &str) -> Option<bool> {

@@ -46,8 +46,8 @@ use self::report::Report;
 use self::scopes::{ConfigScope, PLUGIN_MANIFEST, Place};
 use self::servers::{Entry, Launch, Server};
 use self::tree::Syntax;
-use crate::hint::Hinted;
-use crate::paths::search_path;
+use crate::files::paths::search_path;
+use crate::text::Hinted;
 
 pub(crate) struct Options {
     pub(crate) client: Client,

@@ -9,8 +9,8 @@ use super::document::{array, quote};
 use super::file::ConfigFile;
 use super::report::without_secrets;
 use super::{Run, project_root, servers};
-use crate::paths::find_upward;
-use crate::text_file;
+use crate::files::paths::find_upward;
+use crate::files::text_file;
 
 /// A sentence for each that has servers left to do.
 pub(super) fn sentences(run: &Run, cwd: &Path) -> Vec<String> {

@@ -19,8 +19,8 @@ use super::file::ConfigFile;
 use super::servers::{self, Entry, Server};
 use super::tree::Syntax;
 use super::{Run, git};
-use crate::paths::real;
-use crate::text_file;
+use crate::files::paths::real;
+use crate::files::text_file;
 
 pub(super) const PLUGIN_MANIFEST: &str = ".claude-plugin/plugin.json";
 const NO_SERVERS: &str = "{}";

@@ -9,7 +9,7 @@ use super::command_entry::Proxied;
 use super::scopes::{ConfigScope, Place};
 use super::servers::Server;
 use super::{Run, server_setup};
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 pub(super) struct Choice {
     /// The index of its place.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::client::Client;
 use super::document::{Document, array, quote};
 use super::tree::Node;
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Server {

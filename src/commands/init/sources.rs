@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::build::package_runner;
 use super::command_entry::watch_flags;
 use super::undo_record::Replacement;
+use crate::files::paths::{self, find_upward, real};
+use crate::files::text_file;
 use crate::launch::{self, Kind, Launch, OwnWatcher, Step};
-use crate::paths::{self, find_upward, real};
 use crate::project::Built;
-use crate::text_file;
 
 const CONFIGS: [&str; 2] = ["tsconfig.json", "tsconfig.build.json"];
 /// The extension of an output, and that of a source which gives it.

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::servers::Entry;
+use crate::files::paths::{is_installed, real};
 use crate::launch::{Kind, Launch, OwnWatcher, Script, Step};
-use crate::paths::{is_installed, real};
 use crate::project::Scope;
 
 /// `launch` and `scope` are those of the server's own command. `is_arranged` says that the proxy has

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::node::{self, Setting};
 use super::project::Entries;
 use super::{ProcessSpec, Readiness, Ready, cannot_read};
-use crate::text_file;
+use crate::files::text_file;
 
 pub(super) fn read(path: &Path) -> Result<Entries, String> {
     let text = text_file::read(path).map_err(|error| cannot_read(path, &error))?;

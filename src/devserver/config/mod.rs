@@ -17,9 +17,9 @@ pub(super) use dependencies::start_order;
 pub(super) use node::url_path;
 use regex::Regex;
 
-use crate::paths::find_upward;
+use crate::files::paths::find_upward;
+use crate::files::text_file;
 use crate::process::StopSignal;
-use crate::text_file;
 
 const FILE_NAME: &str = "rewatch.config.json";
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::project::Entries;
 use super::{ProcessSpec, Readiness, Ready, cannot_read};
-use crate::text_file;
+use crate::files::text_file;
 
 /// Foreman and honcho give the first entry this `PORT`, and each next one 100 more.
 const FIRST_PORT: usize = 5000;

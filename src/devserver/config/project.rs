@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Config, ProcessSpec, cannot_read, launch_json, procfile, refuse_foreign};
+use crate::files::paths::search_path;
+use crate::files::text_file;
 use crate::launch::workspace::package_manager;
-use crate::paths::search_path;
-use crate::text_file;
 
 /// The processes in one file, in its order.
 pub(super) type Entries = Vec<(String, Result<ProcessSpec, String>)>;

@@ -7,7 +7,7 @@ use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use super::presets::{COMMON_LINES, PRESETS, Preset};
 use crate::devserver::pattern::built_in;
-use crate::words::Words;
+use crate::text::Words;
 
 /// What a line says. Where a line has several meanings, the first of these counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

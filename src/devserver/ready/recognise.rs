@@ -11,7 +11,8 @@ use regex::Regex;
 use super::presets::{PRESETS, Preset, Serves};
 use crate::devserver::config::ProcessSpec;
 use crate::devserver::pattern::built_in;
-use crate::{launch, text_file};
+use crate::files::text_file;
+use crate::launch;
 
 /// Programs that run several others side by side, by their bare name and arguments.
 const RUNNERS: &str = r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s)\b|hivemind( |$)|nx run-many|lerna run)";

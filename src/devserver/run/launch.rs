@@ -7,8 +7,8 @@ use tokio::process::Command;
 
 use crate::devserver::config::ProcessSpec;
 use crate::devserver::ready::Checks;
-use crate::hint::Hinted;
 use crate::process::{KillScope, ProcessTree, shell};
+use crate::text::Hinted;
 
 pub(super) fn launch(process: &ProcessSpec, checks: &Checks) -> Result<ProcessTree, Hinted> {
     let mut tree = ProcessTree::spawn(command(process, checks), KillScope::Detached)

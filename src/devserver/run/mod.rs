@@ -20,8 +20,8 @@ use super::config::ProcessSpec;
 use super::job::Job;
 use super::log::{Log, Source};
 use super::ready::{Checks, RunSnapshot};
-use crate::hint::Hinted;
 use crate::process::{Exit, Members, PIPE_DELAY, ProcessTree, StopSignal, cpu_time, sockets};
+use crate::text::Hinted;
 use launch::launch;
 pub(super) use state::{Ending, RunState};
 

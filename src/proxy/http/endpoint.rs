@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Uri};
 
-use crate::hint::Hinted;
 use crate::secret::Secret;
+use crate::text::Hinted;
 
 /// Stands for a free port, in the URL and in the command's arguments.
 pub(crate) const ANY_PORT: &str = "{port}";

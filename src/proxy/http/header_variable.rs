@@ -2,7 +2,7 @@
 
 use std::env;
 
-use crate::hint::Hinted;
+use crate::text::Hinted;
 
 pub(crate) fn placeholder(variable: &str) -> String {
     format!("{{env:{variable}}}")

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::paths;
+use crate::files::paths;
 use crate::preload::{MAX_REPEATS, Use, Used, Version};
 use crate::project::kinds;
 use crate::reload::Data;
-use crate::words::Words;
+use crate::text::Words;
 
 /// Larger files are compared by their time and size.
 const MAX_HASHED_BYTES: u64 = 1 << 20;

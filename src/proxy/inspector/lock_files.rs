@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
-use crate::paths;
+use crate::files::paths;
 use crate::preload::Used;
 use crate::process::Holdings;
 use crate::project::kinds;

@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use super::coverage::Freshness;
 use super::events::Events;
 use super::*;
-use crate::paths;
+use crate::files::paths;
 use crate::project::WatchOptions;
 use crate::project::scratch::Scratch;
 

@@ -141,7 +141,7 @@ async fn check_the_picture(bursts: Vec<(Vec<Operation>, bool)>) {
 }
 
 fn block_on(test: impl Future<Output = ()>) {
-    crate::runtime::block_on(test).unwrap();
+    crate::process::runtime::block_on(test).unwrap();
 }
 
 proptest! {

@@ -26,7 +26,7 @@ pub(crate) fn start(path: &Path, limit: u64) -> String {
     encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }
 
-/// The same for the whole of a manifest or the like.
+/// What can be made of a manifest or the like; empty if there is nothing to read.
 pub(crate) fn lossy(path: &Path) -> String {
     start(path, LONGEST_MANIFEST)
 }

@@ -1,4 +1,10 @@
-//! Text from other programs, made fit to show.
+//! Text that is fit to show, errors with a way out, and sets of words.
+
+mod hint;
+mod words;
+
+pub(crate) use hint::Hinted;
+pub(crate) use words::Words;
 
 /// `text`, cut at a character and ended with `…` if it is over `bytes` long.
 pub(crate) fn shorten(text: &str, bytes: usize) -> String {
