@@ -1,35 +1,30 @@
 //! Names the holder of a port that a run could not have.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
-
-use super::log::Source;
-use super::pattern::built_in;
-use super::run::{Run, RunState};
+use super::log::LogSource;
+use super::pattern::Pattern;
+use super::run::Run;
 use crate::process::sockets::{self, Holder};
 
-/// The hint for `run`, whose `state` is given. The holder may be one of the `others`.
-pub(super) fn hint(run: &Run, state: &RunState, others: &[Arc<Run>]) -> Option<String> {
-    static IN_USE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"(?i-u)EADDRINUSE|\bin use\b|already allocated|only one usage of each socket")
-    });
-    static NUMBER: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"(?i-u)(?:port |:|', )([0-9]{2,5})\b"));
-    let latest = state.log.lines_from(0).rev().take(100);
-    let complaints = Vec::from_iter(
-        latest.filter(|line| line.source != Source::System && IN_USE.is_match(&line.text)),
+/// The hint for `run`. The holder may be one of the `others`.
+pub(super) fn hint(run: &Run, others: &[Arc<Run>]) -> Option<String> {
+    static IN_USE: Pattern = Pattern::new(
+        r"(?i-u)EADDRINUSE|\bin use\b|already allocated|only one usage of each socket",
     );
+    static NUMBER: Pattern = Pattern::new(r"(?i-u)(?:port |:|', )([0-9]{2,5})\b");
+    let judge = &run.state().judge;
+    let mut complaints = Vec::from_iter(judge.log.lines_from(0).rev().take(100));
+    complaints.retain(|line| line.source != LogSource::System && IN_USE.is_match(&line.text));
     let numbers = complaints
         .iter()
-        .flat_map(|line| NUMBER.captures_iter(&line.text));
+        .flat_map(|it| NUMBER.captures_iter(&it.text));
     let mut ports = Vec::from_iter(numbers.filter_map(|found| found[1].parse().ok()));
-    let evidence = state.evidence();
     match &complaints[..] {
-        [] => ports.extend(evidence.checks.port),
+        [] => ports.extend(judge.checks.port),
         // A framework that moved to a free port has no quarrel with the holder of the first.
-        _ if evidence.was_ready && !evidence.served_ports().is_empty() => return None,
-        _ => ports.extend(evidence.wanted_ports()),
+        _ if judge.was_ready && !judge.served_ports().is_empty() => return None,
+        _ => ports.extend(judge.wanted_ports()),
     }
     ports.into_iter().take(8).find_map(|port| {
         let Holder::Pid(pid) = sockets::holder(port)? else {

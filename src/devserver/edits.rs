@@ -10,8 +10,8 @@ use crate::project;
 /// In a larger tree, the deepest files are left out.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(40);
 
-pub(super) async fn latest(folder: PathBuf) -> Option<LatestEdit> {
-    let root = paths::real(&folder);
+pub(super) async fn latest(folder: &Path) -> Option<LatestEdit> {
+    let (root, folder) = (paths::real(folder), folder.to_owned());
     let search = tokio::task::spawn_blocking(move || newest_file(&folder));
     let (modified, file) = search.await.ok()??;
     Some(LatestEdit {

@@ -3,13 +3,12 @@
 //! `mcp` and `http` face the client. `processes` holds one `run` for each name in the `config`.
 //! A run feeds its `log` and its judge in `ready`, for which `page` makes the HTTP requests.
 //! `outcome`, `summary` and `sentences` put the verdict into words.
-//! `record` keeps it on disk for the commands. Of the proxy it knows only the `job` file.
+//! `record` keeps it on disk for the commands. Of the proxy it knows only the job file.
 
 mod busy_port;
 mod config;
 mod edits;
 mod http;
-mod job;
 mod log;
 mod mcp;
 mod outcome;
@@ -38,7 +37,7 @@ use tokio::time::timeout;
 use crate::process::StopSignals;
 use mcp::DevTools;
 use processes::Processes;
-use record::RecordWriter;
+use record::writer::RecordWriter;
 
 /// Once input has ended: for requests to be answered, and again for their replies to be written.
 const LAST_REPLIES_TIMEOUT: Duration = Duration::from_millis(250);
@@ -63,11 +62,12 @@ pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
-    let is_shared = options.http.is_some();
-    let recorder = options
-        .state_root
-        .map(|root| RecordWriter::new(root, is_shared));
-    let processes = Processes::new(options.config, recorder);
+    let new_recorder = |root| RecordWriter::new(root, options.http.is_some());
+    let processes = Arc::new(Processes {
+        config_file: options.config,
+        recorder: options.state_root.map(new_recorder),
+        ..Processes::default()
+    });
     let server = DevTools(Arc::clone(&processes));
     let mut session = None;
     let grace = match options.http {
@@ -112,8 +112,6 @@ async fn serve_stdio(server: DevTools) -> Option<JoinHandle<()>> {
         _ = &mut session => return None,
     }
     let _ = relay.shutdown().await;
-    timeout(LAST_REPLIES_TIMEOUT, &mut session)
-        .await
-        .err()
-        .map(|_| session)
+    let ended = timeout(LAST_REPLIES_TIMEOUT, &mut session).await;
+    ended.is_err().then_some(session)
 }

@@ -5,10 +5,11 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::busy_port;
 use super::processes::Processes;
-use super::ready::{Conclusion, HttpReply, Mode, Unmet, Verdict};
+use super::ready::{Breakage, Conclusion, HttpReply, Judge, Mode, Ruling, Unmet};
 use super::run::{Ending, Run, RunState};
-use super::{busy_port, sentences};
+use super::sentences::{self, ANSWER_PROMPT};
 use crate::text::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -20,6 +21,12 @@ pub(super) enum ReplyStatus {
     Finished,
     Failed,
     Timeout,
+}
+
+impl ReplyStatus {
+    pub(super) fn went_wrong(self) -> bool {
+        matches!(self, Self::Failed | Self::Timeout)
+    }
 }
 
 /// The reply of `restart_process` and `wait_for_process`.
@@ -52,54 +59,50 @@ impl WaitReply {
     pub(super) fn report(
         processes: &Processes,
         run: &Run,
-        end: &Result<Conclusion, Ending>,
+        end: Option<Conclusion>,
         (began, since): (Instant, Option<u64>),
         notices: &[String],
     ) -> Self {
         let (state, mut hints) = (run.state(), Vec::new());
-        let (log, evidence) = (&state.log, state.evidence());
-        let serving = state.ending.is_none().then_some(evidence);
-        let reply = serving.and_then(|evidence| evidence.reply(Instant::now()));
-        let (status, said) = match end {
-            Ok(conclusion) => of_conclusion(conclusion, &state, reply, &mut hints),
-            Err(ending) => of_ending(ending, &state, &mut hints),
+        let (judge, log) = (&state.judge, &state.judge.log);
+        let serving = state.ending.is_none().then_some(judge);
+        let reply = serving.and_then(|judge| judge.reply(Instant::now()));
+        let (status, said) = match &state.ending {
+            Some(ending) => of_ending(ending, judge, &mut hints),
+            None => of_conclusion(&end.unwrap_or_default(), &state, reply, &mut hints),
         };
-        let went_wrong = matches!(status, ReplyStatus::Failed | ReplyStatus::Timeout);
-        if went_wrong {
-            hints.splice(..0, busy_port::hint(run, &state, &processes.runs()));
+        if status.went_wrong() {
+            hints.splice(..0, busy_port::hint(run, &processes.runs()));
         }
-        hints.extend(notices.iter().chain(&run.warnings).cloned());
-        let from = since.filter(|&since| since < log.cursor()).unwrap_or(0);
-        let cause = match &state.judge.verdict {
-            Verdict::Failed(failure) => failure.line(),
-            _ => evidence.last_error(),
+        hints.extend(notices.iter().chain(&run.process.warnings).cloned());
+        let from = since.filter(|&since| since < log.cursor).unwrap_or(0);
+        let cause = match judge.verdict.breakage() {
+            Some(Breakage::Error(line) | Breakage::Crash(line)) => Some(line),
+            _ => judge.last_error(),
         };
-        let (port, url) = serving
-            .map(|evidence| evidence.address())
-            .unwrap_or_default();
+        let (port, url) = serving.map(Judge::address).unwrap_or_default();
         let outcome = Self {
             status,
             message: format!("Process '{}' {said}", run.name),
             duration: u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX),
-            exit_code: match end {
-                Err(Ending::Exited(exit)) => exit.code(),
-                Err(Ending::Finished) => Some(0),
+            exit_code: match &state.ending {
+                Some(Ending::Exited(exit)) => exit.code(),
+                Some(Ending::Finished) => Some(0),
                 _ => None,
             },
             url,
             port,
             http_status: reply.map(|reply| reply.status),
             hint: (!hints.is_empty()).then(|| shorten(&hints.join("\n"), 1_200)),
-            logs: if went_wrong || reply.is_some_and(HttpReply::is_server_error) {
-                log.tail_with_errors(from, cause)
-            } else {
-                log.tail(from)
+            logs: match status.went_wrong() || reply.is_some_and(HttpReply::is_server_error) {
+                true => log.tail_with_errors(from, cause),
+                false => log.tail(from),
             },
-            cursor: log.cursor(),
+            cursor: log.cursor,
         };
         drop(state);
         if status == ReplyStatus::Failed {
-            run.update(|state| state.reported = Some(state.failure_id()));
+            run.update(|state, _| state.reported = Some(state.failure_id()));
         }
         outcome
     }
@@ -135,34 +138,30 @@ fn of_conclusion(
     reply: Option<&HttpReply>,
     hints: &mut Vec<String>,
 ) -> Headline {
-    let (evidence, log) = (state.evidence(), &state.log);
+    let judge = &state.judge;
+    let mut of_breakage = |status, breakage: &Breakage| {
+        hints.push(sentences::way_out(breakage).to_owned());
+        (status, sentences::breakage(breakage, &judge.log))
+    };
     let (status, mut said) = match (&conclusion.verdict, reply) {
-        (None | Some(Verdict::Pending(_)), _) => return of_timeout(conclusion, state, hints),
-        (Some(Verdict::Failed(failure)), _) => {
-            hints.push(sentences::way_out(failure).to_owned());
-            (ReplyStatus::Failed, sentences::failure(failure, log))
-        }
-        (Some(Verdict::Unjudged), _) => {
-            hints.push(sentences::unjudged(evidence.checks.mode).to_owned());
-            let has_printed = conclusion.has_rebuilt.is_some();
-            let said = if has_printed {
-                "runs, but nothing says whether a rebuild went well"
-            } else {
-                "started"
+        (None | Some(Ruling::Pending(_)), _) => return of_timeout(conclusion, state, hints),
+        (Some(Ruling::Failed(breakage)), _) => of_breakage(ReplyStatus::Failed, breakage),
+        (Some(Ruling::Unjudged), _) => {
+            hints.push(sentences::unjudged(judge.checks.mode).to_owned());
+            let said = match conclusion.has_rebuilt {
+                Some(_) => "runs, but nothing says whether a rebuild went well",
+                None => "started",
             };
             return (ReplyStatus::Started, said.to_owned());
         }
-        (Some(Verdict::Ready), Some(reply)) if reply.is_server_error() => {
-            hints.push(sentences::FIX_AND_WAIT.to_owned());
-            (
-                ReplyStatus::Ready,
-                sentences::server_error(reply, evidence.last_error(), log),
-            )
+        (Some(Ruling::Ready), Some(reply)) if reply.is_server_error() => {
+            let breakage = Breakage::Http(reply.clone(), judge.last_error().cloned());
+            of_breakage(ReplyStatus::Ready, &breakage)
         }
-        (Some(Verdict::Ready), _) => {
-            hints.extend(evidence.caveats().iter().map(sentences::caveat));
-            let is_rebuild = conclusion.has_rebuilt == Some(true) && evidence.is_rebuilt();
-            let said = match (reply, &evidence.served_ports()[..]) {
+        (Some(Ruling::Ready), _) => {
+            hints.extend(judge.caveats());
+            let is_rebuild = conclusion.has_rebuilt == Some(true) && judge.is_rebuilt();
+            let said = match (reply, &judge.served_ports()[..]) {
                 (Some(reply), _) if is_rebuild => format!("rebuilt, and answers {reply}"),
                 _ if is_rebuild => "rebuilt".to_owned(),
                 (_, []) => "is ready".to_owned(),
@@ -178,8 +177,8 @@ fn of_conclusion(
              that file only at its start, call restart_process.",
             file.display()
         ));
-    } else if saw_none && !evidence.needs_browser() {
-        hints.push(sentences::no_rebuild(evidence).to_owned());
+    } else if saw_none && !judge.needs_browser() {
+        hints.push(sentences::no_rebuild(judge).to_owned());
     }
     if saw_none {
         said += ". No rebuild was seen";
@@ -189,46 +188,47 @@ fn of_conclusion(
 
 fn of_timeout(conclusion: &Conclusion, state: &RunState, hints: &mut Vec<String>) -> Headline {
     const GO_ON: &str = "The process is running: check the logs, or go on with wait_for_process.";
-    let evidence = state.evidence();
+    let judge = &state.judge;
     let (said, unmet) = match &state.judge.verdict {
-        Verdict::Pending(pending) if evidence.was_ready => {
+        Ruling::Pending(pending) if judge.was_ready => {
             ("is running, but is no longer ready", pending)
         }
-        Verdict::Pending(pending) => ("started but ready state unclear", pending),
+        Ruling::Pending(pending) => ("started but ready state unclear", pending),
         _ if conclusion.has_rebuilt == Some(false) => {
-            hints.push(sentences::no_rebuild(evidence).to_owned());
+            hints.push(sentences::no_rebuild(judge).to_owned());
             hints.extend(sentences::problem(state).map(|it| format!("Before that, it {it}")));
-            return (
-                ReplyStatus::Timeout,
-                "is running, but no rebuild was seen".to_owned(),
-            );
+            let said = "is running, but no rebuild was seen";
+            return (ReplyStatus::Timeout, said.to_owned());
         }
-        Verdict::Unjudged => ("started but ready state unclear", &Unmet::Port(None)),
+        Ruling::Unjudged => ("started but ready state unclear", &Unmet::Port(None)),
         _ => ("is running, but its state is unclear", &Unmet::Settle),
     };
-    hints.push(format!("{}. {GO_ON}", sentences::unmet(unmet, evidence)));
-    let error = evidence.last_error().map(|line| state.log.quote(line));
+    hints.push(format!("{}. {GO_ON}", sentences::unmet(unmet, judge)));
+    let error = judge.last_error().map(|line| judge.log.quote(line));
     hints.extend(error.map(|error| format!("Its last error was: {error}")));
-    let prompt = state
-        .log
-        .unfinished_text()
-        .filter(|text| text.ends_with([':', '>', '?', ']', ')']));
-    hints.extend(prompt.map(sentences::possible_prompt));
+    if let Some(line) = judge.log.unfinished.last()
+        && line.text.ends_with([':', '>', '?', ']', ')'])
+    {
+        let text = shorten(&line.text, 200);
+        hints.push(format!(
+            "Its last output, {text:?}, may be a prompt that waits for input. {ANSWER_PROMPT}"
+        ));
+    }
     (ReplyStatus::Timeout, said.to_owned())
 }
 
-fn of_ending(ending: &Ending, state: &RunState, hints: &mut Vec<String>) -> Headline {
-    let (evidence, said) = (state.evidence(), sentences::ending(ending, state));
+fn of_ending(ending: &Ending, judge: &Judge, hints: &mut Vec<String>) -> Headline {
+    let said = sentences::ending(ending, judge);
     hints.extend(match ending {
         Ending::Finished => return (ReplyStatus::Finished, said),
-        Ending::NotSpawned { hint, .. } => Some(hint.clone()),
-        Ending::Exited(exit) if exit.success() && evidence.checks.mode != Mode::Exit => Some(
+        Ending::NotSpawned(why) => Some(why.hint.clone()),
+        Ending::Exited(exit) if exit.success() && judge.checks.mode != Mode::Exit => Some(
             "It exited with status 0, but was expected to keep running. If it is meant to end, \
              set \"ready\": {\"exit\": true}."
                 .to_owned(),
         ),
-        Ending::Exited(exit) => (exit.success() && evidence.lacks_pattern())
-            .then(|| sentences::unmet(&Unmet::Pattern, evidence) + "."),
+        Ending::Exited(exit) => (exit.success() && judge.lacks_pattern)
+            .then(|| sentences::unmet(&Unmet::Pattern, judge) + "."),
         Ending::Stopped => Some("Start it with restart_process.".to_owned()),
         Ending::Superseded => Some("Call wait_for_process to follow the newer run.".to_owned()),
     });

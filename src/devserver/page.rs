@@ -5,20 +5,21 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::LazyLock;
+use std::path::Path;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Bytes;
+use hyper::client::conn::http1::handshake;
 use hyper::header;
 use hyper_util::rt::TokioIo;
-use regex::Regex;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 use crate::devserver::ready::{HttpReply, PageRequest};
+use crate::files::paths;
 
 const MAX_BODY: usize = 4 << 20;
 /// For the page's body, and again for its modules. What is not fetched by then is not judged.
@@ -36,42 +37,29 @@ pub(super) async fn fetch(request: &PageRequest) -> Option<HttpReply> {
 async fn fetch_all(request: &PageRequest) -> Option<HttpReply> {
     let mut reply = fetch_page(request, &request.path).await?;
     // A page with a time or a token in it differs at every request, which says nothing of an edit.
-    if request
-        .last_digest
-        .is_some_and(|last| reply.digest != Some(last))
-        && !reply.is_server_error()
-    {
+    let has_changed = request.last_digest.is_some() && reply.digest != request.last_digest;
+    if has_changed && !reply.is_server_error() {
         let again = fetch_page(request, &request.path).await?;
-        reply = HttpReply {
-            digest: again.digest.filter(|_| again == reply),
-            ..again
-        };
+        let digest = again.digest.filter(|_| again == reply);
+        reply = HttpReply { digest, ..again };
     }
     for path in &request.other_paths {
         if !reply.is_server_error() {
-            reply = fetch_page(request, path)
-                .await
-                .filter(HttpReply::is_server_error)
-                .unwrap_or(reply);
+            let other = fetch_page(request, path).await;
+            reply = other.filter(HttpReply::is_server_error).unwrap_or(reply);
         }
     }
     Some(reply)
 }
 
 async fn fetch_page(request: &PageRequest, path: &str) -> Option<HttpReply> {
-    let is_file = path
-        .rsplit_once('.')
-        .is_some_and(|(_, end)| end != "html" && !end.contains('/'));
+    let is_file = !matches!(paths::extension(Path::new(path)), "" | "html");
     // Asked for HTML, Vite answers a module's path with the front page.
     let accept = if is_file { "*/*" } else { "text/html,*/*" };
     let (status, html) = get(request, path, accept).await?;
     let mut hasher = DefaultHasher::new();
     (status, &html).hash(&mut hasher);
-    let entries = if request.with_modules {
-        entry_modules(path, &html)
-    } else {
-        Vec::new()
-    };
+    let entries = entry_modules(path, if request.with_modules { &html } else { "" });
     let broken = timeout(BODY_TIMEOUT, broken_module(request, entries, &mut hasher)).await;
     let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
     Some(HttpReply {
@@ -107,36 +95,29 @@ async fn broken_module(
 
 /// The paths, on the same server, of the module scripts in the page at `page`.
 fn entry_modules(page: &str, html: &str) -> Vec<String> {
-    static SCRIPT: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r#"<script[^>]*type=["']?module[^>]*>"#));
-    static SOURCE: LazyLock<Regex> = LazyLock::new(|| built_in(r#"src=["']?([^"'> ]+)"#));
+    static SCRIPT: Pattern = Pattern::new(r#"<script[^>]*type=["']?module[^>]*>"#);
+    static SOURCE: Pattern = Pattern::new(r#"src=["']?([^"'> ]+)"#);
     let folder = page.rsplit_once('/').map_or("", |(folder, _)| folder);
     SCRIPT
         .find_iter(html)
         .filter_map(|tag| Some(SOURCE.captures(tag.as_str())?.get(1)?.as_str()))
         .filter(|source| !source.contains("//"))
-        .map(|source| {
-            if source.starts_with('/') {
-                source.to_owned()
-            } else {
-                format!("{folder}/{}", source.trim_start_matches("./"))
-            }
+        .map(|source| match source.starts_with('/') {
+            true => source.to_owned(),
+            false => format!("{folder}/{}", source.trim_start_matches("./")),
         })
         .collect()
 }
 
 /// The paths that a served module imports; the dev server has made them absolute.
 fn imports(code: &str) -> impl Iterator<Item = String> {
-    static IMPORT: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r#"(?:from|import) *\(? *["'](/[^/"'][^"' ]*)["']"#));
+    static IMPORT: Pattern = Pattern::new(r#"(?:from|import) *\(? *["'](/[^/"'][^"' ]*)["']"#);
     IMPORT.captures_iter(code).map(|found| found[1].to_owned())
 }
 
 async fn get(request: &PageRequest, path: &str, accept: &str) -> Option<(u16, String)> {
     let stream = TcpStream::connect(&routes(request.socket)[..]).await.ok()?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
-        .await
-        .ok()?;
+    let (mut sender, connection) = handshake(TokioIo::new(stream)).await.ok()?;
     // Dropping the set closes the connection.
     let mut driver = JoinSet::new();
     driver.spawn(connection);
@@ -148,22 +129,17 @@ async fn get(request: &PageRequest, path: &str, accept: &str) -> Option<(u16, St
         .body(Empty::<Bytes>::new());
     let response = sender.send_request(message.ok()?).await.ok()?;
     let status = response.status().as_u16();
-    let body = timeout(
-        BODY_TIMEOUT,
-        Limited::new(response.into_body(), MAX_BODY).collect(),
-    );
+    let body = Limited::new(response.into_body(), MAX_BODY).collect();
     // Servers log an error for a client that leaves early, so a task of its own reads to the end.
-    let reader = tokio::spawn(async move { (body.await.ok().and_then(Result::ok), driver) });
-    let patience = if request.with_modules {
-        BODY_TIMEOUT
-    } else {
-        PLAIN_BODY_TIMEOUT
+    let reader = tokio::spawn(async move { (timeout(BODY_TIMEOUT, body).await, driver) });
+    let patience = match request.with_modules {
+        true => BODY_TIMEOUT,
+        false => PLAIN_BODY_TIMEOUT,
     };
-    let read = timeout(patience, reader).await.ok().and_then(Result::ok);
-    let body = read
-        .and_then(|(body, _)| body)
-        .unwrap_or_default()
-        .to_bytes();
+    let body = match timeout(patience, reader).await {
+        Ok(Ok((Ok(Ok(body)), _))) => body.to_bytes(),
+        _ => Bytes::new(),
+    };
     Some((status, String::from_utf8_lossy(&body).into_owned()))
 }
 
@@ -176,9 +152,7 @@ fn routes(bound: SocketAddr) -> Vec<SocketAddr> {
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => vec![v6, v4],
         ip => vec![ip],
     };
-    ips.into_iter()
-        .map(|ip| SocketAddr::new(ip, bound.port()))
-        .collect()
+    Vec::from_iter(ips.into_iter().map(|ip| (ip, bound.port()).into()))
 }
 
 #[cfg(test)]

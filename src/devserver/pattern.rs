@@ -1,5 +1,8 @@
 //! Compiles regular expressions.
 
+use std::ops::Deref;
+use std::sync::OnceLock;
+
 use regex::{Regex, RegexBuilder};
 
 /// Compiles a user's pattern: case-insensitive, and also as JavaScript writes it, `/ready/i`.
@@ -18,7 +21,20 @@ pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
     })
 }
 
-/// Compiles a pattern that is part of this program.
-pub(super) fn built_in(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("built-in patterns are valid")
+/// A pattern that is part of this program, compiled when it is first used.
+pub(super) struct Pattern(&'static str, OnceLock<Regex>);
+
+impl Pattern {
+    pub(super) const fn new(text: &'static str) -> Self {
+        Self(text, OnceLock::new())
+    }
+}
+
+impl Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        let compile = || Regex::new(self.0).expect("built-in patterns are valid");
+        self.1.get_or_init(compile)
+    }
 }

@@ -1,7 +1,7 @@
 //! The latest run of each process, shared by every client.
 //!
 //! Invariant: a name has at most one tree. Restarts and stops take turns, and each is carried
-//! through even if its caller goes away.
+//! through in a task of its own, even if its caller goes away.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,190 +11,129 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::config::{Config, ProcessSpec};
-use super::record::RecordWriter;
-use super::run::{Ending, Run, STOP_TIMEOUT};
+use super::record::writer::RecordWriter;
+use super::run::{Ending, Life, Run, STOP_TIMEOUT};
 use super::sentences;
 
+/// Held for a restart or a stop of one name. It has the task that records the latest run on disk.
+type Turn = Arc<tokio::sync::Mutex<Option<JoinHandle<()>>>>;
+
+#[derive(Default)]
 pub(super) struct Processes {
-    config_file: Option<PathBuf>,
-    recorder: Option<Arc<Mutex<RecordWriter>>>,
-    table: Mutex<Table>,
-}
-
-/// A run, and what is to be told of the one that it replaced.
-pub(super) struct Started {
-    pub(super) run: Arc<Run>,
-    pub(super) notices: Vec<String>,
-}
-
-/// What to do with a name in its turn.
-enum Turn {
-    Stop,
-    Restart(ProcessSpec),
-    StartUnlessRunning(ProcessSpec),
+    pub(super) config_file: Option<PathBuf>,
+    pub(super) recorder: Option<Arc<tokio::sync::Mutex<RecordWriter>>>,
+    pub(super) table: Mutex<Table>,
 }
 
 #[derive(Default)]
-struct Table {
-    slots: BTreeMap<String, Slot>,
-    closed: bool,
-}
-
-#[derive(Default)]
-struct Slot {
-    run: Option<Arc<Run>>,
-    /// The task that records the run on disk.
-    recording: Option<JoinHandle<()>>,
-    turn: Arc<tokio::sync::Mutex<()>>,
+pub(super) struct Table {
+    runs: BTreeMap<String, Arc<Run>>,
+    turns: BTreeMap<String, Turn>,
+    is_closed: bool,
 }
 
 impl Processes {
-    pub(super) fn new(
-        config_file: Option<PathBuf>,
-        recorder: Option<Arc<Mutex<RecordWriter>>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            config_file,
-            recorder,
-            table: Mutex::default(),
-        })
-    }
-
     pub(super) fn config(&self) -> Result<Config, String> {
         Config::load(self.config_file.as_deref())
     }
 
     pub(super) fn run(&self, name: &str) -> Option<Arc<Run>> {
-        self.table().slots.get(name)?.run.clone()
+        self.table().runs.get(name).cloned()
+    }
+
+    pub(super) fn runs(&self) -> Vec<Arc<Run>> {
+        self.table().runs.values().cloned().collect()
     }
 
     /// The run of `name`, once the restarts and stops that were asked for earlier are through.
     pub(super) async fn settled_run(&self, name: &str) -> Option<Arc<Run>> {
-        let turn = Arc::clone(&self.table().slots.get(name)?.turn);
+        let turn = self.table().turns.get(name).cloned()?;
         // Those are tasks of their own, which may not have joined the queue yet.
         tokio::task::yield_now().await;
         let _turn = turn.lock().await;
         self.run(name)
     }
 
-    pub(super) fn runs(&self) -> Vec<Arc<Run>> {
-        self.table()
-            .slots
-            .values()
-            .filter_map(|slot| slot.run.clone())
-            .collect()
-    }
-
-    /// Starts `process` once the old tree is gone. `None` if the server is shutting down.
-    pub(super) async fn restart(
-        self: &Arc<Self>,
-        name: &str,
-        process: ProcessSpec,
-    ) -> Option<Started> {
-        self.order(name, Turn::Restart(process)).await.ok()?
-    }
-
-    /// Starts `process`, unless its run is not over: that is left alone, and returned.
+    /// Starts `process` once the old tree is gone. A run that is not over is left alone unless this
+    /// `is_restart`. Gives the run and what to tell of the old one; `None` if the server is closing.
     pub(super) async fn start(
         self: &Arc<Self>,
         name: &str,
         process: ProcessSpec,
-    ) -> Option<Started> {
-        self.order(name, Turn::StartUnlessRunning(process))
-            .await
-            .ok()?
+        is_restart: bool,
+    ) -> Option<(Arc<Run>, Vec<String>)> {
+        let (this, name) = (Arc::clone(self), name.to_owned());
+        let turn = Arc::clone(self.table().turns.entry(name.clone()).or_default());
+        let task = tokio::spawn(async move {
+            let mut recording = turn.lock().await;
+            let (cursor, notices) = match this.run(&name) {
+                Some(run) if !is_restart && run.state().ending.is_none() => {
+                    return Some((run, Vec::new()));
+                }
+                Some(old) => retire(&old).await,
+                None => (0, Vec::new()),
+            };
+            let mut table = Some(this.table()).filter(|table| !table.is_closed)?;
+            let run = Run::start(&name, process, cursor);
+            table.runs.insert(name, Arc::clone(&run));
+            if let Some(recorder) = this.recorder.clone() {
+                let task = RecordWriter::follow(recorder, Arc::clone(&run), recording.take());
+                *recording = Some(tokio::spawn(task));
+            }
+            Some((run, notices))
+        });
+        task.await.ok()?
     }
 
-    /// Returns once the tree is gone.
-    pub(super) async fn stop(self: &Arc<Self>, name: &str) {
-        let _ = self.order(name, Turn::Stop).await;
-    }
-
-    pub(super) async fn stop_all(self: &Arc<Self>) {
-        let names = Vec::from_iter(self.table().slots.keys().cloned());
-        let stop = |name: &String| self.order(name, Turn::Stop);
-        for task in Vec::from_iter(names.iter().map(stop)) {
-            let _ = task.await;
+    /// Stops the process `only`, or all. Once the trees are gone, gives the runs that had one.
+    pub(super) async fn stop(self: &Arc<Self>, only: Option<&str>) -> Vec<Arc<Run>> {
+        let mut turns = self.table().turns.clone();
+        turns.retain(|name, _| only.is_none_or(|only| only == name));
+        let stop = |(name, turn): (String, Turn)| {
+            let this = Arc::clone(self);
+            tokio::spawn(async move {
+                let _turn = turn.lock().await;
+                let run = this.run(&name).filter(|run| !run.is_gone())?;
+                run.end(Ending::Stopped, STOP_TIMEOUT);
+                run.gone().await;
+                Some(run)
+            })
+        };
+        let mut stopped = Vec::new();
+        for task in Vec::from_iter(turns.into_iter().map(stop)) {
+            stopped.extend(task.await.ok().flatten());
         }
+        stopped
     }
 
     /// Ends every tree within `grace`, and starts no more. A later call can shorten the time.
     pub(super) async fn close(&self, grace: Duration) {
-        self.table().closed = true;
+        self.table().is_closed = true;
         let runs = self.runs();
-        for run in &runs {
-            run.end(Ending::Stopped, grace);
-        }
+        runs.iter().for_each(|run| run.end(Ending::Stopped, grace));
         for run in &runs {
             run.gone().await;
         }
         if let Some(recorder) = &self.recorder {
-            recorder
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .close();
+            recorder.lock().await.close();
         }
-    }
-
-    /// Carries out `order` in its turn, in a task that no cancellation reaches.
-    fn order(self: &Arc<Self>, name: &str, order: Turn) -> JoinHandle<Option<Started>> {
-        let (this, name) = (Arc::clone(self), name.to_owned());
-        let turn = Arc::clone(&self.table().slots.entry(name.clone()).or_default().turn);
-        tokio::spawn(async move {
-            let _turn = turn.lock().await;
-            match (order, this.run(&name)) {
-                (Turn::Stop, old) => {
-                    let old = old?;
-                    old.end(Ending::Stopped, STOP_TIMEOUT);
-                    old.gone().await;
-                    None
-                }
-                (Turn::StartUnlessRunning(_), Some(run)) if run.state().ending.is_none() => {
-                    let notices = Vec::new();
-                    Some(Started { run, notices })
-                }
-                (Turn::Restart(process) | Turn::StartUnlessRunning(process), old) => {
-                    this.replace(&name, old, &process).await
-                }
-            }
-        })
-    }
-
-    async fn replace(
-        &self,
-        name: &str,
-        old: Option<Arc<Run>>,
-        process: &ProcessSpec,
-    ) -> Option<Started> {
-        let (mut cursor, mut notices) = (0, Vec::new());
-        if let Some(old) = old {
-            // Its log is about to go, and with it the only sign of a crash that nobody has seen.
-            let was_running = old.state().ending.is_none();
-            if let Some(problem) = sentences::unreported_problem(&old.state()) {
-                notices.push(format!("Before this restart, '{name}' {problem}"));
-            }
-            old.end(Ending::Superseded, STOP_TIMEOUT);
-            old.gone().await;
-            old.update(|state| state.is_replaced = true);
-            if was_running {
-                notices.extend(sentences::killed(name, &old.state()));
-            }
-            cursor = old.state().log.cursor();
-        }
-        let mut table = self.table();
-        if table.closed {
-            return None;
-        }
-        let slot = table.slots.get_mut(name)?;
-        let run = Arc::clone(slot.run.insert(Run::start(name, process, cursor)));
-        if let Some(recorder) = self.recorder.clone() {
-            let recording = RecordWriter::follow(recorder, Arc::clone(&run), slot.recording.take());
-            slot.recording = Some(tokio::spawn(recording));
-        }
-        Some(Started { run, notices })
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Ends a run that is to be replaced. Returns its last cursor, and what to tell of it.
+async fn retire(old: &Run) -> (u64, Vec<String>) {
+    // Its log is about to go, and with it the only sign of a crash that nobody has seen.
+    let problem = sentences::unreported_problem(&old.state());
+    let problem = problem.map(|it| format!("Before this restart, '{}' {it}", old.name));
+    let was_running = old.state().ending.is_none();
+    old.end(Ending::Superseded, STOP_TIMEOUT);
+    old.gone().await;
+    old.update(|state, _| state.life = Life::Replaced);
+    let killed = sentences::killed(old).filter(|_| was_running);
+    let notices = problem.into_iter().chain(killed).collect();
+    (old.state().judge.log.cursor, notices)
 }

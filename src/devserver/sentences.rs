@@ -4,8 +4,8 @@
 use std::fmt;
 
 use super::log::{Log, LogLine};
-use super::ready::{Caveat, Evidence, Failure, HttpReply, Mode, Unmet, Verdict};
-use super::run::{Ending, RunState, STOP_TIMEOUT};
+use super::ready::{Breakage, HttpReply, Judge, Mode, Unmet};
+use super::run::{Ending, Run, RunState, STOP_TIMEOUT};
 use crate::text::shorten;
 
 impl fmt::Display for HttpReply {
@@ -15,121 +15,90 @@ impl fmt::Display for HttpReply {
 }
 
 /// What follows the process's name, as in "Process 'web' crashed: ...".
-pub(super) fn failure(failure: &Failure, log: &Log) -> String {
-    match failure {
-        Failure::Error(line) => format!("reported an error: {}", log.quote(line)),
-        Failure::Crash(line) => format!("crashed: {}", log.quote(line)),
-        Failure::Http(reply, line) => server_error(reply, line.as_ref(), log),
-        Failure::PortLost(port) => format!("no longer serves on port {port}"),
-        Failure::Prompt(question) => {
-            format!(
-                "waits for input at a prompt: {}",
-                shorten(question.trim(), 300)
-            )
+pub(super) fn breakage(breakage: &Breakage, log: &Log) -> String {
+    match breakage {
+        Breakage::Error(line) => format!("reported an error: {}", log.quote(line)),
+        Breakage::Crash(line) => format!("crashed: {}", log.quote(line)),
+        Breakage::Http(reply, line) => {
+            format!("is up, but answers {reply}{}", why(line.as_ref(), log))
         }
+        Breakage::PortLost(port) => format!("no longer serves on port {port}"),
+        Breakage::Prompt(text) => format!("waits for input at a prompt: {}", shorten(text, 300)),
     }
-}
-
-pub(super) fn server_error(reply: &HttpReply, cause: Option<&LogLine>, log: &Log) -> String {
-    format!("is up, but answers {reply}{}", because(cause, log))
 }
 
 /// The way out of a failure that leaves the command running.
-pub(super) fn way_out(failure: &Failure) -> &'static str {
-    match failure {
-        Failure::Prompt(_) => ANSWER_PROMPT,
-        Failure::PortLost(_) => {
+pub(super) fn way_out(breakage: &Breakage) -> &'static str {
+    match breakage {
+        Breakage::Prompt(_) => ANSWER_PROMPT,
+        Breakage::PortLost(_) => {
             "The command is still running, but its server is gone. Call restart_process."
         }
-        _ => FIX_AND_WAIT,
+        _ => {
+            "It is still running, and the logs show the error. Fix it, then call wait_for_process \
+             with this cursor as since, or restart_process."
+        }
     }
 }
 
-pub(super) const FIX_AND_WAIT: &str = "It is still running, and the logs show the error. Fix it, \
-    then call wait_for_process with this cursor as since, or restart_process.";
-const ANSWER_PROMPT: &str = "Nothing can be typed on its stdin. Give it a flag or a variable that \
-    answers the question, such as --yes or CI=1, and call restart_process.";
+pub(super) const ANSWER_PROMPT: &str = "Nothing can be typed on its stdin. Give it a flag or a \
+    variable that answers the question, such as --yes or CI=1, and call restart_process.";
 
 /// What follows the process's name, for a run that is over.
-pub(super) fn ending(ending: &Ending, state: &RunState) -> String {
-    match ending {
-        Ending::NotSpawned { error, .. } => format!("could not be started. {error}"),
-        Ending::Finished => "finished, with exit status 0".to_owned(),
-        Ending::Exited(exit) if exit.success() => {
-            let cause = state.exit_cause();
-            format!(
-                "exited unexpectedly, with {exit}{}",
-                because(cause, &state.log)
-            )
-        }
+pub(super) fn ending(ending: &Ending, judge: &Judge) -> String {
+    let exit = match ending {
+        Ending::NotSpawned(why) => return format!("could not be started. {why}"),
+        Ending::Finished => return "finished, with exit status 0".to_owned(),
+        Ending::Stopped => return "was stopped".to_owned(),
+        Ending::Superseded => return "was superseded by another restart".to_owned(),
+        Ending::Exited(exit) => exit,
+    };
+    let cause = match (exit.code(), judge.final_error(), judge.log.last_printed()) {
         // A process that a signal killed did not get to say why.
-        Ending::Exited(exit) if exit.code().is_none() => {
-            format!("exited unexpectedly, with {exit}")
+        (None, ..) => String::new(),
+        (_, None, Some(line)) if !exit.success() => {
+            format!(". Its last line was: {}", shorten(line.text.trim(), 300))
         }
-        Ending::Exited(exit) => {
-            let verb = if state.checks().mode == Mode::Exit {
-                "failed"
-            } else {
-                "exited unexpectedly"
-            };
-            match (state.exit_cause(), state.log.last_printed()) {
-                (None, Some(line)) => {
-                    format!(
-                        "{verb}, with {exit}. Its last line was: {}",
-                        shorten(line.text.trim(), 300)
-                    )
-                }
-                (cause, _) => format!("{verb}, with {exit}{}", because(cause, &state.log)),
-            }
-        }
-        Ending::Stopped => "was stopped".to_owned(),
-        Ending::Superseded => "was superseded by another restart".to_owned(),
+        (_, cause, _) => why(cause, &judge.log),
+    };
+    match judge.checks.mode == Mode::Exit && exit.code().is_some_and(|code| code != 0) {
+        true => format!("failed, with {exit}{cause}"),
+        false => format!("exited unexpectedly, with {exit}{cause}"),
     }
 }
 
 /// What went wrong with the run, if anything has. It names no argument of the command.
 pub(super) fn problem(state: &RunState) -> Option<String> {
-    match (&state.ending, &state.judge.verdict) {
-        (Some(Ending::NotSpawned { .. }), _) => Some("could not be started".to_owned()),
-        (Some(exited @ Ending::Exited(_)), _) => Some(ending(exited, state)),
-        (None, Verdict::Failed(cause)) => Some(failure(cause, &state.log)),
-        _ => None,
+    match &state.ending {
+        Some(Ending::NotSpawned(_)) => Some("could not be started".to_owned()),
+        Some(exited @ Ending::Exited(_)) => Some(ending(exited, &state.judge)),
+        Some(_) => None,
+        None => Some(breakage(state.judge.verdict.breakage()?, &state.judge.log)),
     }
 }
 
 /// What went wrong with the run, unless a reply has told of it.
 pub(super) fn unreported_problem(state: &RunState) -> Option<String> {
-    if state.reported == Some(state.failure_id()) {
-        return None;
-    }
-    problem(state)
+    problem(state).filter(|_| state.reported != Some(state.failure_id()))
 }
 
 /// Says which check does not hold, since a wait that ends without a word cannot be acted on.
-pub(super) fn unmet(pending: &Unmet, evidence: &Evidence) -> String {
-    let listening = evidence.listening_ports();
+pub(super) fn unmet(pending: &Unmet, judge: &Judge) -> String {
+    let listening = judge.listening_ports();
+    let listens = format!("It listens on {}", ports(&listening));
     match pending {
         Unmet::Exit => "It has not exited".to_owned(),
         Unmet::Delay => "Its delay has not passed".to_owned(),
         Unmet::Settle => "A file has just changed, or it has yet to answer again".to_owned(),
         Unmet::Pattern => {
-            let pattern = evidence
-                .checks
-                .pattern
-                .as_ref()
-                .map_or("", |it| it.as_str());
+            let pattern = judge.checks.pattern.as_ref().map_or("", |it| it.as_str());
             format!("No line has matched /{pattern}/")
         }
         Unmet::ReadyLine(name) => format!("{name} has not printed that it is ready"),
         Unmet::Rebuild => "A rebuild or a restart has begun, and has not ended".to_owned(),
         Unmet::Port(_) if listening.is_empty() => "It is not listening on any port".to_owned(),
-        Unmet::Port(Some(port)) => format!("It listens on {}, not on {port}", ports(&listening)),
-        Unmet::Port(None) => {
-            format!(
-                "It listens on {}, but has not shown that it serves there",
-                ports(&listening)
-            )
-        }
+        Unmet::Port(Some(port)) => format!("{listens}, not on {port}"),
+        Unmet::Port(None) => format!("{listens}, but has not shown that it serves there"),
         Unmet::Answer(port) => format!(
             "It listens on port {port}, but has not answered HTTP, or only with 502, 503 or 504"
         ),
@@ -149,63 +118,34 @@ pub(super) fn unjudged(mode: Mode) -> &'static str {
 }
 
 /// The hint for a wait that saw no rebuild.
-pub(super) fn no_rebuild(evidence: &Evidence) -> &'static str {
-    if evidence.compiles_on_request() {
+pub(super) fn no_rebuild(judge: &Judge) -> &'static str {
+    if judge.compiles_on_request() {
         "It compiles only what is requested. To check the page that you edited, call \
          wait_for_process with its path."
-    } else if evidence.has_known_watcher() {
+    } else if judge.has_known_watcher() {
         "If the edit does not show, its watcher may not cover that file: call restart_process."
     } else {
         "If the edit does not show, it may not watch its files at all: call restart_process."
     }
 }
 
-pub(super) fn caveat(caveat: &Caveat) -> String {
-    match caveat {
-        Caveat::Https(port) => format!(
-            "This check is weaker than usual: port {port} speaks https, so no page was requested, \
-             and an error that shows only on a request is not seen."
-        ),
-        Caveat::NeedsBrowser(name) => format!(
-            "This check is weaker than usual: {name} runs the project's code only for a browser, \
-             so an error in it is not seen until a page is open."
-        ),
-        Caveat::UnjudgedPrograms(count) => format!(
-            "Of the programs behind this command, {count} showed neither a port nor a ready line, \
-             and only an error of theirs would be seen."
-        ),
-    }
-}
-
-pub(super) fn possible_prompt(text: &str) -> String {
-    format!(
-        "Its last output, {:?}, may be a prompt that waits for input. {ANSWER_PROMPT}",
-        shorten(text, 200)
-    )
-}
-
 /// What a stop that needed SIGKILL is told with.
-pub(super) fn killed(name: &str, state: &RunState) -> Option<String> {
-    let (signal, seconds) = (state.checks().stop_signal.name(), STOP_TIMEOUT.as_secs());
-    state.was_killed.then(|| {
-        format!(
-            "'{name}' had not ended {seconds} s after {signal}, and was killed with SIGKILL. If it \
-             stops on another signal, set stopSignal."
-        )
-    })
+pub(super) fn killed(run: &Run) -> Option<String> {
+    let (name, state, seconds) = (&run.name, run.state(), STOP_TIMEOUT.as_secs());
+    let signal = state.judge.checks.stop_signal.name();
+    state.was_killed.then_some(format!(
+        "'{name}' had not ended {seconds} s after {signal}, and was killed with SIGKILL. If it \
+         stops on another signal, set stopSignal."
+    ))
 }
 
 /// `port 80`, or `ports 80, 443`.
 pub(super) fn ports(numbers: &[u16]) -> String {
     let noun = if numbers.len() == 1 { "port" } else { "ports" };
-    format!(
-        "{noun} {}",
-        Vec::from_iter(numbers.iter().map(u16::to_string)).join(", ")
-    )
+    let numbers = Vec::from_iter(numbers.iter().map(u16::to_string));
+    format!("{noun} {}", numbers.join(", "))
 }
 
-fn because(cause: Option<&LogLine>, log: &Log) -> String {
-    cause
-        .map(|line| format!(": {}", log.quote(line)))
-        .unwrap_or_default()
+fn why(cause: Option<&LogLine>, log: &Log) -> String {
+    cause.map_or(String::new(), |line| format!(": {}", log.quote(line)))
 }

@@ -6,8 +6,8 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ready::{Mode, Verdict};
-use super::run::{Ending, Run};
+use super::ready::{Judge, Mode, Ruling};
+use super::run::{Ending, Life, Run};
 use super::sentences;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,61 +47,44 @@ impl Summary {
 
     pub(super) fn of(run: &Run) -> Self {
         let state = run.state();
-        let evidence = state.evidence();
-        let (phase, detail) = match (&state.ending, &state.judge.verdict) {
-            (Some(Ending::NotSpawned { error, .. }), _) => (RunPhase::Error, Some(error.clone())),
-            (Some(Ending::Finished), _) => (RunPhase::Stopped, Some("finished".to_owned())),
-            (Some(Ending::Exited(exit)), _) => {
-                (RunPhase::Stopped, Some(format!("ended with {exit}")))
-            }
-            (Some(_), _) if run.is_gone() => (RunPhase::Stopped, None),
-            (Some(_), _) => (RunPhase::Stopping, None),
-            (None, _) if state.exiting => (RunPhase::Stopping, None),
-            (None, Verdict::Unjudged) => (RunPhase::Running, None),
-            // It may be a worker, which never shows that it is ready.
-            (None, Verdict::Pending(_))
-                if state.checks().mode == Mode::Unrecognised && !evidence.was_ready =>
-            {
-                (RunPhase::Running, None)
-            }
-            (None, Verdict::Pending(_)) => (RunPhase::Running, Some("not ready".to_owned())),
-            (None, Verdict::Failed(failure)) => (
-                RunPhase::Running,
-                Some(format!(
-                    "failed: it {}",
-                    sentences::failure(failure, &state.log)
-                )),
-            ),
-            (None, Verdict::Ready) => match evidence.reply(Instant::now()) {
-                Some(reply) if reply.is_server_error() => {
-                    (RunPhase::Running, Some(format!("up, but answers {reply}")))
-                }
-                _ => (RunPhase::Running, Some("ready".to_owned())),
-            },
+        let (judge, mut summary) = (&state.judge, Self::stopped(&run.name));
+        summary.state = match (&state.ending, state.life) {
+            (Some(Ending::NotSpawned(_)), _) => RunPhase::Error,
+            (None, Life::Running | Life::Detached) => RunPhase::Running,
+            (Some(Ending::Finished | Ending::Exited(_)), _) => RunPhase::Stopped,
+            (_, Life::Ending) => RunPhase::Stopping,
+            _ => RunPhase::Stopped,
         };
-        let mut summary = Self {
-            state: phase,
-            detail,
-            ..Self::stopped(&run.name)
+        summary.detail = match &state.ending {
+            Some(Ending::NotSpawned(why)) => Some(why.to_string()),
+            Some(Ending::Finished) => Some("finished".to_owned()),
+            Some(Ending::Exited(exit)) => Some(format!("ended with {exit}")),
+            _ => None,
         };
-        if matches!(phase, RunPhase::Running | RunPhase::Stopping) {
-            summary.pid = run.pid();
-        }
-        if phase == RunPhase::Running {
-            (summary.port, summary.url) = evidence.address();
+        summary.pid = run.pid().filter(|_| summary.state != RunPhase::Stopped);
+        if summary.state == RunPhase::Running {
+            (summary.detail, (summary.port, summary.url)) = (readiness(judge), judge.address());
         }
         summary
     }
 }
 
+fn readiness(judge: &Judge) -> Option<String> {
+    // An unknown command may be a worker, which never shows that it is ready.
+    let may_be_worker = judge.checks.mode == Mode::Unrecognised && !judge.was_ready;
+    Some(match (&judge.verdict, judge.reply(Instant::now())) {
+        (Ruling::Unjudged, _) => return None,
+        (Ruling::Pending(_), _) if may_be_worker => return None,
+        (Ruling::Pending(_), _) => "not ready".to_owned(),
+        (Ruling::Failed(it), _) => format!("failed: it {}", sentences::breakage(it, &judge.log)),
+        (_, Some(reply)) if reply.is_server_error() => format!("up, but answers {reply}"),
+        (Ruling::Ready, _) => "ready".to_owned(),
+    })
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let phase = match self.state {
-            RunPhase::Running => "running",
-            RunPhase::Stopping => "stopping",
-            RunPhase::Stopped => "stopped",
-            RunPhase::Error => "error",
-        };
+        let phase = format!("{:?}", self.state).to_lowercase();
         write!(f, "{}: {phase}", self.name)?;
         if let Some(pid) = self.pid {
             write!(f, " (PID: {pid})")?;

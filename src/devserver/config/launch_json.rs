@@ -3,30 +3,21 @@
 use std::path::Path;
 
 use super::node::{self, Setting};
-use super::project::Entries;
-use super::{ProcessSpec, Readiness, Ready, cannot_read};
-use crate::files::text_file;
+use super::spec::{Entries, ProcessSpec, Ready};
 
-pub(super) fn read(path: &Path) -> Result<Entries, String> {
-    let text = text_file::read(path).map_err(|error| cannot_read(path, &error))?;
-    let Some(value) = node::parse(path, &text)? else {
+pub(super) fn parse(path: &Path, text: &str) -> Result<Entries, String> {
+    let Some(value) = node::parse(path, text)? else {
         return Ok(Entries::new());
     };
     let project = path.ancestors().nth(2).unwrap_or(path);
-    let root = Setting::root(path, &text, &value);
+    let root = Setting::root(path, text, &value);
     let mut entries = Entries::new();
-    for entry in root
-        .read("configurations", Setting::elements)?
-        .unwrap_or_default()
-    {
+    for entry in root.or_default("configurations", |it| it.list("a list"))? {
         let Some(name) = entry.read("name", Setting::text)? else {
             return Err(entry.mistake("\"name\" is missing"));
         };
-        entries.extend(
-            process(&entry, project)
-                .transpose()
-                .map(|process| (name, process)),
-        );
+        let process = process(&entry, project).transpose();
+        entries.extend(process.map(|process| (name, process)));
     }
     Ok(entries)
 }
@@ -40,27 +31,22 @@ fn process(entry: &Setting<'_>, project: &Path) -> Result<Option<ProcessSpec>, S
         None if program.is_some() => "node".to_owned(),
         None => return Ok(None),
     };
-    let mut args = entry
-        .read("runtimeArgs", Setting::words)?
-        .unwrap_or_default();
+    let mut args = entry.or_default("runtimeArgs", Setting::words)?;
     args.extend(program);
-    args.extend(entry.read("args", Setting::words)?.unwrap_or_default());
+    args.extend(entry.or_default("args", Setting::words)?);
     let may_move = entry.read("autoPort", Setting::boolean)? == Some(true);
-    let readiness = match entry.read("port", Setting::port)? {
-        Some(port) if !may_move => Readiness::Set(Ready {
-            port: Some(port),
-            ..Ready::default()
-        }),
-        _ => Readiness::Unset,
-    };
+    let port = entry.read("port", Setting::port)?.filter(|_| !may_move);
     let mut cwd = project.to_owned();
     cwd.extend(entry.read("cwd", Setting::text)?.map(expand));
     Ok(Some(ProcessSpec {
         command: expand(command),
         args: args.into_iter().map(expand).collect(),
         cwd,
-        env: entry.read("env", Setting::variables)?.unwrap_or_default(),
-        readiness,
+        env: entry.or_default("env", Setting::variables)?,
+        ready: port.map(|_| Ready {
+            port,
+            ..Ready::default()
+        }),
         ..ProcessSpec::default()
     }))
 }

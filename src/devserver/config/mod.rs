@@ -1,67 +1,27 @@
 //! Finds and reads `rewatch.config.json`, or else what the project offers. Files are read again for
 //! every call.
 
-mod dependencies;
 mod launch_json;
 mod node;
 mod parse;
 mod procfile;
 mod project;
+mod spec;
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use dependencies::Dependency;
-pub(super) use dependencies::start_order;
 pub(super) use node::url_path;
-use regex::Regex;
+use spec::Entries;
+pub(super) use spec::ProcessSpec;
+#[cfg(test)]
+pub(super) use spec::Ready;
 
 use crate::files::paths::find_upward;
-use crate::files::text_file;
-use crate::process::StopSignal;
 
 const FILE_NAME: &str = "rewatch.config.json";
 
-/// The processes in the file's order. A mistake in one leaves the others usable.
-#[derive(Debug)]
 pub(super) struct Config {
-    pub(super) processes: Vec<(String, Result<ProcessSpec, String>)>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ProcessSpec {
-    pub(super) command: String,
-    pub(super) args: Vec<String>,
-    /// The command is a line for the system's shell, as in a `Procfile`.
-    pub(super) in_shell: bool,
-    pub(super) cwd: PathBuf,
-    pub(super) env: Vec<(String, String)>,
-    pub(super) readiness: Readiness,
-    pub(super) depends_on: Vec<Dependency>,
-    pub(super) stop_signal: Option<StopSignal>,
-    /// What in its settings was ignored.
-    pub(super) warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) enum Readiness {
-    /// Judged by evidence alone.
-    #[default]
-    Unset,
-    Off,
-    Set(Ready),
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Ready {
-    pub(super) pattern: Option<Regex>,
-    pub(super) fail_pattern: Option<Regex>,
-    pub(super) port: Option<u16>,
-    pub(super) path: Option<String>,
-    pub(super) exit: bool,
-    pub(super) delay: Option<Duration>,
-    pub(super) timeout: Option<Duration>,
+    pub(super) processes: Entries,
 }
 
 impl Config {
@@ -70,21 +30,19 @@ impl Config {
     pub(super) fn load(named: Option<&Path>) -> Result<Self, String> {
         let cwd = std::env::current_dir()
             .map_err(|error| format!("Cannot find the working directory: {error}"))?;
-        if let Some(path) = named {
-            return Self::read(&cwd.join(path));
-        }
-        if let Some(path) = find_upward(&cwd, FILE_NAME) {
-            refuse_foreign(&path)?;
-            return Self::read(&path);
-        }
-        project::discover(&cwd).ok_or_else(|| {
-            format!(
-                "No {FILE_NAME} in {} or above it, and no Procfile, .claude/launch.json or \
+        let processes = match (named.map(|it| cwd.join(it)), find_upward(&cwd, FILE_NAME)) {
+            (Some(path), _) => parse::parse(&path, &project::read(&path)?)?,
+            (None, Some(path)) => parse::parse(&path, &project::read_if_trusted(&path)?)?,
+            (None, None) => project::discover(&cwd).ok_or_else(|| {
+                format!(
+                    "No {FILE_NAME} in {} or above it, and no Procfile, .claude/launch.json or \
                  package.json with a dev script. Create the file, for example: {}",
-                cwd.display(),
-                project::example(&cwd)
-            )
-        })
+                    cwd.display(),
+                    project::example(&cwd)
+                )
+            })?,
+        };
+        Ok(Self { processes })
     }
 
     /// The settings of `name`, or the mistake in them. The outer error is that there is no such name.
@@ -96,37 +54,30 @@ impl Config {
         })
     }
 
-    fn read(path: &Path) -> Result<Self, String> {
-        let text = text_file::read(path).map_err(|error| cannot_read(path, &error))?;
-        parse::parse(path, &text)
+    /// All that `name` depends on, directly or not, each after its own dependencies. The error is
+    /// the first mistake in any of them, or in `name` itself.
+    pub(super) fn start_order<'a>(&'a self, name: &'a str) -> Result<Vec<&'a str>, String> {
+        let mut order = Vec::new();
+        // The way from `name` to the process being visited, with the dependencies that each has left.
+        let mut path = vec![(name, self.find(name)?.as_ref()?.depends_on.iter())];
+        while let Some((name, remaining)) = path.last_mut() {
+            let Some((next, place)) = remaining.next() else {
+                order.push(*name);
+                path.pop();
+                continue;
+            };
+            if let Some(start) = path.iter().position(|(name, _)| name == next) {
+                let cycle = Vec::from_iter(path[start..].iter().map(|it| it.0)).join(" -> ");
+                return Err(format!(
+                    "{place}: this makes a cycle, {cycle} -> {next}. Remove one of these dependencies"
+                ));
+            }
+            if !order.contains(&next.as_str()) {
+                let found = self.find(next).map_err(|it| format!("{place}: {it}"))?;
+                path.push((next, found.as_ref()?.depends_on.iter()));
+            }
+        }
+        order.pop();
+        Ok(order)
     }
-}
-
-fn cannot_read(path: &Path, error: &io::Error) -> String {
-    format!("Cannot read {}: {error}", path.display())
-}
-
-/// The file names commands to run, and a search can reach a shared folder such as `/tmp`.
-#[cfg(unix)]
-fn refuse_foreign(path: &Path) -> Result<(), String> {
-    use std::os::unix::fs::MetadataExt;
-
-    let trusted = [0, rustix::process::geteuid().as_raw()];
-    let mut link_and_file = [path.symlink_metadata(), path.metadata()]
-        .into_iter()
-        .flatten();
-    match link_and_file.find(|metadata| !trusted.contains(&metadata.uid())) {
-        None => Ok(()),
-        Some(metadata) => Err(format!(
-            "{} belongs to another user (uid {}), so its commands are not run. \
-             Take ownership of it, or name a config file with --config.",
-            path.display(),
-            metadata.uid()
-        )),
-    }
-}
-
-#[cfg(not(unix))]
-fn refuse_foreign(_: &Path) -> Result<(), String> {
-    Ok(())
 }

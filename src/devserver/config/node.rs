@@ -1,5 +1,6 @@
 //! A value in the config that knows its file, line and key, so that a mistake can be named.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -36,12 +37,12 @@ pub(super) fn parse<'a>(path: &Path, text: &'a str) -> Result<Option<Value<'a>>,
 /// `text` as the path of a request, with a slash before it; `None` if it cannot be one.
 pub(crate) fn url_path(text: &str) -> Option<String> {
     let path = format!("/{}", text.trim().trim_start_matches('/'));
-    let is_url = text
-        .split('?')
-        .next()
-        .is_some_and(|start| start.contains("://"));
+    let is_url = text.split('?').next().unwrap_or(text).contains("://");
     (!is_url && path.parse::<hyper::http::uri::PathAndQuery>().is_ok()).then_some(path)
 }
+
+/// Reads a setting as a `T`, or names its mistake.
+type Read<'a, T> = fn(&Setting<'a>) -> Result<T, String>;
 
 /// A value, and the way to it.
 pub(super) struct Setting<'a> {
@@ -71,17 +72,13 @@ impl<'a> Setting<'a> {
     }
 
     pub(super) fn words(&self) -> Result<Vec<String>, String> {
-        let words = self
-            .elements()
-            .map_err(|_| self.expected(r#"a list such as ["run", "dev"]"#))?;
+        let words = self.list(r#"a list such as ["run", "dev"]"#)?;
         words.iter().map(Self::text).collect()
     }
 
-    pub(super) fn elements(&self) -> Result<Vec<Self>, String> {
-        let array = self
-            .value
-            .as_array()
-            .ok_or_else(|| self.expected("a list"))?;
+    /// Its elements. `what` says what it should have been, if it is no list.
+    pub(super) fn list(&self, what: &str) -> Result<Vec<Self>, String> {
+        let array = self.value.as_array().ok_or_else(|| self.expected(what))?;
         let element = |(at, value)| self.child(format!("{}[{at}]", self.key), value);
         Ok(array.elements.iter().enumerate().map(element).collect())
     }
@@ -92,19 +89,17 @@ impl<'a> Setting<'a> {
             .collect()
     }
 
-    fn number(&self) -> Option<f64> {
+    /// A number in `range`, which may be written as a string.
+    fn number(&self, range: RangeInclusive<f64>) -> Option<f64> {
         let text = self.text().ok()?;
         // In a string, "30.000" is as likely thirty thousand as thirty.
-        let ambiguous = self.value.as_string_lit().is_some()
-            && text
-                .trim()
-                .split_once('.')
-                .is_some_and(|(_, rest)| rest.len() == 3);
-        if ambiguous {
-            None
-        } else {
-            text.trim().parse().ok()
-        }
+        let has_thousands = text
+            .trim()
+            .split_once('.')
+            .is_some_and(|it| it.1.len() == 3);
+        let is_ambiguous = has_thousands && self.value.as_string_lit().is_some();
+        let number = text.trim().parse().ok()?;
+        (range.contains(&number) && !is_ambiguous).then_some(number)
     }
 
     /// An empty pattern would match every line, and is taken as unset.
@@ -125,20 +120,17 @@ impl<'a> Setting<'a> {
     }
 
     pub(super) fn port(&self) -> Result<u16, String> {
-        let port = self
-            .number()
-            .filter(|port| port.fract() == 0.0 && (1.0..=65_535.0).contains(port));
-        port.map(|port| port as u16)
-            .ok_or_else(|| self.expected("a port from 1 to 65535"))
+        match self.number(1.0..=65_535.0) {
+            Some(port) if port.fract() == 0.0 => Ok(port as u16),
+            _ => Err(self.expected("a port from 1 to 65535")),
+        }
     }
 
     pub(super) fn milliseconds(&self) -> Result<Duration, String> {
-        let number = self
-            .number()
-            .filter(|number| (0.0..=MAX_MILLISECONDS.into()).contains(number));
-        number
-            .map(|number| Duration::from_millis(number.round() as u64))
-            .ok_or_else(|| self.expected("milliseconds up to a day, such as 30000"))
+        match self.number(0.0..=MAX_MILLISECONDS.into()) {
+            Some(number) => Ok(Duration::from_millis(number.round() as u64)),
+            None => Err(self.expected("milliseconds up to a day, such as 30000")),
+        }
     }
 
     pub(super) fn boolean(&self) -> Result<bool, String> {
@@ -146,12 +138,12 @@ impl<'a> Setting<'a> {
         word.parse().map_err(|_| self.expected("true or false"))
     }
 
-    pub(super) fn read<T>(
-        &self,
-        key: &str,
-        read: fn(&Self) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
+    pub(super) fn read<T>(&self, key: &str, read: Read<'a, T>) -> Result<Option<T>, String> {
         self.get(key).as_ref().map(read).transpose()
+    }
+
+    pub(super) fn or_default<T: Default>(&self, key: &str, read: Read<'a, T>) -> Result<T, String> {
+        Ok(self.read(key, read)?.unwrap_or_default())
     }
 
     pub(super) fn get(&self, key: &str) -> Option<Self> {
@@ -163,24 +155,16 @@ impl<'a> Setting<'a> {
         self.value.as_null_keyword().is_none()
     }
 
-    pub(super) fn entries(
-        &self,
-    ) -> Result<impl DoubleEndedIterator<Item = (&'a str, Self)>, String> {
-        let object = self
-            .value
-            .as_object()
-            .ok_or_else(|| self.expected("an object"))?;
-        Ok(object
-            .properties
-            .iter()
-            .map(|property: &'a ObjectProp<'a>| {
-                let name = property.name.as_str();
-                let dot = if self.key.is_empty() { "" } else { "." };
-                (
-                    name,
-                    self.child(format!("{}{dot}{name}", self.key), &property.value),
-                )
-            }))
+    pub(super) fn entries(&self) -> Result<std::vec::IntoIter<(&'a str, Self)>, String> {
+        let Value::Object(object) = self.value else {
+            return Err(self.expected("an object"));
+        };
+        let dot = if self.key.is_empty() { "" } else { "." };
+        let entry = |ObjectProp { name, value, .. }: &'a ObjectProp<'a>| {
+            let key = format!("{}{dot}{}", self.key, name.as_str());
+            (name.as_str(), self.child(key, value))
+        };
+        Ok(Vec::from_iter(object.properties.iter().map(entry)).into_iter())
     }
 
     fn child(&self, key: String, value: &'a Value<'a>) -> Self {

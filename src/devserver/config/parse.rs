@@ -7,7 +7,8 @@
 use std::path::Path;
 
 use super::node::{self, Setting};
-use super::{Config, Dependency, ProcessSpec, Readiness, Ready, project};
+use super::project;
+use super::spec::{Entries, ProcessSpec, Ready};
 use crate::process::StopSignal;
 
 const TOP_KEYS: [&str; 2] = ["processes", "$schema"];
@@ -30,100 +31,76 @@ const READY_KEYS: [&str; 7] = [
     "delay",
     "timeout",
 ];
-/// Other tools' names for the same things.
-const SYNONYMS: [(&str, &str); 8] = [
-    ("cmd", "command"),
-    ("arguments", "args"),
-    ("dir", "cwd"),
-    ("directory", "cwd"),
-    ("environment", "env"),
-    ("regex", "pattern"),
-    ("errorpattern", "failPattern"),
-    ("url", "path"),
-];
 
-pub(super) fn parse(path: &Path, text: &str) -> Result<Config, String> {
+pub(super) fn parse(path: &Path, text: &str) -> Result<Entries, String> {
     let parsed = node::parse(path, text)?;
     let example = || project::example(path.parent().unwrap_or(path));
     let Some(value) = &parsed else {
-        return Err(format!(
-            "{} is empty. Expected, for example: {}",
-            path.display(),
-            example()
-        ));
+        let (path, example) = (path.display(), example());
+        return Err(format!("{path} is empty. Expected, for example: {example}"));
     };
     let root = Setting::root(path, text, value);
     let mut warnings = Vec::new();
     check_keys(&root, &TOP_KEYS, &mut warnings)?;
     let Some(processes) = root.get("processes") else {
-        return Err(root.mistake(&format!(
-            "\"processes\" is missing. For example: {}",
-            example()
-        )));
+        let message = format!("\"processes\" is missing. For example: {}", example());
+        return Err(root.mistake(&message));
     };
-    let mut config = Config {
-        processes: Vec::new(),
-    };
+    let mut entries = Entries::new();
     for (name, node) in processes.entries()? {
         let mut warnings = warnings.clone();
-        if config.find(name).is_ok() {
-            config.processes.retain(|(known, _)| known != name);
+        if let Some(at) = entries.iter().position(|(known, _)| known == name) {
+            drop(entries.remove(at));
             warnings.push(node.mistake("this name is used twice; the last one counts"));
         }
-        config
-            .processes
-            .push((name.to_owned(), process(&node, warnings)));
+        entries.push((name.to_owned(), process(&node, warnings)));
     }
-    Ok(config)
+    Ok(entries)
 }
 
 fn process(node: &Setting<'_>, mut warnings: Vec<String>) -> Result<ProcessSpec, String> {
     check_keys(node, &PROCESS_KEYS, &mut warnings)?;
-    let command = node.read("command", Setting::text)?;
-    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
-        return Err(node.mistake("\"command\" is missing"));
-    };
+    let command = node.or_default("command", Setting::text)?.trim().to_owned();
+    if command.is_empty() {
+        // An unknown key, such as `cmd`, is the likely reason.
+        warnings.insert(0, node.mistake("\"command\" is missing"));
+        return Err(warnings.join("\n"));
+    }
     let mut cwd = node.file.parent().unwrap_or(node.file).to_owned();
     cwd.extend(node.read("cwd", Setting::text)?);
-    let mut checks = match node.get("ready") {
-        Some(ready) => readiness(&ready, &mut warnings)?,
-        None => Readiness::Unset,
-    };
+    let ready = node.get("ready").map(|it| readiness(&it, &mut warnings));
+    let mut ready = ready.transpose()?;
     if let Some(delay) = node.read("startupDelay", Setting::milliseconds)? {
-        if matches!(checks, Readiness::Unset) {
-            checks = Readiness::Set(Ready::default());
-        }
+        let ready = ready.get_or_insert_default();
         // To mcp-rewatch, 0 means the default wait.
-        if let Readiness::Set(ready) = &mut checks
-            && !delay.is_zero()
-        {
-            ready.delay.get_or_insert(delay);
-        }
+        ready.delay = ready.delay.or(Some(delay).filter(|it| !it.is_zero()));
     }
     Ok(ProcessSpec {
-        command: command.trim().to_owned(),
-        args: node.read("args", Setting::words)?.unwrap_or_default(),
+        command,
+        args: node.or_default("args", Setting::words)?,
         cwd,
-        env: node.read("env", Setting::variables)?.unwrap_or_default(),
+        env: node.or_default("env", Setting::variables)?,
         in_shell: false,
-        readiness: checks,
-        depends_on: node.read("dependsOn", dependencies)?.unwrap_or_default(),
+        ready,
+        depends_on: node.or_default("dependsOn", dependencies)?,
         stop_signal: node.read("stopSignal", stop_signal)?,
         warnings,
     })
 }
 
-fn readiness(node: &Setting<'_>, warnings: &mut Vec<String>) -> Result<Readiness, String> {
+fn readiness(node: &Setting<'_>, warnings: &mut Vec<String>) -> Result<Ready, String> {
     if node.value.as_object().is_none() {
-        return match node.text().map(|text| text.to_lowercase()).as_deref() {
-            Ok("false") => Ok(Readiness::Off),
-            Ok("true") => Ok(Readiness::Set(Ready::default())),
-            _ => Err(node.expected(r#"false, or an object such as {"pattern": "listening"}"#)),
-        };
+        const WANTED: &str = r#"false, or an object such as {"pattern": "listening"}"#;
+        let is_off = !node.boolean().map_err(|_| node.expected(WANTED))?;
+        return Ok(Ready {
+            is_off,
+            ..Ready::default()
+        });
     }
     check_keys(node, &READY_KEYS, warnings)?;
     let ready = Ready {
-        exit: node.read("exit", Setting::boolean)?.unwrap_or_default(),
+        is_off: false,
+        exit: node.or_default("exit", Setting::boolean)?,
         pattern: node.read("pattern", Setting::pattern)?.flatten(),
         fail_pattern: node.read("failPattern", Setting::pattern)?.flatten(),
         port: node.read("port", Setting::port)?,
@@ -136,23 +113,16 @@ fn readiness(node: &Setting<'_>, warnings: &mut Vec<String>) -> Result<Readiness
             "a command that exits holds no port. Remove \"exit\", or \"port\" and \"path\"",
         ));
     }
-    Ok(Readiness::Set(ready))
+    Ok(ready)
 }
 
 /// A list of names, or one name by itself.
-fn dependencies(node: &Setting<'_>) -> Result<Vec<Dependency>, String> {
-    let dependency = |node: &Setting<'_>| {
-        Ok(Dependency {
-            name: node.text()?.trim().to_owned(),
-            place: node.place(),
-        })
-    };
+fn dependencies(node: &Setting<'_>) -> Result<Vec<(String, String)>, String> {
+    let dependency = |node: &Setting<'_>| Ok((node.text()?.trim().to_owned(), node.place()));
     if node.value.as_string_lit().is_some() {
         return Ok(vec![dependency(node)?]);
     }
-    let names = node
-        .elements()
-        .map_err(|_| node.expected(r#"a list of names such as ["db"]"#))?;
+    let names = node.list(r#"a list of names such as ["db"]"#)?;
     names.iter().map(dependency).collect()
 }
 
@@ -197,13 +167,10 @@ fn check_keys(
 /// The key in `known` that `name` is probably meant to be.
 fn resembles<'k>(name: &str, known: &[&'k str]) -> Option<&'k str> {
     let name = name.to_lowercase().replace(['_', '-', ' '], "");
-    let synonym = SYNONYMS.iter().find(|(other, _)| *other == name);
-    known.iter().copied().find(|key| match synonym {
-        Some((_, meant)) => key == meant,
-        None => {
-            let slips = strsim::damerau_levenshtein(&name, &key.to_lowercase());
-            slips <= if key.len() > 5 { 2 } else { 1 }
-        }
+    known.iter().copied().find(|key| {
+        let slips = strsim::damerau_levenshtein(&name, &key.to_lowercase());
+        // In three letters one slip makes another word, as `cmd` is to `cwd`.
+        slips < (key.len() / 2).min(3)
     })
 }
 
@@ -216,7 +183,6 @@ mod tests {
     fn only_process(settings: &str) -> Result<ProcessSpec, String> {
         let text = format!("{{\"processes\": {{\n\"api\": {{\n{settings}}}}}}}");
         parse(Path::new("app/rewatch.config.json"), &text)?
-            .processes
             .remove(0)
             .1
     }
@@ -236,9 +202,7 @@ mod tests {
             process.env,
             [("A".into(), "1.50".into()), ("B".into(), "true".into())]
         );
-        let Readiness::Set(ready) = process.readiness else {
-            panic!("no checks");
-        };
+        let ready = process.ready.unwrap();
         assert_eq!(
             (ready.port, ready.path.as_deref()),
             (Some(8000), Some("/health"))
@@ -256,7 +220,10 @@ mod tests {
                 r#""comand": "x""#,
                 r#":3: processes.api.comand: unknown key. Did you mean "command"?"#,
             ),
-            (r#""cmd": "x""#, r#"Did you mean "command"?"#),
+            (
+                r#""cmd": "x""#,
+                "api.cmd: unknown key, ignored. The keys here are command,",
+            ),
             (
                 r#""args": []"#,
                 r#":2: processes.api: "command" is missing"#,
@@ -360,7 +327,7 @@ mod tests {
             node::MAX_MILLISECONDS
         );
         let config = parse(Path::new("example"), &schema["examples"][0].to_string()).unwrap();
-        for (_, process) in config.processes {
+        for (_, process) in config {
             assert!(process.unwrap().warnings.is_empty());
         }
     }

@@ -2,19 +2,14 @@
 
 use std::path::Path;
 
-use super::project::Entries;
-use super::{ProcessSpec, Readiness, Ready, cannot_read};
-use crate::files::text_file;
+use super::spec::{Entries, ProcessSpec, Ready};
+use crate::devserver::pattern::Pattern;
 
 /// Foreman and honcho give the first entry this `PORT`, and each next one 100 more.
 const FIRST_PORT: usize = 5000;
+static NAME: Pattern = Pattern::new(r"^[\w.-]+$");
 
-pub(super) fn read(path: &Path) -> Result<Entries, String> {
-    let text = text_file::read(path).map_err(|error| cannot_read(path, &error))?;
-    Ok(parse(path, &text))
-}
-
-fn parse(path: &Path, text: &str) -> Entries {
+pub(super) fn parse(path: &Path, text: &str) -> Result<Entries, String> {
     let mut entries = Entries::new();
     let text = text.replace("\r\n", "\n");
     for (number, line) in (1..).zip(text.split(['\n', '\r']).map(str::trim)) {
@@ -23,10 +18,8 @@ fn parse(path: &Path, text: &str) -> Entries {
         }
         // The line itself is not repeated, since a command can hold a secret.
         let mistake = |what| Err(format!("{}:{number}: {what}", path.display()));
-        let entry = line
-            .split_once(':')
-            .map(|(name, command)| (name.trim_end(), command.trim()));
-        let (name, process) = match entry.filter(|(name, _)| is_name(name)) {
+        let entry = line.split_once(':').map(|it| (it.0.trim(), it.1.trim()));
+        let (name, process) = match entry.filter(|(name, _)| NAME.is_match(name)) {
             None => (format!("line {number}"), mistake("expected NAME: COMMAND")),
             Some((name, "")) => (name.to_owned(), mistake("the command is missing")),
             Some((name, command)) => {
@@ -37,31 +30,20 @@ fn parse(path: &Path, text: &str) -> Entries {
         entries.retain(|(known, _)| *known != name);
         entries.push((name, process));
     }
-    entries
-}
-
-fn is_name(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
+    Ok(entries)
 }
 
 fn process(path: &Path, name: &str, command: &str, port: usize) -> ProcessSpec {
-    let readiness = match name {
-        // The release phase runs to its end.
-        "release" => Readiness::Set(Ready {
-            exit: true,
-            ..Ready::default()
-        }),
-        _ => Readiness::Unset,
-    };
     ProcessSpec {
         command: command.to_owned(),
         in_shell: true,
         cwd: path.parent().unwrap_or(path).to_owned(),
         env: vec![("PORT".to_owned(), port.to_string())],
-        readiness,
+        // The release phase runs to its end.
+        ready: (name == "release").then(|| Ready {
+            exit: true,
+            ..Ready::default()
+        }),
         ..ProcessSpec::default()
     }
 }
@@ -81,7 +63,7 @@ mod tests {
                 "oops",
                 "empty:",
             ];
-            let entries = parse(Path::new("Procfile"), &lines.join(end));
+            let entries = parse(Path::new("Procfile"), &lines.join(end)).unwrap();
             let shown = entries.iter().map(|(name, process)| match process {
                 Ok(process) => format!("{name}={} on {}", process.command, process.env[0].1),
                 Err(error) => error.clone(),

@@ -1,31 +1,30 @@
-//! What a project with no config offers to run, and an example config in its language.
+//! A project's files: what it offers to run with no config, and an example config in its language.
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Config, ProcessSpec, cannot_read, launch_json, procfile, refuse_foreign};
+use super::spec::{Entries, ProcessSpec};
+use super::{launch_json, procfile};
 use crate::files::paths::search_path;
 use crate::files::text_file;
 use crate::launch::workspace::package_manager;
 
-/// The processes in one file, in its order.
-pub(super) type Entries = Vec<(String, Result<ProcessSpec, String>)>;
-type Reader = fn(&Path) -> Result<Entries, String>;
+type Reader = fn(&Path, &str) -> Result<Entries, String>;
 
 /// Each file that can name processes. Where two use a name, the later gets its prefix before it.
 const SOURCES: [(&str, &str, Reader); 4] = [
-    ("package.json", "script", read_scripts),
-    (".claude/launch.json", "launch", launch_json::read),
-    ("Procfile.dev", "procfile", procfile::read),
-    ("Procfile", "procfile", procfile::read),
+    ("package.json", "script", parse_scripts),
+    (".claude/launch.json", "launch", launch_json::parse),
+    ("Procfile.dev", "procfile", procfile::parse),
+    ("Procfile", "procfile", procfile::parse),
 ];
 
 /// The processes of the nearest folder that names any.
-pub(super) fn discover(cwd: &Path) -> Option<Config> {
+pub(super) fn discover(cwd: &Path) -> Option<Entries> {
     for folder in search_path(cwd) {
         let mut processes = Entries::new();
-        for (file, prefix, read) in SOURCES {
+        for (file, prefix, parse) in SOURCES {
             let path = folder.join(file);
             // Where both are there, the plain one is for production.
             let is_replaced = file == "Procfile" && folder.join("Procfile.dev").is_file();
@@ -33,10 +32,8 @@ pub(super) fn discover(cwd: &Path) -> Option<Config> {
                 continue;
             }
             // A file that cannot be read costs only its own processes.
-            let entries = refuse_foreign(&path).and_then(|()| read(&path));
-            for (mut name, process) in
-                entries.unwrap_or_else(|error| vec![(file.to_owned(), Err(error))])
-            {
+            let entries = read_if_trusted(&path).and_then(|text| parse(&path, &text));
+            for (mut name, process) in entries.unwrap_or_else(|it| vec![(file.into(), Err(it))]) {
                 if processes.iter().any(|(known, _)| *known == name) {
                     name = format!("{prefix}:{name}");
                 }
@@ -44,17 +41,39 @@ pub(super) fn discover(cwd: &Path) -> Option<Config> {
             }
         }
         if !processes.is_empty() {
-            return Some(Config { processes });
+            return Some(processes);
         }
     }
     None
 }
 
+pub(super) fn read(path: &Path) -> Result<String, String> {
+    text_file::read(path).map_err(|error| cannot_read(path, error))
+}
+
+/// Reads a file that a search found. It names commands to run, and may be in a folder such as `/tmp`.
+pub(super) fn read_if_trusted(path: &Path) -> Result<String, String> {
+    #[cfg(unix)]
+    for link_or_file in [path.symlink_metadata(), path.metadata()].iter().flatten() {
+        let owner = std::os::unix::fs::MetadataExt::uid(link_or_file);
+        if owner != 0 && owner != rustix::process::geteuid().as_raw() {
+            return Err(format!(
+                "{} belongs to another user (uid {owner}), so its commands are not run. \
+                 Take ownership of it, or name a config file with --config.",
+                path.display(),
+            ));
+        }
+    }
+    read(path)
+}
+
+fn cannot_read(path: &Path, error: impl std::fmt::Display) -> String {
+    format!("Cannot read {}: {error}", path.display())
+}
+
 /// The `dev*` and `start:dev` scripts, run by the package manager that the project uses.
-fn read_scripts(path: &Path) -> Result<Entries, String> {
-    let json: Value = text_file::read(path)
-        .and_then(|text| Ok(serde_json::from_str(&text)?))
-        .map_err(|error| cannot_read(path, &error))?;
+fn parse_scripts(path: &Path, text: &str) -> Result<Entries, String> {
+    let json: Value = serde_json::from_str(text).map_err(|error| cannot_read(path, error))?;
     let folder = path.parent().unwrap_or(path);
     let process = |name: &String| ProcessSpec {
         command: package_manager(folder).to_owned(),
@@ -98,10 +117,7 @@ pub(super) fn example(folder: &Path) -> String {
         let mut paths = files.split(' ').map(|file| folder.join(file));
         paths.any(|path| path.exists() && text_file::lossy(&path).to_lowercase().contains(word))
     };
-    let line = EXAMPLES
-        .iter()
-        .find(fits)
-        .map_or("npm run dev", |row| row.2);
+    let line = EXAMPLES.iter().find(fits).map_or("npm run dev", |it| it.2);
     let words = Vec::from_iter(line.split(' '));
     let (command, args) = (words[0], &words[1..]);
     format!(r#"{{"processes": {{"web": {{"command": "{command}", "args": {args:?}}}}}}}"#)

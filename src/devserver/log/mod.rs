@@ -7,13 +7,14 @@ mod split;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
-use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use regex::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
 pub(super) use split::{Chunk, Splitter};
 
-use super::pattern::built_in;
+use super::pattern::Pattern;
 use crate::text::shorten;
 
 pub(super) const MAX_LINES: usize = 10_000;
@@ -24,7 +25,7 @@ const REPLY_BYTES: usize = 14_000;
 const BRIEF_BYTES: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum LogSource {
     Stdout,
     Stderr,
     System,
@@ -35,7 +36,7 @@ pub(crate) enum Source {
 pub(crate) struct LogLine {
     pub(super) number: u64,
     time: SystemTime,
-    pub(super) source: Source,
+    pub(super) source: LogSource,
     pub(super) text: String,
 }
 
@@ -47,62 +48,42 @@ impl LogLine {
 
 impl fmt::Display for LogLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let source = match self.source {
-            Source::Stdout => "stdout",
-            Source::Stderr => "stderr",
-            Source::System => "system",
-            Source::Exit => "exit",
-        };
+        let source = format!("{:?}", self.source).to_lowercase();
         let time = humantime::format_rfc3339_millis(self.time);
         write!(f, "[{time}] [{source}] {}", self.text)
     }
 }
 
-/// Which lines a reader wants.
-#[derive(Default)]
-pub(super) struct Query {
-    pub(super) since: Option<u64>,
-    pub(super) last: Option<usize>,
-    pub(super) grep: Option<Regex>,
-}
-
-#[derive(Default)]
-pub(super) struct LogSlice {
-    pub(super) lines: Vec<String>,
+/// The answer of `get_process_logs`.
+#[derive(Default, Serialize, JsonSchema)]
+pub(super) struct LogPage {
+    /// Lines of the form `[ISO time] [stdout] text`.
+    pub(super) logs: Vec<String>,
+    /// Pass it as `since` to get only what comes after these lines.
     pub(super) cursor: u64,
-    /// Lines before this page that were asked for, and did not fit or are no longer kept.
-    pub(super) earlier: u64,
-    /// Lines after this page that did not fit.
-    pub(super) later: u64,
+    /// Says what was left out, if anything was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) hint: Option<String>,
 }
 
+#[derive(Default)]
 pub(crate) struct Log {
     entries: VecDeque<LogLine>,
     /// What each stream has printed since its last newline: a prompt, or a progress bar.
-    unfinished: Vec<LogLine>,
+    pub(super) unfinished: Vec<LogLine>,
     bytes: usize,
-    first: u64,
-    cursor: u64,
+    /// The number of this run's first line.
+    pub(super) first: u64,
+    pub(super) cursor: u64,
 }
 
 impl Log {
     pub(super) fn starting_at(cursor: u64) -> Self {
         Self {
-            entries: VecDeque::new(),
-            unfinished: Vec::new(),
-            bytes: 0,
             first: cursor,
             cursor,
+            ..Self::default()
         }
-    }
-
-    pub(super) fn cursor(&self) -> u64 {
-        self.cursor
-    }
-
-    /// The number of this run's first line.
-    pub(super) fn first(&self) -> u64 {
-        self.first
     }
 
     /// The whole lines from `cursor` on that are still kept.
@@ -113,22 +94,13 @@ impl Log {
 
     /// The last whole line that the process itself printed.
     pub(super) fn last_printed(&self) -> Option<&LogLine> {
-        let is_printed = |entry: &&LogLine| matches!(entry.source, Source::Stdout | Source::Stderr);
+        let is_printed =
+            |entry: &&LogLine| matches!(entry.source, LogSource::Stdout | LogSource::Stderr);
         self.entries.iter().rfind(is_printed)
     }
 
-    /// The last thing printed, if it has no newline.
-    pub(super) fn unfinished_text(&self) -> Option<&str> {
-        self.unfinished.last().map(|entry| entry.text.as_str())
-    }
-
-    /// Whether `cursor` was given out during this run, not an earlier one.
-    pub(super) fn covers(&self, cursor: u64) -> bool {
-        cursor > self.first
-    }
-
     /// The entry that `text` would be if it were added now.
-    pub(super) fn entry(&self, source: Source, text: &str) -> LogLine {
+    pub(super) fn entry(&self, source: LogSource, text: &str) -> LogLine {
         LogLine {
             number: self.cursor,
             time: SystemTime::now(),
@@ -137,7 +109,7 @@ impl Log {
         }
     }
 
-    pub(super) fn push(&mut self, source: Source, text: &str) {
+    pub(super) fn push(&mut self, source: LogSource, text: &str) {
         let entry = self.entry(source, text);
         self.set_unfinished(source, None);
         self.cursor += 1;
@@ -150,66 +122,69 @@ impl Log {
         self.entries.push_back(entry);
     }
 
-    pub(super) fn set_unfinished(&mut self, source: Source, text: Option<&str>) {
+    pub(super) fn set_unfinished(&mut self, source: LogSource, text: Option<&str>) {
         self.unfinished.retain(|entry| entry.source != source);
         let entry = text.map(|text| self.entry(source, text));
         self.unfinished.extend(entry);
     }
 
-    pub(super) fn last_text(&self) -> Option<&str> {
-        self.since(0).next_back().map(|entry| entry.text.as_str())
-    }
-
-    /// From a cursor this pages forward; otherwise it gives the newest lines that fit.
-    pub(super) fn page(&self, query: &Query) -> LogSlice {
-        let since = query.since.unwrap_or(0).max(self.first);
-        let grep = query.grep.as_ref();
-        let mut wanted: Vec<_> = self
-            .since(since)
-            .filter(|entry| grep.is_none_or(|grep| grep.is_match(&entry.text)))
-            .collect();
-        let oldest = self.cursor - self.entries.len() as u64;
-        let mut page = LogSlice {
-            cursor: self.cursor,
-            earlier: oldest.saturating_sub(since),
-            ..LogSlice::default()
-        };
-        if let Some(last) = query.last.filter(|&last| last <= wanted.len()) {
-            wanted.drain(..wanted.len() - last);
-            page.earlier = 0;
+    /// The `last` lines `since` a cursor that match `grep`. From a cursor alone this pages forward;
+    /// otherwise it gives the newest lines that fit.
+    pub(super) fn page(
+        &self,
+        since: Option<u64>,
+        last: Option<usize>,
+        grep: Option<&Regex>,
+    ) -> LogPage {
+        let from = since.unwrap_or(0).max(self.first);
+        let mut wanted = Vec::from_iter(self.since(from));
+        wanted.retain(|entry| grep.is_none_or(|grep| grep.is_match(&entry.text)));
+        let mut earlier = (self.cursor - self.entries.len() as u64).saturating_sub(from);
+        if let Some(surplus) = last.and_then(|last| wanted.len().checked_sub(last)) {
+            (wanted, earlier) = (wanted.split_off(surplus), 0);
         }
-        if query.since.is_some() && query.last.is_none() {
-            page.lines = fitting(wanted.iter().map(ToString::to_string), json_size);
-            if let Some(next) = wanted.get(page.lines.len()) {
-                page.cursor = next.number.min(self.cursor);
-            }
-            page.later = (wanted.len() - page.lines.len()) as u64;
+        let (lines, mut cursor, mut later) =
+            (wanted.iter().map(ToString::to_string), self.cursor, 0);
+        let logs;
+        if since.is_some() && last.is_none() {
+            logs = fitting(lines, json_size);
+            cursor = wanted
+                .get(logs.len())
+                .map_or(cursor, |it| it.number.min(cursor));
+            later = wanted.len() - logs.len();
         } else {
-            page.lines = fitting(wanted.iter().rev().map(ToString::to_string), json_size);
-            page.lines.reverse();
-            page.earlier += (wanted.len() - page.lines.len()) as u64;
+            logs = last_fitting(lines, json_size);
+            earlier += (wanted.len() - logs.len()) as u64;
         }
-        page
+        let hint = match (earlier, later) {
+            (0, 0) => None,
+            (_, 0) => Some(format!(
+                "{earlier} earlier lines are not shown; use since or grep."
+            )),
+            (0, _) => Some(format!("{later} more lines follow this cursor.")),
+            _ => Some(format!(
+                "{earlier} earlier lines are no longer kept, and {later} more follow this cursor."
+            )),
+        };
+        LogPage { logs, cursor, hint }
     }
 
     /// The last ten lines from `since` on.
     pub(super) fn tail(&self, since: u64) -> Vec<String> {
-        let mut lines = fitting(self.since(since).rev().take(10).map(brief), summary_size);
-        lines.reverse();
-        lines
+        let lines = Vec::from_iter(self.since(since).rev().take(10));
+        last_fitting(lines.into_iter().rev().map(brief), summary_size)
     }
 
     /// The last ten lines, after those around `cause` and around whatever reads as an error.
     pub(super) fn tail_with_errors(&self, since: u64, cause: Option<&LogLine>) -> Vec<String> {
-        static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-            built_in(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖")
-        });
+        static ERROR: Pattern =
+            Pattern::new(r"(?i-u:error|exception|fatal|panic|\bfailed\b|in use\b)|⨯|✖");
         let lines: Vec<_> = self.since(since).collect();
         let around = |at: usize| at.saturating_sub(3)..(at + 7).min(lines.len());
         let cause_at =
             cause.and_then(|cause| lines.iter().position(|line| line.number == cause.number));
         let errors = (lines.len().saturating_sub(200)..lines.len())
-            .filter(|&at| lines[at].source != Source::System && ERROR.is_match(&lines[at].text));
+            .filter(|&at| lines[at].source != LogSource::System && ERROR.is_match(&lines[at].text));
         let mut chosen: BTreeSet<_> = (lines.len().saturating_sub(10)..lines.len()).collect();
         let mut room = REPLY_BYTES / 2;
         for at in cause_at.into_iter().chain(errors).flat_map(around) {
@@ -223,15 +198,12 @@ impl Log {
         }
         // A flood can push the line out of the log before it is reported.
         let evicted = cause.filter(|cause| cause_at.is_none() && cause.number >= since);
-        let all = evicted
-            .into_iter()
-            .chain(chosen.into_iter().map(|at| lines[at]));
-        let mut lines = fitting(all.rev().map(brief), summary_size);
-        lines.reverse();
-        lines
+        let chosen = chosen.into_iter().map(|at| lines[at]);
+        last_fitting(evicted.into_iter().chain(chosen).map(brief), summary_size)
     }
 
-    fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &LogLine> {
+    /// [`Self::lines_from`], and then the unfinished ones.
+    pub(super) fn since(&self, cursor: u64) -> impl DoubleEndedIterator<Item = &LogLine> {
         self.lines_from(cursor).chain(&self.unfinished)
     }
 }
@@ -253,12 +225,19 @@ fn summary_size(line: &str) -> usize {
 /// As many of `lines` as one reply has room for.
 fn fitting(lines: impl Iterator<Item = String>, size: fn(&str) -> usize) -> Vec<String> {
     let mut used = 0;
-    lines
-        .take_while(|line| {
-            used += size(line);
-            used <= REPLY_BYTES
-        })
-        .collect()
+    let fits = |line: &String| {
+        used += size(line);
+        used <= REPLY_BYTES
+    };
+    lines.take_while(fits).collect()
+}
+
+/// As many of the last of `lines` as one reply has room for.
+fn last_fitting(
+    lines: impl DoubleEndedIterator<Item = String>,
+    size: fn(&str) -> usize,
+) -> Vec<String> {
+    fitting(lines.rev(), size).into_iter().rev().collect()
 }
 
 #[cfg(test)]
@@ -268,7 +247,7 @@ mod tests {
     fn log_of(lines: impl IntoIterator<Item = String>) -> Log {
         let mut log = Log::starting_at(0);
         for line in lines {
-            log.push(Source::Stdout, &line);
+            log.push(LogSource::Stdout, &line);
         }
         log
     }
@@ -286,14 +265,15 @@ mod tests {
     fn paging_from_a_cursor_gives_every_line_once() {
         let log = log_of((0..2_000).map(|n| format!("line {n}")));
         let (mut seen, mut cursor) = (Vec::new(), 0);
-        while cursor < log.cursor() {
-            let page = log.page(&Query {
-                since: Some(cursor),
-                ..Query::default()
-            });
+        while cursor < log.cursor {
+            let page = log.page(Some(cursor), None, None);
             cursor = page.cursor;
-            seen.extend(page.lines);
-            assert_eq!(seen.len() as u64 + page.later, 2_000);
+            seen.extend(page.logs);
+            let later = Some(2_000 - seen.len()).filter(|count| *count > 0);
+            assert_eq!(
+                page.hint,
+                later.map(|it| format!("{it} more lines follow this cursor."))
+            );
         }
         let in_order = |(n, line): (usize, &String)| line.ends_with(&format!(" line {n}"));
         assert!(seen.iter().enumerate().all(in_order));
@@ -301,9 +281,10 @@ mod tests {
 
     #[test]
     fn a_page_counts_the_lines_that_it_leaves_out() {
-        let page = log_of((0..12_000).map(|n| n.to_string())).page(&Query::default());
-        assert_eq!(page.earlier + page.lines.len() as u64, 12_000);
-        assert!(page.lines.last().unwrap().ends_with("[stdout] 11999"));
+        let page = log_of((0..12_000).map(|n| n.to_string())).page(None, None, None);
+        let earlier = format!("{} earlier lines", 12_000 - page.logs.len());
+        assert!(page.hint.unwrap().starts_with(&earlier));
+        assert!(page.logs.last().unwrap().ends_with("[stdout] 11999"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Log, LogLine};
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 use crate::text::shorten;
 
 /// How many lines from the cause its place may be, behind the frames of libraries.
@@ -14,21 +14,19 @@ const REACH: u64 = 60;
 impl Log {
     /// The text of `cause`, with the nearest place in the project that was printed along with it.
     pub(crate) fn quote(&self, cause: &LogLine) -> String {
-        let is_along = |line: &LogLine| {
+        let is_along = |line: &&LogLine| {
             let apart = line
                 .time
-                .duration_since(cause.time)
-                .unwrap_or_else(|early| early.duration());
-            line.source == cause.source && apart.as_secs() == 0
+                .max(cause.time)
+                .duration_since(line.time.min(cause.time));
+            // Python prints its frames before the cause, so a later one is another traceback's.
+            let is_foreign = line.number > cause.number && line.text.contains("File \"");
+            line.source == cause.source && apart.is_ok_and(|it| it.as_secs() == 0) && !is_foreign
         };
-        let lines = self
-            .lines_from(cause.number.saturating_sub(REACH))
-            .take(2 * REACH as usize);
-        // Python prints its frames before the cause, so a later one is another traceback's.
-        let is_foreign =
-            |line: &LogLine| line.number > cause.number && line.text.contains("File \"");
+        let lines = self.lines_from(cause.number.saturating_sub(REACH));
         let places = lines
-            .filter(|line| is_along(line) && !is_foreign(line))
+            .take(2 * REACH as usize)
+            .filter(is_along)
             .filter_map(|line| {
                 let (place, has_line) = place(&line.text)?;
                 Some((!has_line, line.number.abs_diff(cause.number), place))
@@ -45,22 +43,19 @@ impl Log {
 /// The place that `line` names, unless it is a library's, and whether that has a line number.
 fn place(line: &str) -> Option<(String, bool)> {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(
-            &[
-                // `File "app.py", line 3`
-                r"(FILE)\W{1,3}[Ll]ine ([0-9]+)",
-                // `app.py:3 in f`, `a.js:3:7` and `a.js 3:7`, but not `db.local:5432`
-                r"(FILE)[: ]([0-9]+)(?::| in )",
-                r"((?:[A-Z]:)?[\w.-]*[/\\]FILE):([0-9]+)",
-                r"(\./FILE)\b",
-            ]
-            .join("|")
-            .replace("FILE", r"(?:[A-Z]:)?[\w./\\@-]+\.[a-z]{1,6}"),
-        )
+        let forms = [
+            // `File "app.py", line 3`
+            r"(FILE)\W{1,3}[Ll]ine ([0-9]+)",
+            // `app.py:3 in f`, `a.js:3:7` and `a.js 3:7`, but not `db.local:5432`
+            r"(FILE)[: ]([0-9]+)(?::| in )",
+            r"((?:[A-Z]:)?[\w.-]*[/\\]FILE):([0-9]+)",
+            r"(\./FILE)\b",
+        ];
+        let file = r"(?:[A-Z]:)?[\w./\\@-]+\.[a-z]{1,6}";
+        Regex::new(&forms.join("|").replace("FILE", file)).expect("built-in patterns are valid")
     });
-    static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"node_modules|-packages|node:|[/\\](lib/python|Lib\\)|https?://")
-    });
+    static LIBRARY: Pattern =
+        Pattern::new(r"node_modules|-packages|node:|[/\\](lib/python|Lib\\)|https?://");
     let found = PLACE.captures(line).filter(|_| !LIBRARY.is_match(line))?;
     let parts = Vec::from_iter(found.iter().skip(1).flatten().map(|part| part.as_str()));
     Some((parts.join(":").replace("///", "/"), parts.len() > 1))
@@ -68,7 +63,7 @@ fn place(line: &str) -> Option<(String, bool)> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Source;
+    use super::super::LogSource;
     use super::*;
 
     #[test]
@@ -110,9 +105,9 @@ mod tests {
             for line in output.lines() {
                 cause = line
                     .strip_prefix('>')
-                    .map(|text| log.entry(Source::Stderr, text))
+                    .map(|text| log.entry(LogSource::Stderr, text))
                     .or(cause);
-                log.push(Source::Stderr, line.trim_start_matches('>'));
+                log.push(LogSource::Stderr, line.trim_start_matches('>'));
             }
             assert_eq!(log.quote(&cause.unwrap()), expected);
         }

@@ -1,10 +1,6 @@
 //! Turns one stream's bytes into lines of plain text, in constant memory.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 use crate::text::shorten;
 
 /// The most that is kept of one line.
@@ -13,7 +9,7 @@ const LINE_BYTES: usize = 5_000;
 const WINDOW: usize = 32 * 1024;
 const OVERLAP: usize = 512;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Chunk<'a> {
     /// A whole line.
     Line(&'a str),
@@ -94,7 +90,7 @@ impl Splitter {
 /// The text without escape sequences, control characters or trailing space.
 fn plain(bytes: &[u8]) -> String {
     /// "Go to the first column", which spinners use in place of a carriage return.
-    static REDRAW: LazyLock<Regex> = LazyLock::new(|| built_in(r"\x1b\[[01]?G"));
+    static REDRAW: Pattern = Pattern::new(r"\x1b\[[01]?G");
     let text = String::from_utf8_lossy(bytes);
     if !bytes.iter().any(u8::is_ascii_control) {
         return text.trim_end().to_owned();

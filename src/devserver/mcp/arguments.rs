@@ -46,10 +46,7 @@ pub(super) struct Logs {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
-    if arguments["name"]
-        .as_str()
-        .is_none_or(|name| name.trim().is_empty())
-    {
+    if arguments["name"].as_str().unwrap_or("").trim().is_empty() {
         return Err("Process name must be a non-empty string".to_owned());
     }
     T::deserialize(arguments).map_err(|error| error.to_string())
@@ -61,19 +58,13 @@ fn lines<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
 }
 
 fn since<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
-    whole(
-        value,
-        0..=u64::MAX,
-        "since must be the cursor from an earlier reply",
-    )
+    let rule = "since must be the cursor from an earlier reply";
+    whole(value, 0..=u64::MAX, rule)
 }
 
 fn timeout<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
-    whole(
-        value,
-        0..=86_400_000,
-        "timeout must be whole milliseconds, up to a day",
-    )
+    let rule = "timeout must be whole milliseconds, up to a day";
+    whole(value, 0..=86_400_000, rule)
 }
 
 fn whole<'de, D: Deserializer<'de>>(
@@ -86,10 +77,8 @@ fn whole<'de, D: Deserializer<'de>>(
         Value::String(text) => text.trim().parse().ok(),
         other => other.as_f64(),
     };
-    number
-        .filter(|number| *number >= 0.0 && number.fract() == 0.0)
-        .map(|number| number as u64)
-        .filter(|number| range.contains(number))
-        .map(Some)
-        .ok_or_else(|| D::Error::custom(rule))
+    match number.filter(|it| *it >= 0.0 && it.fract() == 0.0) {
+        Some(number) if range.contains(&(number as u64)) => Ok(Some(number as u64)),
+        _ => Err(D::Error::custom(rule)),
+    }
 }

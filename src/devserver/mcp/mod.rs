@@ -1,7 +1,6 @@
 //! The MCP face of the server: the tool list, dispatch, progress and cancellation.
 
 mod arguments;
-mod listing;
 mod tools;
 
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use schemars::JsonSchema;
 use tokio::time::{Instant, sleep};
 
+use super::log::LogPage;
 use super::outcome::WaitReply;
 use super::processes::Processes;
 use crate::text::shorten;
@@ -50,43 +50,34 @@ impl ServerHandler for DevTools {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = serde_json::Value::Object(request.arguments.unwrap_or_default());
+        let call = async {
+            let (processes, arguments) = (&self.0, &arguments);
+            Ok(Some(match &*request.name {
+                "restart_process" => tools::restart(processes, parse(arguments)?).await?,
+                "wait_for_process" => tools::wait(processes, parse(arguments)?).await?,
+                "get_process_logs" => tools::logs(processes, parse(arguments)?)?,
+                "list_processes" => tools::list(processes).await?,
+                "stop_process" => tools::stop(processes, Some(parse(arguments)?)).await?,
+                "stop_all" => tools::stop(processes, None).await?,
+                _ => return Ok(None),
+            }))
+        };
         let reply = tokio::select! {
             biased;
-            reply = self.dispatch(&request.name, &arguments) => reply,
+            reply = call => reply,
             () = self.report_progress(arguments["name"].as_str(), &context) => Err("Cancelled".to_owned()),
         };
         // A mistake is a result, not a protocol error, so that the model reads it.
-        let refusal =
-            |error| CallToolResult::error(vec![ContentBlock::text(format!("Error: {error}"))]);
-        match reply.unwrap_or_else(|error| Some(refusal(shorten(&error, 8_000)))) {
-            Some(result) => Ok(result.into()),
-            None => Err(ErrorData::invalid_params(
-                format!("Unknown tool: {}", request.name),
-                None,
-            )),
-        }
+        let result = reply.unwrap_or_else(|error| {
+            let text = format!("Error: {}", shorten(&error, 8_000));
+            Some(CallToolResult::error(vec![ContentBlock::text(text)]))
+        });
+        let unknown = || ErrorData::invalid_params(format!("Unknown tool: {}", request.name), None);
+        Ok(result.ok_or_else(unknown)?.into())
     }
 }
 
 impl DevTools {
-    /// `None` if there is no such tool.
-    async fn dispatch(
-        &self,
-        tool: &str,
-        arguments: &serde_json::Value,
-    ) -> Result<Option<CallToolResult>, String> {
-        let processes = &self.0;
-        Ok(Some(match tool {
-            "restart_process" => tools::restart(processes, parse(arguments)?).await?,
-            "wait_for_process" => tools::wait(processes, parse(arguments)?).await?,
-            "get_process_logs" => tools::logs(processes, parse(arguments)?)?,
-            "list_processes" => tools::list(processes).await?,
-            "stop_process" => tools::stop(processes, parse(arguments)?).await?,
-            "stop_all" => tools::stop_all(processes).await,
-            _ => return Ok(None),
-        }))
-    }
-
     /// Sends the process's latest line now and then, until the request is cancelled.
     async fn report_progress(&self, name: Option<&str>, context: &RequestContext<RoleServer>) {
         let began = Instant::now();
@@ -97,7 +88,12 @@ impl DevTools {
                 continue;
             };
             let run = name.and_then(|name| self.0.run(name));
-            let line = run.and_then(|run| Some(shorten(run.state().log.last_text()?, 200)));
+            let line = run.and_then(|run| {
+                Some(shorten(
+                    &run.state().judge.log.since(0).next_back()?.text,
+                    200,
+                ))
+            });
             let progress = ProgressNotificationParam::new(token, began.elapsed().as_secs_f64())
                 .with_message(line.unwrap_or_else(|| "Waiting".to_owned()));
             let _ = context.peer.notify_progress(progress).await;
@@ -124,13 +120,13 @@ fn definitions() -> Vec<Tool> {
              With path, also check the page that you edited.",
             reads(),
         ),
-        tool::<Logs, tools::LogPage>(
+        tool::<Logs, LogPage>(
             "get_process_logs",
             "Read a dev process's output: the newest lines that fit in one reply, or those after \
              a cursor. Returns the next cursor.",
             reads(),
         ),
-        tool::<Nothing, listing::ProcessList>(
+        tool::<Nothing, tools::ProcessList>(
             "list_processes",
             "List the configured dev processes, with the state, PID, readiness and URL of each.",
             reads(),

@@ -8,147 +8,122 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::arguments::{Logs, Named, WaitFor};
-use super::listing::ProcessList;
-use crate::devserver::config::{start_order, url_path};
-use crate::devserver::log::{LogSlice, Query};
+use crate::devserver::config::url_path;
+use crate::devserver::log::LogPage;
 use crate::devserver::outcome::{ReplyStatus, WaitReply};
-use crate::devserver::processes::{Processes, Started};
-use crate::devserver::ready::{Conclusion, Goal, Mode, Verdict};
+use crate::devserver::processes::Processes;
+use crate::devserver::ready::{Conclusion, Goal, Mode, Ruling};
 use crate::devserver::run::Run;
+use crate::devserver::summary::{RunPhase, Summary};
 use crate::devserver::{pattern, sentences};
-
-const SHUTTING_DOWN: &str = "The server is shutting down";
 
 /// The error is a message for the caller.
 type Reply = Result<CallToolResult, String>;
 
 pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
-    let began = Instant::now();
-    let config = processes.config()?;
-    let process = config.find(&name)?.as_ref()?;
-    let mut notices = Vec::new();
-    for (dependency, settings) in start_order(&config, &name, process)? {
-        let started = processes.start(dependency, settings.clone()).await;
-        let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
+    let (began, config, mut notices) = (Instant::now(), processes.config()?, Vec::new());
+    let mut start = async |name, is_target| {
+        let process = config.find(name)?.clone()?;
+        let started = processes.start(name, process, is_target).await;
+        let (run, more) = started.ok_or("The server is shutting down")?;
         notices.extend(more);
-        let end = run.wait(Goal::Start, None, None).await;
-        let outcome = WaitReply::report(processes, &run, &end, (began, None), &notices);
-        match outcome.status {
-            ReplyStatus::Ready | ReplyStatus::Finished => {}
-            ReplyStatus::Started => notices.push(format!(
-                "Its dependency '{dependency}' runs, but nothing shows that it is ready."
-            )),
-            ReplyStatus::Failed | ReplyStatus::Timeout => {
-                let cursor = processes
-                    .run(&name)
-                    .map_or(0, |run| run.state().log.cursor());
-                return Ok(outcome_reply(&outcome.blocking(&name, dependency, cursor)));
-            }
+        // A command of which nothing is known is waited for only if another needs it.
+        let is_unknown = run.state().judge.checks.mode == Mode::Unrecognised;
+        let end = match is_target && is_unknown && run.state().ending.is_none() {
+            true => Some(Conclusion {
+                verdict: Some(Ruling::Unjudged),
+                ..Conclusion::default()
+            }),
+            false => run.wait(Goal::Start, None, None).await,
+        };
+        let outcome = WaitReply::report(processes, &run, end, (began, None), &notices);
+        if outcome.status == ReplyStatus::Started {
+            notices.push(format!(
+                "Its dependency '{name}' runs, but nothing shows that it is ready."
+            ));
+        }
+        Ok::<_, String>(outcome)
+    };
+    for dependency in config.start_order(&name)? {
+        let outcome = start(dependency, false).await?;
+        if outcome.status.went_wrong() {
+            let cursor = processes.run(&name).map(|run| run.state().judge.log.cursor);
+            return outcome_reply(outcome.blocking(&name, dependency, cursor.unwrap_or(0)));
         }
     }
-    let started = processes.restart(&name, process.clone()).await;
-    let Started { run, notices: more } = started.ok_or(SHUTTING_DOWN)?;
-    notices.extend(more);
-    // A command of which nothing is known is not waited for.
-    let is_unknown =
-        run.state().checks().mode == Mode::Unrecognised && run.state().ending.is_none();
-    let end = match is_unknown {
-        true => Ok(Conclusion {
-            verdict: Some(Verdict::Unjudged),
-            has_rebuilt: None,
-            unbuilt: None,
-        }),
-        false => run.wait(Goal::Start, None, None).await,
-    };
-    let outcome = WaitReply::report(processes, &run, &end, (began, None), &notices);
-    Ok(outcome_reply(&outcome))
+    outcome_reply(start(&name, true).await?)
 }
 
 pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
-    let began = Instant::now();
-    let WaitFor {
-        name,
-        since,
-        path,
-        timeout,
-    } = arguments;
-    let path = path.map(|path| {
-        url_path(&path)
-            .ok_or(r#"path must be a path on the process's own server, such as "/about""#)
-    });
+    const NOT_A_PATH: &str = r#"path must be a path on the process's own server, such as "/about""#;
+    let (began, name) = (Instant::now(), &arguments.name);
+    let path = arguments.path.map(|path| url_path(&path).ok_or(NOT_A_PATH));
     let path = path.transpose()?;
-    let Some(run) = processes.settled_run(&name).await else {
-        check_configured(processes, &name)?;
+    let Some(run) = processes.settled_run(name).await else {
+        processes.config()?.find(name)?;
         return Err(format!(
             "Process '{name}' has not been started. Start it with restart_process."
         ));
     };
-    check_cursor(&run, since)?;
+    check_cursor(&run, arguments.since)?;
     // After a restart, the news since an older cursor is how the new run came up.
-    let since = since.filter(|&since| run.state().log.covers(since));
+    let since = arguments
+        .since
+        .filter(|it| *it > run.state().judge.log.first);
     let goal = since.map_or(Goal::Verdict, Goal::Rebuild);
-    let end = run
-        .wait(goal, path, timeout.map(Duration::from_millis))
-        .await;
-    let outcome = WaitReply::report(processes, &run, &end, (began, since), &[]);
-    Ok(outcome_reply(&outcome))
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct LogPage {
-    /// Lines of the form `[ISO time] [stdout] text`.
-    logs: Vec<String>,
-    /// Pass it as `since` to get only what comes after these lines.
-    cursor: u64,
-    /// Says what was left out, if anything was.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
+    let timeout = arguments.timeout.map(Duration::from_millis);
+    let end = run.wait(goal, path, timeout).await;
+    outcome_reply(WaitReply::report(processes, &run, end, (began, since), &[]))
 }
 
 pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
     let grep = arguments.grep.as_deref().map(pattern::compile).transpose();
-    let query = Query {
-        since: arguments.since,
-        last: arguments.lines.map(|lines| lines as usize),
-        grep: grep.map_err(|error| format!("grep: {error}"))?,
-    };
-    let page = match processes.run(&arguments.name) {
-        Some(run) => check_cursor(&run, query.since).map(|()| run.state().log.page(&query))?,
-        None => check_configured(processes, &arguments.name).map(|()| LogSlice::default())?,
-    };
-    let hint = match (page.earlier, page.later) {
-        (0, 0) => None,
-        (earlier, 0) => Some(format!(
-            "{earlier} earlier lines are not shown; use since or grep."
-        )),
-        (0, later) => Some(format!("{later} more lines follow this cursor.")),
-        (earlier, later) => Some(format!(
-            "{earlier} earlier lines are no longer kept, and {later} more follow this cursor."
-        )),
-    };
-    let lines = if page.lines.is_empty() {
-        "No logs available".to_owned()
+    let grep = grep.map_err(|error| format!("grep: {error}"))?;
+    let (since, last) = (arguments.since, arguments.lines.map(|it| it as usize));
+    let mut page = LogPage::default();
+    if let Some(run) = processes.run(&arguments.name) {
+        check_cursor(&run, since)?;
+        page = run.state().judge.log.page(since, last, grep.as_ref());
     } else {
-        page.lines.join("\n")
-    };
+        processes.config()?.find(&arguments.name)?;
+    }
     let mut footer = format!("cursor: {}", page.cursor);
-    footer.extend(hint.iter().map(|hint| format!("\n{hint}")));
-    let page = LogPage {
-        logs: page.lines,
-        cursor: page.cursor,
-        hint,
-    };
-    Ok(reply([lines, footer], &page))
+    footer.extend(page.hint.iter().map(|hint| format!("\n{hint}")));
+    match page.logs.is_empty() {
+        true => reply(["No logs available".to_owned(), footer], &page),
+        false => reply([page.logs.join("\n"), footer], &page),
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ProcessList {
+    processes: Vec<Summary>,
 }
 
 pub(super) async fn list(processes: &Processes) -> Reply {
-    let config = processes.config();
-    let listing = ProcessList::of(processes, config.as_ref().ok()).await;
-    let text = listing.to_string();
+    let (config, mut runs, mut listed) = (processes.config(), processes.runs(), Vec::new());
+    for run in &runs {
+        run.refresh().await;
+    }
+    if let Ok(config) = &config {
+        for (name, _) in &config.processes {
+            let run = processes.run(name);
+            let mut entry = run.map_or_else(|| Summary::stopped(name), |run| Summary::of(&run));
+            if let (Err(mistake), None) = (config.start_order(name), entry.pid) {
+                (entry.state, entry.detail) = (RunPhase::Error, Some(mistake));
+            }
+            listed.push(entry);
+        }
+    }
+    // What runs is shown even if the config has lost it or cannot be read.
+    runs.retain(|run| !run.is_gone() && listed.iter().all(|entry| entry.name != run.name));
+    listed.extend(runs.iter().map(|run| Summary::of(run)));
+    let text = Vec::from_iter(listed.iter().map(Summary::to_string)).join("\n");
+    let listing = ProcessList { processes: listed };
     match config {
         Err(error) => Err(format!("{error}\n{text}").trim_end().to_owned()),
-        Ok(_) if text.is_empty() => Ok(reply(["No processes configured".into()], &listing)),
-        Ok(_) => Ok(reply([text], &listing)),
+        Ok(_) if text.is_empty() => reply(["No processes configured".into()], &listing),
+        Ok(_) => reply([text], &listing),
     }
 }
 
@@ -161,37 +136,21 @@ pub(super) struct Stopped {
     hint: Option<String>,
 }
 
-pub(super) async fn stop(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
-    let stopped = running(processes, |running| running == name);
-    if processes.run(&name).is_none() {
-        check_configured(processes, &name)?;
-    }
-    processes.stop(&name).await;
-    let text = if stopped.is_empty() {
-        format!("Process '{name}' was not running")
-    } else {
-        format!("Process '{name}' stopped")
+/// Stops the process that is `named`, or else all.
+pub(super) async fn stop(processes: &Arc<Processes>, named: Option<Named>) -> Reply {
+    let name = named.map(|named| named.name);
+    let runs = processes.stop(name.as_deref()).await;
+    let text = match name {
+        None => "All processes stopped".to_owned(),
+        Some(name) if !runs.is_empty() => format!("Process '{name}' stopped"),
+        Some(name) => {
+            if processes.run(&name).is_none() {
+                processes.config()?.find(&name)?;
+            }
+            format!("Process '{name}' was not running")
+        }
     };
-    Ok(stop_reply(text, &stopped))
-}
-
-pub(super) async fn stop_all(processes: &Arc<Processes>) -> CallToolResult {
-    let stopped = running(processes, |_| true);
-    processes.stop_all().await;
-    stop_reply("All processes stopped".to_owned(), &stopped)
-}
-
-fn running(processes: &Processes, wanted: impl Fn(&str) -> bool) -> Vec<Arc<Run>> {
-    let mut runs = processes.runs();
-    runs.retain(|run| !run.is_gone() && wanted(&run.name));
-    runs
-}
-
-fn stop_reply(text: String, runs: &[Arc<Run>]) -> CallToolResult {
-    let kills = Vec::from_iter(
-        runs.iter()
-            .filter_map(|run| sentences::killed(&run.name, &run.state())),
-    );
+    let kills = Vec::from_iter(runs.iter().filter_map(|run| sentences::killed(run)));
     let stopped = Stopped {
         stopped: runs.iter().map(|run| run.name.clone()).collect(),
         hint: (!kills.is_empty()).then(|| kills.join("\n")),
@@ -199,30 +158,25 @@ fn stop_reply(text: String, runs: &[Arc<Run>]) -> CallToolResult {
     reply([text].into_iter().chain(stopped.hint.clone()), &stopped)
 }
 
-fn check_configured(processes: &Processes, name: &str) -> Result<(), String> {
-    processes.config()?.find(name).map(drop)
-}
-
 fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {
-    let cursor = run.state().log.cursor();
+    let (name, cursor) = (&run.name, run.state().judge.log.cursor);
     match since.filter(|&since| since > cursor) {
         None => Ok(()),
         Some(since) => Err(format!(
-            "since is {since}, but the log of '{}' is at cursor {cursor}. \
-             Use a cursor from a reply about this process.",
-            run.name
+            "since is {since}, but the log of '{name}' is at cursor {cursor}. \
+             Use a cursor from a reply about this process."
         )),
     }
 }
 
-fn outcome_reply(outcome: &WaitReply) -> CallToolResult {
-    let mut result = reply(serde_json::to_string(outcome), outcome);
+fn outcome_reply(outcome: WaitReply) -> Reply {
+    let mut result = reply(serde_json::to_string(&outcome), &outcome)?;
     result.is_error = Some(outcome.status == ReplyStatus::Failed);
-    result
+    Ok(result)
 }
 
-fn reply(texts: impl IntoIterator<Item = String>, data: &impl Serialize) -> CallToolResult {
+fn reply(texts: impl IntoIterator<Item = String>, data: &impl Serialize) -> Reply {
     let mut result = CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect());
     result.structured_content = serde_json::to_value(data).ok();
-    result
+    Ok(result)
 }

@@ -2,15 +2,10 @@
 //!
 //! A printed port alone proves nothing: errors name the other server's, and banners come early.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::devserver::pattern::built_in;
-
-/// A busy log can name any number of ports.
-const MAX_PRINTED: usize = 32;
+use crate::devserver::pattern::Pattern;
 
 /// How firmly a line claims a port, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -25,13 +20,8 @@ pub(super) enum Claim {
     Debugger,
 }
 
-struct Printed {
-    port: u16,
-    claim: Claim,
-    /// The index of the program that printed it.
-    program: usize,
-    url: Option<Url>,
-}
+/// The claim to a port, the index of the program that printed it, and any URL.
+struct Printed(Claim, usize, Option<Url>);
 
 struct Url {
     scheme: String,
@@ -41,24 +31,19 @@ struct Url {
 }
 
 #[derive(Default)]
-pub(super) struct Addresses(Vec<Printed>);
+pub(super) struct Addresses(BTreeMap<u16, Printed>);
 
 impl Addresses {
     /// Reads a line of `program`, and returns whether it says that the program listens.
     pub(super) fn read(&mut self, line: &str, program: usize, is_banner: bool) -> bool {
-        static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-            built_in(concat!(
-                r"(?:(https?)://(localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1?\]):|(?i-u:port[ :=]+|on |:))",
-                r"([0-9]{3,5})(?-u:\b)(/[A-Za-z0-9_./~%-]*)?",
-            ))
-        });
-        static LISTENING: LazyLock<Regex> = LazyLock::new(|| {
-            built_in(
-                r"(?i-u)listen|\b(running|serving|started|ready|available|live|up) (on|at)\b|\blocal:|\bstarted [a-z ]*server|\bserver started",
-            )
-        });
-        static DEBUGGER: LazyLock<Regex> =
-            LazyLock::new(|| built_in(r"(?i-u)debugger|inspector|dt_socket"));
+        static ADDRESS: Pattern = Pattern::new(concat!(
+            r"(?:(https?)://(localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1?\]):|(?i-u:port[ :=]+|on |:))",
+            r"([0-9]{3,5})(?-u:\b)(/[A-Za-z0-9_./~%-]{0,200})?",
+        ));
+        static LISTENING: Pattern = Pattern::new(
+            r"(?i-u)listen|\b(running|serving|started|ready|available|live|up) (on|at)\b|\blocal:|\bstarted [a-z ]*server|\bserver started",
+        );
+        static DEBUGGER: Pattern = Pattern::new(r"(?i-u)debugger|inspector|dt_socket");
         let claim = match LISTENING.is_match(line) {
             _ if is_banner => Claim::Banner,
             true if DEBUGGER.is_match(line) => Claim::Debugger,
@@ -68,74 +53,50 @@ impl Addresses {
         };
         for found in ADDRESS.captures_iter(line) {
             let Ok(port) = found[3].parse() else { continue };
+            let base = found.get(4).filter(|_| is_banner);
             let url = found.get(1).map(|scheme| Url {
                 scheme: scheme.as_str().to_owned(),
                 host: found[2].to_owned(),
-                path: match found.get(4) {
-                    Some(path) if claim == Claim::Banner => path.as_str().to_owned(),
-                    _ => String::new(),
-                },
+                path: base.map_or("", |it| it.as_str()).to_owned(),
             });
-            self.add(Printed {
-                port,
-                claim,
-                program,
-                url,
-            });
+            // The firmest claim counts, and of equal ones the first.
+            let (claim, program, url) = match self.0.remove(&port) {
+                Some(Printed(old, by, known)) if old >= claim => (old, by, known.or(url)),
+                known => (claim, program, url.or(known.and_then(|it| it.2))),
+            };
+            self.0.insert(port, Printed(claim, program, url));
         }
         matches!(claim, Claim::Listening | Claim::Banner)
     }
 
-    fn add(&mut self, mut new: Printed) {
-        match self.0.iter_mut().find(|known| known.port == new.port) {
-            Some(known) if new.claim > known.claim => {
-                new.url = new.url.or(known.url.take());
-                *known = new;
-            }
-            Some(known) => known.url = known.url.take().or(new.url),
-            None => {
-                if self.0.len() == MAX_PRINTED {
-                    let mention = self
-                        .0
-                        .iter()
-                        .position(|known| known.claim == Claim::Mention);
-                    self.0.remove(mention.unwrap_or(MAX_PRINTED - 1));
-                }
-                self.0.push(new);
-            }
-        }
-    }
-
-    fn get(&self, port: u16) -> Option<&Printed> {
-        self.0.iter().find(|printed| printed.port == port)
-    }
-
     pub(super) fn claim(&self, port: u16) -> Option<Claim> {
-        self.get(port).map(|printed| printed.claim)
+        self.0.get(&port).map(|Printed(claim, ..)| *claim)
     }
 
     /// The program that said that it listens on `port`.
     pub(super) fn owner(&self, port: u16) -> Option<usize> {
-        let printed = self.get(port)?;
-        (printed.claim > Claim::Mention).then_some(printed.program)
+        let Printed(claim, program, _) = self.0.get(&port)?;
+        (*claim > Claim::Mention).then_some(*program)
     }
 
     /// The ports that the run has said it listens on.
     pub(super) fn claimed(&self) -> impl Iterator<Item = u16> {
-        let ports = self.0.iter().map(|printed| printed.port);
+        let ports = self.0.keys().copied();
         ports.filter(|port| self.owner(*port).is_some())
     }
 
     pub(super) fn scheme(&self, port: u16) -> Option<&str> {
-        Some(&self.get(port)?.url.as_ref()?.scheme)
+        Some(&self.printed_url(port)?.scheme)
+    }
+
+    fn printed_url(&self, port: u16) -> Option<&Url> {
+        self.0.get(&port).and_then(|Printed(.., url)| url.as_ref())
     }
 
     /// The origin by which `socket` is reached, such as `http://localhost:5173`, and the path in
     /// its banner.
     pub(super) fn url(&self, socket: SocketAddr) -> (String, &str) {
-        let url = self
-            .get(socket.port())
-            .and_then(|printed| printed.url.as_ref());
+        let url = self.printed_url(socket.port());
         let host = match (url.map(|url| &*url.host), socket.ip()) {
             (Some(host), _) if !matches!(host, "0.0.0.0" | "[::]") => host.to_owned(),
             (_, IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => "127.0.0.1".to_owned(),

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::presets::{Preset, Serves};
 use super::recognise::{Recognised, recognise};
-use crate::devserver::config::{ProcessSpec, Readiness, Ready};
+use crate::devserver::config::ProcessSpec;
 use crate::process::StopSignal;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(2);
@@ -43,27 +43,21 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(crate) fn of(process: &ProcessSpec) -> Self {
-        let command = match process.readiness {
-            Readiness::Off => Recognised::default(),
-            _ => recognise(process),
-        };
-        let ready = match &process.readiness {
-            Readiness::Set(ready) => ready.clone(),
-            _ => Ready::default(),
+        let ready = process.ready.clone().unwrap_or_default();
+        let command = match ready.is_off {
+            true => Recognised::default(),
+            false => recognise(process),
         };
         let has_check = ready.pattern.is_some() || ready.port.is_some() || ready.path.is_some();
-        let has_proof = command
-            .presets
-            .iter()
-            .any(|preset| preset.serves != Serves::Unknown);
-        let mode = match process.readiness {
-            Readiness::Off => Mode::Off,
+        let is_proof = |preset: &&Preset| preset.serves != Serves::Unknown;
+        let mode = match &process.ready {
+            _ if ready.is_off => Mode::Off,
             _ if ready.exit => Mode::Exit,
-            _ if has_check || has_proof => Mode::Evidence,
-            Readiness::Set(_) if ready.delay.is_some() => Mode::Delay,
+            _ if has_check || command.presets.iter().any(is_proof) => Mode::Evidence,
+            _ if ready.delay.is_some() => Mode::Delay,
             _ if command.is_shared || !command.presets.is_empty() => Mode::Evidence,
-            Readiness::Set(_) => Mode::Delay,
-            Readiness::Unset => Mode::Unrecognised,
+            Some(_) => Mode::Delay,
+            None => Mode::Unrecognised,
         };
         let delay = ready.delay.unwrap_or(match mode {
             Mode::Delay => DEFAULT_DELAY.min(ready.timeout.unwrap_or(DEFAULT_DELAY)),
@@ -92,16 +86,6 @@ impl Checks {
         }
     }
 
-    /// The names of the presets that the command runs.
-    pub(crate) fn frameworks(&self) -> Vec<&'static str> {
-        self.presets().map(|preset| preset.name).collect()
-    }
-
-    /// The variables that those presets need.
-    pub(crate) fn env(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.presets().flat_map(|preset| preset.env).copied()
-    }
-
     /// Whether the command is meant to keep running, so that an exit with status 0 is a failure.
     pub(crate) fn expects_server(&self) -> bool {
         self.mode != Mode::Exit && (self.is_explicit() || self.presets().next().is_some())
@@ -117,7 +101,7 @@ impl Checks {
         self.is_explicit() || self.mode == Mode::Delay
     }
 
-    fn presets(&self) -> impl Iterator<Item = &'static Preset> {
+    pub(crate) fn presets(&self) -> impl Iterator<Item = &'static Preset> {
         self.command.presets.iter().copied()
     }
 }

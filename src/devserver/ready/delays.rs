@@ -18,3 +18,5 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 pub(super) const WORK_TIMEOUT: Duration = Duration::from_secs(20);
 /// [`WORK_TIMEOUT`] for a build that has said it is under way.
 pub(super) const BUILD_TIMEOUT: Duration = Duration::from_secs(120);
+/// No event tells of a new socket, so snapshots are taken, at most this often.
+pub(super) const MIN_SNAPSHOT_INTERVAL: Duration = Duration::from_millis(10);

@@ -1,15 +1,13 @@
 //! The lines that a program prints about one error, and which of them names the cause.
 
-use std::sync::LazyLock;
 use std::time::Instant;
 
-use regex::Regex;
-
 use super::delays::{INSTANT, MOMENT, STALL};
-use super::lines::{Meaning, Reading};
+use super::lines::Reading;
+use super::meaning::Meaning;
 use super::presets::Preset;
 use crate::devserver::log::LogLine;
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 
 /// How much a line says about the cause, least first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -64,7 +62,7 @@ impl ErrorOutput {
 
     /// Adds a line that reads as an error.
     pub(super) fn add(&mut self, line: LogLine, reading: Reading, now: Instant) {
-        self.follow(&line.text, now, || line.clone());
+        self.follow(&line, now);
         let detail = detail(&line.text);
         if detail > self.detail {
             (self.cause, self.detail) = (line, detail);
@@ -75,36 +73,29 @@ impl ErrorOutput {
     }
 
     /// Takes any later line of the program, and returns whether it is part of this error.
-    pub(super) fn follow(
-        &mut self,
-        text: &str,
-        now: Instant,
-        entry: impl FnOnce() -> LogLine,
-    ) -> bool {
+    pub(super) fn follow(&mut self, line: &LogLine, now: Instant) -> bool {
         if !self.continues_at(now) {
             self.is_survived = true;
             return false;
         }
+        let text = &*line.text;
         self.latest = now;
         self.is_survived |= text.contains("etrying") || text.contains("will retry");
-        let unindented = |column| {
-            text.get(column..)?
-                .chars()
-                .next()
-                .filter(|c| c.is_alphabetic())
+        let starts_at = |column| {
+            text.get(column..)
+                .is_some_and(|it: &str| it.starts_with(char::is_alphabetic))
         };
         // As after `Build failed with 2 errors:`.
-        let is_introduced = [" error:", " errors:"]
-            .iter()
-            .any(|end| self.cause.text.ends_with(end));
+        let cause = &self.cause.text;
+        let is_introduced = cause.ends_with(" error:") || cause.ends_with(" errors:");
         if let Some(label) = text.strip_suffix("Traceback (most recent call last):") {
             self.traceback = Some(label.len());
-        } else if self.traceback.and_then(unindented).is_some() {
-            (self.cause, self.detail, self.traceback) = (entry(), Detail::Diagnostic, None);
-        } else if is_introduced && text != self.cause.text && !is_only_label(text) {
-            self.cause = entry();
+        } else if self.traceback.is_some_and(starts_at) {
+            (self.cause, self.detail, self.traceback) = (line.clone(), Detail::Diagnostic, None);
+        } else if is_introduced && text != cause && !is_only_label(text) {
+            self.cause = line.clone();
         } else if self.detail < Detail::Exception && detail(text) >= Detail::Exception {
-            (self.cause, self.detail) = (entry(), detail(text));
+            (self.cause, self.detail) = (line.clone(), detail(text));
         }
         true
     }
@@ -117,8 +108,9 @@ impl ErrorOutput {
 
     /// Whether it is the error of a tool with a ready line, and `tool` is not that one.
     pub(super) fn awaits_other_than(&self, tool: Option<&Preset>) -> bool {
-        let own = self.reading.1.filter(|own| own.has_ready_line());
-        own.is_some_and(|own| tool.is_none_or(|tool| tool.name != own.name))
+        self.reading
+            .1
+            .is_some_and(|own| own.has_ready_line() && Some(own) != tool)
     }
 
     pub(super) fn meaning(&self) -> Meaning {
@@ -132,23 +124,15 @@ fn is_only_label(text: &str) -> bool {
 }
 
 fn detail(text: &str) -> Detail {
-    static FORMS: LazyLock<[(Detail, Regex); 3]> = LazyLock::new(|| {
-        [
-            (
-                Detail::Diagnostic,
-                r"\.[a-z]+(:[0-9]+:[0-9]+|\([0-9]+,[0-9]+\))(:| -) \S|error\[E[0-9]+\]",
-            ),
-            (
-                Detail::Exception,
-                r"(Error|Exception|panic)( \[[A-Z_]+\])?: \S|\[ERROR\] \S|parse failed: ",
-            ),
-            (
-                Detail::Header,
-                r"call last\)|(Process-[0-9]+|in thread .*):$",
-            ),
-        ]
-        .map(|(detail, form)| (detail, built_in(form)))
-    });
-    let found = FORMS.iter().find(|(_, form)| form.is_match(text));
-    found.map_or(Detail::Summary, |(detail, _)| *detail)
+    static DIAGNOSTIC: Pattern =
+        Pattern::new(r"\.[a-z]+(:[0-9]+:[0-9]+|\([0-9]+,[0-9]+\))(:| -) \S|error\[E[0-9]+\]");
+    static EXCEPTION: Pattern =
+        Pattern::new(r"(Error|Exception|panic)( \[[A-Z_]+\])?: \S|\[ERROR\] \S|parse failed: ");
+    static HEADER: Pattern = Pattern::new(r"call last\)|(Process-[0-9]+|in thread .*):$");
+    match text {
+        _ if DIAGNOSTIC.is_match(text) => Detail::Diagnostic,
+        _ if EXCEPTION.is_match(text) => Detail::Exception,
+        _ if HEADER.is_match(text) => Detail::Header,
+        _ => Detail::Summary,
+    }
 }

@@ -5,44 +5,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
+use super::meaning::Meaning;
 use super::presets::{COMMON_LINES, PRESETS, Preset};
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 use crate::text::Words;
 
-/// What a line says. Where a line has several meanings, the first of these counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Meaning {
-    /// A page did not compile, and the server goes on.
-    PageError,
-    /// The program has ended with an error, and whatever ran it is still there.
-    Crashed,
-    /// A build or a start has failed.
-    Failed,
-    /// Fails the build or the start that prints it. A server that is up may print it for a request.
-    Broken,
-    /// A build or a start has succeeded. Until this line comes, the program is not ready.
-    Ready,
-    /// The program has ended without an error.
-    Done,
-    /// A build or a restart begins.
-    Building,
-    /// A build has succeeded. The line is not always printed.
-    Built,
-    /// An error that the program may well survive.
-    Error,
-    /// The line gives the URL that the program serves.
-    Banner,
-    /// The line shows which preset applies or, as a common form, that files are watched.
-    Signature,
-    /// The line logs a request, which is no sign of a build.
-    Request,
-}
-
-impl Meaning {
-    pub(super) fn is_error(self) -> bool {
-        self <= Self::Broken || self == Self::Error
-    }
-}
+/// What `^` stands for in the patterns of presets.
+const LINE_START: &str = r"(?:\A|[\]|:] )";
 
 /// A meaning, and the preset by which a line has it; `None` for the common forms.
 pub(super) type Reading = (Meaning, Option<&'static Preset>);
@@ -68,9 +37,7 @@ fn compile_table() -> (RegexSet, Vec<Reading>) {
     let (mut patterns, mut readings) = (Vec::new(), Vec::new());
     for (lines, preset) in of_presets.chain([(COMMON_LINES, None)]) {
         for (meaning, pattern) in lines {
-            let pieces = pattern
-                .split("[^")
-                .map(|piece| piece.replace('^', r"(?:\A|[\]|:] )"));
+            let pieces = pattern.split("[^").map(|it| it.replace('^', LINE_START));
             patterns.push(Vec::from_iter(pieces).join("[^"));
             readings.push((*meaning, preset));
         }
@@ -82,18 +49,15 @@ fn compile_table() -> (RegexSet, Vec<Reading>) {
 /// The label that `turbo`, `pnpm -r`, `honcho` or `concurrently` puts before a program's lines. One
 /// such as `[api]` counts only if the run `is_shared`, since other programs print that too.
 pub(super) fn label(line: &str, is_shared: bool) -> Option<&str> {
-    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(concat!(
-            r"^(?:\[([0-9]{1,2})\](?: |$)",
-            r"|(?:[0-9:]{8} )?system +\| (\S+) started",
-            r"|(?:[0-9:]{8} )?([A-Za-z][[:word:]-]*\.[0-9]+) +\|",
-            r"|([@[:word:]][[:word:]./-]*):(?:dev|start|serve|watch)[[:word:]:-]*:(?: |$)",
-            r"|([@[:word:]][[:word:]./-]*) (?:dev|start|serve|watch)[[:word:]:-]*[:$](?: |$))",
-        ))
-    });
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(r"^(?:\[([A-Za-z][[:word:]:.-]*) *\]|([a-z][[:word:]-]*) +\|)(?: |$)")
-    });
+    static LABEL: Pattern = Pattern::new(concat!(
+        r"^(?:\[([0-9]{1,2})\](?: |$)",
+        r"|(?:[0-9:]{8} )?system +\| (\S+) started",
+        r"|(?:[0-9:]{8} )?([A-Za-z][[:word:]-]*\.[0-9]+) +\|",
+        r"|([@[:word:]][[:word:]./-]*):(?:dev|start|serve|watch)[[:word:]:-]*:(?: |$)",
+        r"|([@[:word:]][[:word:]./-]*) (?:dev|start|serve|watch)[[:word:]:-]*[:$](?: |$))",
+    ));
+    static NAME: Pattern =
+        Pattern::new(r"^(?:\[([A-Za-z][[:word:]:.-]*) *\]|([a-z][[:word:]-]*) +\|)(?: |$)");
     const OWN_TAGS: Words = Words("nodemon nest system watch debug info warn warning error");
     let name = || first_group(&NAME, line).filter(|name| !OWN_TAGS.has(&name.to_lowercase()));
     first_group(&LABEL, line).or_else(|| is_shared.then(name)?)
@@ -101,41 +65,30 @@ pub(super) fn label(line: &str, is_shared: bool) -> Option<&str> {
 
 fn first_group<'a>(pattern: &Regex, line: &'a str) -> Option<&'a str> {
     let groups = pattern.captures(line)?;
-    groups
-        .iter()
-        .skip(1)
-        .flatten()
-        .next()
-        .map(|group| group.as_str())
+    Some(groups.iter().skip(1).flatten().next()?.as_str())
 }
 
 /// Whether `text`, as the last thing printed, asks for an answer.
 pub(super) fn is_prompt(text: &str) -> bool {
-    static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(concat!(
-            r"(?i)[(\[]y(es)?/no?[)\]]|\?( \(.*\))?( ?[›»>:])?$|^\? ",
-            r"|(?-u:\b(password|passphrase|enter|select|choose|email)\b).*:$|press (enter|any key) to continue",
-        ))
-    });
+    static PROMPT: Pattern = Pattern::new(concat!(
+        r"(?i)[(\[]y(es)?/no?[)\]]|\?( \(.*\))?( ?[›»>:])?$|^\? ",
+        r"|(?-u:\b(password|passphrase|enter|select|choose|email)\b).*:$|press (enter|any key) to continue",
+    ));
     PROMPT.is_match(text)
 }
 
 /// The paths to request for the files and routes that a line about a rebuild names.
 pub(super) fn named_paths(line: &str) -> Vec<String> {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(
-            r"(?:hmr update|page reload|\[watch\]|Compil(?:ed|ing)) +([^ ,]*[/.][^ ,]*(?:, [^ ,]+)*)",
-        )
-    });
-    static ROUTE: LazyLock<Regex> = LazyLock::new(|| {
-        built_in(
-            r"^/src/(?:routes|pages)(/.*?)??(?:/(?:\+[[:word:].]+|index\.[[:word:]]+)|\.(?:astro|mdx?))$",
-        )
-    });
+    static NAMES: Pattern = Pattern::new(
+        r"(?:hmr update|page reload|\[watch\]|Compil(?:ed|ing)) +([^ ,]*[/.][^ ,]*(?:, [^ ,]+)*)",
+    );
+    static ROUTE: Pattern = Pattern::new(
+        r"^/src/(?:routes|pages)(/.*?)??(?:/(?:\+[[:word:].]+|index\.[[:word:]]+)|\.(?:astro|mdx?))$",
+    );
     let mut paths = Vec::new();
     for name in first_group(&NAMES, line)
-        .into_iter()
-        .flat_map(|names| names.split(", "))
+        .unwrap_or("")
+        .split_terminator(", ")
     {
         let path = format!("/{}", name.trim_start_matches('/'));
         // A route with a parameter has no one URL.

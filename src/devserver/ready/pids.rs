@@ -9,9 +9,9 @@ use super::delays::MOMENT;
 const BUSY_SHARE: f32 = 0.15;
 
 #[derive(Default)]
-pub(super) struct Pids {
+pub(crate) struct Pids {
     /// Each live process, and when it was first seen.
-    pub(super) living: HashMap<u32, Instant>,
+    pub(crate) living: HashMap<u32, Instant>,
     pub(super) last_spawn: Option<Instant>,
     /// When the last process to exit was first seen, and when it was found gone.
     pub(super) last_exit: Option<(Instant, Instant)>,
@@ -28,9 +28,8 @@ impl Pids {
             self.last_exit = Some((first_seen, now));
         }
         for &pid in pids {
-            self.living
-                .entry(pid)
-                .or_insert_with(|| *self.last_spawn.insert(now));
+            let entry = self.living.entry(pid);
+            entry.or_insert_with(|| *self.last_spawn.insert(now));
         }
         let (used, sampled) = *self.sample.get_or_insert((cpu, now));
         if now >= sampled + MOMENT {

@@ -41,23 +41,10 @@ impl HttpReply {
     }
 
     fn differs_from(&self, last: &Self) -> bool {
-        let has_other_text = self
-            .digest
-            .zip(last.digest)
-            .is_some_and(|(new, old)| new != old);
+        let has_other_text = matches!((self.digest, last.digest), (Some(a), Some(b)) if a != b);
         self.is_server_error() != last.is_server_error()
             || (!self.is_server_error() && self.path == last.path && has_other_text)
     }
-}
-
-/// What a snapshot shows to have happened to a port.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum PortEvent {
-    Closed,
-    Reopened,
-    /// The socket is the same, as when a reloader keeps it for its workers.
-    ServerLeft,
-    ServerReplaced,
 }
 
 pub(super) struct Port {
@@ -68,7 +55,7 @@ pub(super) struct Port {
     pub(super) opened: Instant,
     pub(super) is_open: bool,
     /// When it closed or a server of it left, unless it has answered since.
-    pub(super) lost: Option<Instant>,
+    lost: Option<Instant>,
     /// Those that held it as its program came up. One that came later may be a builder, or have
     /// been forked for a request.
     servers: Vec<u32>,
@@ -102,41 +89,37 @@ impl Port {
         }
     }
 
-    /// Compares the port with the run's `listeners` at `now`.
-    pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Option<PortEvent> {
+    /// Compares the port with the run's `listeners` at `now`. Returns a line for the log if it has been
+    /// lost, or has a new server.
+    pub(super) fn update(&mut self, listeners: &[Listener], now: Instant) -> Option<String> {
         let number = self.number();
         let on_port = listeners.iter().filter(|it| it.address.port() == number);
         let Some(socket) = on_port.min_by_key(|it| it.id != self.socket.id) else {
             self.lost.get_or_insert(now);
-            return std::mem::take(&mut self.is_open).then_some(PortEvent::Closed);
+            return std::mem::take(&mut self.is_open).then(|| format!("Port {number} closed"));
         };
         if !self.is_open || socket.id != self.socket.id {
-            let (owner, answer) = (self.owner, self.answer.take());
-            *self = Self {
-                owner,
-                answer,
-                ..Self::new(socket, now)
-            };
-            return Some(PortEvent::Reopened);
+            let old = std::mem::replace(self, Self::new(socket, now));
+            (self.owner, self.answer) = (old.owner, old.answer);
+            return Some(format!("Port {number} opened"));
         }
         let holders = &socket.holders;
         let has_left = self.servers.iter().any(|pid| !holders.contains(pid));
         let has_successor = holders.iter().any(|pid| !self.servers.contains(pid));
         self.socket.holders.clone_from(holders);
-        let event = match (has_left, has_successor) {
-            (_, true) if has_left || self.lost.is_some() => PortEvent::ServerReplaced,
-            (true, _) => PortEvent::ServerLeft,
-            _ => {
-                // Its other servers have answered in place of the one that left.
-                let asked = self.answer.as_ref().map(|(asked, _)| *asked);
-                self.lost.take_if(|lost| Some(*lost) <= asked);
-                return None;
-            }
-        };
+        if !(has_left || (has_successor && self.is_lost())) {
+            // Its other servers have answered in place of the one that left.
+            self.lost = self.lost.filter(|lost| Some(*lost) > self.asked());
+            return None;
+        }
+        // The socket is the same, as when a reloader keeps it for its workers.
         self.servers.clone_from(holders);
-        self.lost = (event == PortEvent::ServerLeft).then_some(now);
+        self.lost = (!has_successor).then_some(now);
         self.outdate(now);
-        Some(event)
+        Some(match has_successor {
+            true => format!("A new process serves port {number}"),
+            false => format!("A process that served port {number} ended"),
+        })
     }
 
     /// Takes those that hold it for its servers, unless one may have been forked for a request.
@@ -167,6 +150,7 @@ impl Port {
         reply: Option<HttpReply>,
         now: Instant,
     ) -> bool {
+        // The socket that an older request went to is gone.
         if self.asking != Some(request.time) {
             return false;
         }
@@ -180,9 +164,7 @@ impl Port {
             self.retry_at = now + ((now - self.outdated) / 50).clamp(INSTANT / 2, PATIENCE);
             return false;
         };
-        let has_changed = self
-            .last_reply()
-            .is_some_and(|last| reply.differs_from(last));
+        let has_changed = self.last_reply().is_some_and(|it| reply.differs_from(it));
         (self.answer, self.answered) = (Some((request.time, reply)), now);
         has_changed
     }
@@ -197,9 +179,12 @@ impl Port {
     }
 
     pub(super) fn has_answered_since(&self, time: Instant) -> bool {
-        self.answer
-            .as_ref()
-            .is_some_and(|(asked, _)| *asked >= time.max(self.outdated))
+        self.asked() >= Some(time.max(self.outdated))
+    }
+
+    /// When its last answer was asked for.
+    pub(super) fn asked(&self) -> Option<Instant> {
+        self.answer.as_ref().map(|(asked, _)| *asked)
     }
 
     /// The answer that holds at `now`. None does while a newer request hangs.
@@ -209,8 +194,16 @@ impl Port {
             .filter(|_| self.is_open && !hangs && self.has_answered_since(self.outdated))
     }
 
+    pub(super) fn gave_error(&self) -> bool {
+        self.last_reply().is_some_and(HttpReply::is_server_error)
+    }
+
     pub(super) fn last_reply(&self) -> Option<&HttpReply> {
         self.answer.as_ref().map(|(_, reply)| reply)
+    }
+
+    pub(super) fn is_lost(&self) -> bool {
+        self.lost.is_some()
     }
 
     pub(super) fn number(&self) -> u16 {

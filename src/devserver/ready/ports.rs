@@ -3,11 +3,12 @@
 //! Invariant: a request is made only for a socket that the run holds, and only if something says
 //! that it speaks HTTP.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use super::addresses::Claim;
 use super::delays::MOMENT;
-use super::evidence::Evidence;
+use super::judge::Judge;
 use super::port::{PageRequest, Port};
 use super::presets::Serves;
 
@@ -18,7 +19,7 @@ const BANNER_TIMEOUT: Duration = MOMENT.saturating_mul(2);
 /// Node's inspector and debugpy.
 const DEBUGGER_PORTS: [u16; 2] = [9229, 5678];
 
-impl Evidence {
+impl Judge {
     /// Gives a port that has now shown itself to be served to its program, and returns the two.
     pub(super) fn find_served(&mut self, now: Instant) -> Option<(u16, usize)> {
         let is_found = |port: &Port| port.owner.is_none() && self.is_served(port, now);
@@ -45,13 +46,8 @@ impl Evidence {
             _ if DEBUGGER_PORTS.contains(&port.number()) => return false,
             _ => {}
         }
-        let is_sibling = |served: &Port| {
-            served
-                .socket
-                .holders
-                .iter()
-                .any(|pid| port.socket.holders.contains(pid))
-        };
+        let holds = |pid: &u32| port.socket.holders.contains(pid);
+        let is_sibling = |served: &Port| served.socket.holders.iter().any(holds);
         let mut open = self.served().filter(|served| served.is_open);
         let is_secondary = match self.is_shared {
             true => open.any(is_sibling),
@@ -80,17 +76,13 @@ impl Evidence {
     }
 
     pub(super) fn ports_of(&self, program: usize) -> impl Iterator<Item = &Port> {
-        self.ports
-            .iter()
-            .filter(move |port| port.owner == Some(program))
+        self.served().filter(move |it| it.owner == Some(program))
     }
 
-    pub(super) fn outdate(&mut self, program: usize, now: Instant) {
-        let own = self
-            .ports
-            .iter_mut()
-            .filter(|port| port.owner == Some(program));
-        own.for_each(|port| port.outdate(now));
+    pub(super) fn port_index(&self, socket: SocketAddr) -> Option<usize> {
+        self.ports
+            .iter()
+            .position(|it| it.number() == socket.port())
     }
 
     /// The port that a reply gives, and to which `ready.path` and a caller's path go.
@@ -98,10 +90,11 @@ impl Evidence {
         let is_allowed = |port: &&Port| self.checks.port.is_none_or(|it| it == port.number());
         self.served().filter(is_allowed).min_by_key(|port| {
             let claim = self.addresses.claim(port.number());
+            let lacks = |wanted| claim != Some(wanted);
             (
-                claim != Some(Claim::Banner),
+                lacks(Claim::Banner),
                 !self.is_named(port),
-                claim != Some(Claim::Listening),
+                lacks(Claim::Listening),
             )
         })
     }
@@ -139,22 +132,17 @@ impl Evidence {
         let retries_unavailable = asked.is_none() && (configured.is_some() || !is_frameworks);
         let front =
             configured.unwrap_or_else(|| if base.is_empty() { "/" } else { base }.to_owned());
-        let named = self
-            .named_paths
-            .iter()
-            .rev()
-            .filter(|(program, _)| is_frameworks && *program == owner);
+        let program = &self.programs[owner];
+        let named = program.named_paths.iter().rev().filter(|_| is_frameworks);
         let mut other_paths =
-            Vec::from_iter(named.map(|(_, path)| format!("{}{path}", base.trim_end_matches('/'))));
+            Vec::from_iter(named.map(|path| format!("{}{path}", base.trim_end_matches('/'))));
         other_paths.extend((asked.is_some() && wants_front).then(|| front.clone()));
         Some(PageRequest {
             socket: port.socket.address,
             origin,
             path: asked.unwrap_or(front),
             other_paths,
-            with_modules: is_frameworks
-                && is_own_check
-                && self.programs[owner].serves(Serves::PagesOnRequest),
+            with_modules: is_frameworks && is_own_check && program.serves(Serves::PagesOnRequest),
             retries_unavailable,
             last_digest: port.last_reply().and_then(|reply| reply.digest),
             time: now,

@@ -3,7 +3,7 @@
 //! Patterns for lines are case-sensitive and ASCII-only. In them `^` is the start of the line or
 //! the end of a prefix such as `[api] `, and `\A` is the start of the line.
 
-use super::lines::Meaning::{
+use super::meaning::Meaning::{
     self, Banner, Broken, Building, Built, Crashed, Done, Error, Failed, PageError, Ready, Request,
     Signature,
 };
@@ -25,8 +25,8 @@ pub(super) enum Serves {
 
 /// One way of running a dev server or a watcher.
 #[derive(Debug)]
-pub(super) struct Preset {
-    pub(super) name: &'static str,
+pub(crate) struct Preset {
+    pub(crate) name: &'static str,
     /// Matches the program's bare name and its arguments, joined by spaces.
     pub(super) command: &'static str,
     /// Matches the text of a Python script that starts the framework by itself.
@@ -36,10 +36,17 @@ pub(super) struct Preset {
     /// The port to suspect when it says that its address is in use, and not which.
     pub(super) default_port: Option<u16>,
     /// Variables to set, unless the config does.
-    pub(super) env: &'static [(&'static str, &'static str)],
+    pub(crate) env: &'static [(&'static str, &'static str)],
     pub(super) stop_signal: Option<StopSignal>,
     /// It runs the project's code only for a browser, so a request proves little.
     pub(super) needs_browser: bool,
+}
+
+/// Rows with one name are one tool, run in different ways.
+impl PartialEq for Preset {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
 }
 
 impl Preset {

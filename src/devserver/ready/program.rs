@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use super::delays::{INSTANT, PATIENCE, QUIET, STALL};
 use super::error_output::ErrorOutput;
-use super::lines::Meaning;
+use super::meaning::Meaning;
 use super::presets::{Preset, Serves};
-use super::round::{Awaited, Round, Sign};
+use super::round::{Awaits, Round, Sign};
 
 /// What a program's lines have told of it.
 #[derive(Default)]
@@ -31,6 +31,8 @@ pub(super) struct Program {
     pub(super) presets: Vec<&'static Preset>,
     /// The presets whose ready line has yet to come.
     pub(super) unready: Vec<&'static Preset>,
+    /// The files and routes that its log has named, oldest first.
+    pub(super) named_paths: Vec<String>,
     pub(super) traits: Traits,
     pub(super) round: Round,
     /// When it last stirred, and since when it has done so with no quiet between.
@@ -45,8 +47,9 @@ impl Program {
             label: label.to_owned(),
             presets: Vec::new(),
             unready: Vec::new(),
+            named_paths: Vec::new(),
             traits: Traits::default(),
-            round: Round::new(now, Awaited::Server),
+            round: Round::new(now, Awaits::Server),
             stirred: now,
             stirring_since: now,
             edited: now,
@@ -59,22 +62,21 @@ impl Program {
         let meaning = round.error.as_ref().map(ErrorOutput::meaning);
         match sign {
             Sign::Began(preset) => {
-                self.begin_round(Round::new(now, Awaited::Build), now + INSTANT, preset);
+                self.begin_round(Round::new(now, Awaits::Build), now + INSTANT, preset);
                 self.unready.extend(preset.filter(|it| it.has_ready_line()));
                 (self.traits.watches, self.traits.is_done) = (true, false);
             }
             Sign::Built(preset, awaits) => {
                 self.traits.has_built = true;
-                self.traits.reports_builds |= round.awaits == Awaited::Build && preset.is_none();
-                self.unready
-                    .retain(|it| Some(it.name) != preset.map(|it| it.name));
+                self.traits.reports_builds |= round.awaits == Awaits::Build && preset.is_none();
+                self.unready.retain(|it| Some(*it) != preset);
                 // A compiler's success does not bring back a program that has crashed.
-                let is_compiler = preset.is_some() || awaits != Awaited::Nothing;
+                let is_compiler = preset.is_some() || awaits != Awaits::Nothing;
                 if !(is_compiler && round.is_failing && meaning == Some(Meaning::Crashed)) {
                     self.begin_round(Round::new(now, awaits), now - INSTANT, preset);
                 }
             }
-            Sign::Done => (round.awaits, self.traits.is_done) = (Awaited::Nothing, true),
+            Sign::Done => (round.awaits, self.traits.is_done) = (Awaits::Nothing, true),
             Sign::Erred(line, reading) => match &mut round.error {
                 Some(error) if error.continues_at(now) => error.add(line, reading, now),
                 Some(error) if round.is_failing && error.meaning() < reading.0 => {}
@@ -96,15 +98,15 @@ impl Program {
             Sign::Opened(awaits) => self.begin_round(Round::new(now, awaits), now - INSTANT, None),
             // An error from just before is the likely cause.
             Sign::Lost if round.is_up && !round.is_failing => {
-                self.begin_round(Round::new(now, Awaited::Server), now - QUIET, None);
+                self.begin_round(Round::new(now, Awaits::Server), now - QUIET, None);
             }
-            Sign::Lost if round.awaits == Awaited::Build => round.wait_for(Awaited::Build, now),
-            Sign::Lost => round.wait_for(Awaited::Server, now),
-            Sign::Serving => round.awaits = Awaited::Nothing,
+            Sign::Lost if round.awaits == Awaits::Build => round.wait_for(Awaits::Build, now),
+            Sign::Lost => round.wait_for(Awaits::Server, now),
+            Sign::Serving => round.awaits = Awaits::Nothing,
             Sign::Changed if round.precedes(self.edited) => {
-                self.begin_round(Round::new(now, Awaited::Nothing), self.edited, None);
+                self.begin_round(Round::new(now, Awaits::Nothing), self.edited, None);
             }
-            Sign::Changed => (round.awaits, round.is_seen) = (Awaited::Nothing, true),
+            Sign::Changed => (round.awaits, round.is_seen) = (Awaits::Nothing, true),
             Sign::WentQuiet => round.is_quiet = true,
             Sign::Edited(time) => self.edited = time,
         }
@@ -119,7 +121,7 @@ impl Program {
         self.round.error = last.error.filter(stands);
         self.round.is_rebuild = last.is_rebuild || last.concluded.is_some();
         // Short of a new build, a round that came to no verdict goes on, and may lack the latest edit.
-        if last.concluded.is_none() && self.round.awaits != Awaited::Build {
+        if last.concluded.is_none() && self.round.awaits != Awaits::Build {
             self.round.began = last.began;
         }
     }
@@ -136,11 +138,11 @@ impl Program {
         let is_new = |error: &ErrorOutput| (edited..edited + QUIET).contains(&error.began);
         let has_erred = round.is_up && round.error.as_ref().is_some_and(is_new);
         // Such a program would say so if it were building.
-        let announces = (round.is_rebuild && round.awaits == Awaited::Build)
-            || self.presets.iter().any(|preset| preset.has_ready_line());
+        let announces =
+            (round.is_rebuild && round.awaits == Awaits::Build) || self.reporter().is_some();
         let awaits = match self.serves(Serves::PagesOnRequest) {
-            true => Awaited::Nothing,
-            false if (has_stirred || has_erred) && !announces => Awaited::Guess,
+            true => Awaits::Nothing,
+            false if (has_stirred || has_erred) && !announces => Awaits::Guess,
             false => return,
         };
         self.begin_round(Round::new(edited, awaits), edited, None);
@@ -148,15 +150,16 @@ impl Program {
     }
 
     pub(super) fn adopt(&mut self, preset: &'static Preset) {
-        if !self.runs(preset) {
+        if !self.presets.contains(&preset) {
             self.presets.push(preset);
             self.unready
-                .extend(preset.has_ready_line().then_some(preset));
+                .extend(Some(preset).filter(|it| it.has_ready_line()));
         }
     }
 
-    pub(super) fn runs(&self, preset: &Preset) -> bool {
-        self.presets.iter().any(|own| own.name == preset.name)
+    /// The one of its presets that prints a line for each good build.
+    pub(super) fn reporter(&self) -> Option<&'static Preset> {
+        self.presets.iter().copied().find(|it| it.has_ready_line())
     }
 
     pub(super) fn serves(&self, kind: Serves) -> bool {

@@ -6,16 +6,18 @@ use std::iter;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::RegexSet;
 
 use super::presets::{PRESETS, Preset, Serves};
 use crate::devserver::config::ProcessSpec;
-use crate::devserver::pattern::built_in;
+use crate::devserver::pattern::Pattern;
 use crate::files::text_file;
 use crate::launch;
 
 /// Programs that run several others side by side, by their bare name and arguments.
-const RUNNERS: &str = r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s)\b|hivemind( |$)|nx run-many|lerna run)";
+static RUNNER: Pattern = Pattern::new(
+    r"^(turbo( |$)|(honcho|foreman|overmind|nf) (.* )?(start|s)\b|hivemind( |$)|nx run-many|lerna run)",
+);
 
 /// What a command turned out to run.
 #[derive(Debug, Default)]
@@ -30,9 +32,9 @@ pub(super) struct Recognised {
 }
 
 pub(super) fn recognise(process: &ProcessSpec) -> Recognised {
-    static COMMANDS: LazyLock<Vec<Regex>> =
-        LazyLock::new(|| Vec::from_iter(PRESETS.iter().map(|preset| built_in(preset.command))));
-    static RUNNER: LazyLock<Regex> = LazyLock::new(|| built_in(RUNNERS));
+    static COMMANDS: LazyLock<RegexSet> = LazyLock::new(|| {
+        RegexSet::new(PRESETS.iter().map(|it| it.command)).expect("built-in patterns are valid")
+    });
     let words = Vec::from_iter(iter::once(&process.command).chain(&process.args));
     let launch = match process.in_shell {
         true => launch::read_line(&process.command, &process.cwd),
@@ -48,10 +50,9 @@ pub(super) fn recognise(process: &ProcessSpec) -> Recognised {
     for step in &launch.steps {
         let args = Vec::from_iter(step.args.iter().filter_map(|word| word.to_str()));
         let line = format!("{} {}", step.name(), args.join(" "));
-        let known = COMMANDS.iter().position(|it| it.is_match(line.trim_end()));
-        let preset = known
-            .map(|index| &PRESETS[index])
-            .or_else(|| started_by_script(&step.path(&step.program)));
+        let known = COMMANDS.matches(line.trim_end()).iter().next();
+        let preset = known.map(|index| &PRESETS[index]);
+        let preset = preset.or_else(|| started_by_script(&step.path(&step.program)));
         // Any number that a framework is given may be its port. Another program's needs the flag.
         let is_framework = preset.is_some_and(|preset| preset.serves != Serves::Unknown);
         let before = iter::once(&"").chain(&args);
@@ -59,9 +60,8 @@ pub(super) fn recognise(process: &ProcessSpec) -> Recognised {
             is_framework || **flag == "--port" || word.starts_with("--port=")
         });
         found.ports.extend(named.filter_map(|(_, word)| port(word)));
-        found
-            .ports
-            .extend(step.env.get("PORT").and_then(|value| port(value.to_str()?)));
+        let set = step.env.get("PORT").and_then(|it| port(it.to_str()?));
+        found.ports.extend(set);
         found.presets.extend(preset);
         found.is_shared |= RUNNER.is_match(&line);
     }
@@ -78,10 +78,8 @@ fn port(word: &str) -> Option<u16> {
 fn started_by_script(file: &Path) -> Option<&'static Preset> {
     file.extension().filter(|extension| *extension == "py")?;
     let source = text_file::lossy(file);
-    let starts = |pattern| built_in(pattern).is_match(&source);
-    PRESETS
-        .iter()
-        .find(|preset| preset.script.is_some_and(starts))
+    let starts = |pattern| Pattern::new(pattern).is_match(&source);
+    PRESETS.iter().find(|it| it.script.is_some_and(starts))
 }
 
 #[cfg(test)]

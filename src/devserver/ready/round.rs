@@ -13,7 +13,7 @@ pub(super) enum Sign {
     /// A line says that a build or a restart begins.
     Began(Option<&'static Preset>),
     /// A line says that a build has succeeded, which leaves this to wait for.
-    Built(Option<&'static Preset>, Awaited),
+    Built(Option<&'static Preset>, Awaits),
     /// A line says that the program has ended well.
     Done,
     /// A line reads as an error.
@@ -21,9 +21,9 @@ pub(super) enum Sign {
     /// It has printed something else, or started a process.
     Stirred,
     /// It has a new process or a new socket since this time, which leaves this to wait for.
-    Restarted(Instant, Awaited),
+    Restarted(Instant, Awaits),
     /// It has a port for the first time, which leaves this to wait for.
-    Opened(Awaited),
+    Opened(Awaits),
     /// Its port has closed, or a process that served it has left.
     Lost,
     /// Its ports are open, and its pages answer.
@@ -38,7 +38,7 @@ pub(super) enum Sign {
 
 /// What a round waits for, until that comes or the program goes quiet.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Awaited {
+pub(super) enum Awaits {
     Nothing,
     /// That it serves.
     Server,
@@ -53,7 +53,7 @@ pub(super) struct Round {
     pub(super) is_rebuild: bool,
     /// A line, a port, a changed page or a failure has shown that it is more than a guess.
     pub(super) is_seen: bool,
-    pub(super) awaits: Awaited,
+    pub(super) awaits: Awaits,
     pub(super) awaits_since: Instant,
     pub(super) is_quiet: bool,
     /// When it first came to a verdict.
@@ -65,7 +65,7 @@ pub(super) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(began: Instant, awaits: Awaited) -> Self {
+    pub(super) fn new(began: Instant, awaits: Awaits) -> Self {
         Self {
             began,
             is_rebuild: false,
@@ -80,12 +80,16 @@ impl Round {
         }
     }
 
-    pub(super) fn wait_for(&mut self, awaits: Awaited, now: Instant) {
+    pub(super) fn wait_for(&mut self, awaits: Awaits, now: Instant) {
         (self.awaits, self.awaits_since, self.is_quiet) = (awaits, now, false);
     }
 
+    pub(super) fn is_building(&self) -> bool {
+        matches!(self.awaits, Awaits::Build | Awaits::Guess)
+    }
+
     pub(super) fn is_at_work(&self) -> bool {
-        self.awaits != Awaited::Nothing && !self.is_quiet
+        self.awaits != Awaits::Nothing && !self.is_quiet
     }
 
     /// Whether it had come to a verdict before an edit at `time`. A file's time is a little early.
@@ -100,7 +104,7 @@ impl Round {
         if has_failed {
             self.is_seen |= self.error.as_ref().is_some_and(|error| !error.is_echo);
         } else {
-            (self.is_up, self.awaits) = (true, Awaited::Nothing);
+            (self.is_up, self.awaits) = (true, Awaits::Nothing);
         }
     }
 }

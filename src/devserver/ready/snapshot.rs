@@ -1,13 +1,19 @@
-//! Turns a snapshot of a run's processes and sockets into signs.
+//! Turns a snapshot of a run's processes and sockets into signs, and says when the next is due.
 
 use std::time::{Duration, Instant};
 
 use super::checks::Mode;
-use super::delays::MOMENT;
-use super::evidence::Evidence;
-use super::port::{Port, PortEvent};
-use super::round::{Awaited, Sign};
+use super::delays::{MIN_SNAPSHOT_INTERVAL, MOMENT};
+use super::judge::Judge;
+use super::port::Port;
+use super::round::{Awaits, Round, Sign};
+use super::verdict::Ruling;
+use crate::devserver::log::LogSource;
 use crate::process::sockets::Listener;
+
+/// The longest time between two snapshots: of a run that prints or works, and of one that rests.
+const MAX_ACTIVE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_IDLE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The processes of a run, the CPU time that they have used, and the sockets that they listen on.
 #[derive(Default)]
@@ -17,110 +23,101 @@ pub(crate) struct RunSnapshot {
     pub(crate) listeners: Vec<Listener>,
 }
 
-/// The index of a program, what is shown of it, and a line for the log.
-type Sighting = (usize, Sign, Option<String>);
-
-impl Evidence {
-    /// `before` is the time of the last snapshot, since which all that this one shows has happened.
-    pub(super) fn compare(
-        &mut self,
-        snapshot: &RunSnapshot,
-        before: Instant,
-        now: Instant,
-    ) -> Vec<Sighting> {
+impl Judge {
+    pub(crate) fn take_snapshot(&mut self, snapshot: &RunSnapshot, now: Instant) {
+        // All that this snapshot shows has happened since the last.
+        let before = std::mem::replace(&mut self.last_snapshot, now);
         self.pids.update(&snapshot.pids, snapshot.cpu, now);
         if self.checks.mode == Mode::Exit {
-            return Vec::new();
+            return;
         }
-        let mut seen = Vec::from_iter(self.new_process(now).map(|sign| (0, sign, None)));
+        // Among several programs, nothing says whose a new process is.
+        if self.pids.last_spawn == Some(now) && !self.is_shared {
+            self.take(0, self.sign_of_spawn(now), now);
+        }
         for index in 0..self.ports.len() {
-            seen.extend(self.compare_port(index, &snapshot.listeners, before, now));
+            self.compare_port(index, &snapshot.listeners, before, now);
         }
         // A port that a start opened and closed without a word was not the server's.
-        let (was_ready, addresses) = (self.was_ready, &self.addresses);
-        let was_served = |port: &Port| {
-            port.owner.is_some() && (was_ready || addresses.owner(port.number()).is_some())
-        };
-        self.ports.retain(|port| port.is_open || was_served(port));
+        self.ports.retain(|port| {
+            let was_served = self.was_ready || self.addresses.owner(port.number()).is_some();
+            port.is_open || (port.owner.is_some() && was_served)
+        });
         for socket in &snapshot.listeners {
-            if self
-                .ports
-                .iter()
-                .all(|port| port.number() != socket.address.port())
-            {
+            if self.port_index(socket.address).is_none() {
                 self.ports.push(Port::new(socket, now));
             }
         }
         while let Some((number, owner)) = self.find_served(now) {
             // Among lines with no label, one program's port says nothing of another's error.
-            let has_error = self.programs[owner].round.error.is_some();
-            let sign = match self.is_mixed(owner) && has_error {
+            let sign = match self.is_mixed(owner) && self.programs[owner].round.error.is_some() {
                 true => Sign::Stirred,
-                false => Sign::Opened(self.awaited_after_opening(owner, true)),
+                false => Sign::Opened(self.awaits_after_opening(owner, true)),
             };
-            seen.push((owner, sign, Some(format!("Port {number} opened"))));
+            let note = format!("Port {number} opened");
+            self.log.push(LogSource::System, &note);
+            self.take(owner, sign, now);
         }
-        seen
     }
 
-    fn new_process(&self, now: Instant) -> Option<Sign> {
-        // Among several programs, nothing says whose it is.
-        if self.pids.last_spawn != Some(now) || self.is_shared {
-            return None;
-        }
+    fn sign_of_spawn(&self, now: Instant) -> Sign {
         let round = &self.programs[0].round;
-        let is_down = round.is_failing && self.ports_of(0).all(|port| port.lost.is_some());
-        // One that comes right after an error is part of what printed it.
-        Some(
-            match is_down
-                && round
-                    .error
-                    .as_ref()
-                    .is_none_or(|error| now >= error.latest + MOMENT)
-            {
-                true => Sign::Restarted(now, Awaited::Server),
-                false => Sign::Stirred,
-            },
-        )
+        let is_down = round.is_failing && self.ports_of(0).all(Port::is_lost);
+        match &round.error {
+            // A process that comes right after an error is part of what printed it.
+            Some(error) if now < error.latest + MOMENT => Sign::Stirred,
+            _ if is_down => Sign::Restarted(now, Awaits::Server),
+            _ => Sign::Stirred,
+        }
     }
 
-    fn compare_port(
-        &mut self,
-        index: usize,
-        listeners: &[Listener],
-        before: Instant,
-        now: Instant,
-    ) -> Option<Sighting> {
+    fn compare_port(&mut self, index: usize, sockets: &[Listener], before: Instant, now: Instant) {
         let port = &mut self.ports[index];
-        let (event, number, owner) = (port.update(listeners, now), port.number(), port.owner?);
+        let (note, Some(owner)) = (port.update(sockets, now), port.owner) else {
+            return;
+        };
         let round = &self.programs[owner].round;
-        if round.awaits == Awaited::Nothing
-            && round.concluded.is_some_and(|time| before < time + MOMENT)
-        {
+        let has_just_concluded = round.concluded.is_some_and(|time| before < time + MOMENT);
+        if round.awaits == Awaits::Nothing && has_just_concluded {
             port.count_servers(now);
         }
-        let restarted = Sign::Restarted(before, self.awaited_after_opening(owner, false));
-        let (sign, note) = match event? {
-            PortEvent::Closed => (Sign::Lost, format!("Port {number} closed")),
-            PortEvent::Reopened => (restarted, format!("Port {number} opened")),
-            PortEvent::ServerLeft => (
-                Sign::Lost,
-                format!("A process that served port {number} ended"),
-            ),
-            PortEvent::ServerReplaced => (restarted, format!("A new process serves port {number}")),
+        let Some(note) = note else { return };
+        let sign = match port.is_lost() {
+            true => Sign::Lost,
+            false => Sign::Restarted(before, self.awaits_after_opening(owner, false)),
         };
-        Some((owner, sign, Some(note)))
+        self.log.push(LogSource::System, &note);
+        self.take(owner, sign, now);
     }
 
     /// An open port ends a build, unless a pattern is to, or a bundler has opened it before its first.
-    fn awaited_after_opening(&self, index: usize, is_first: bool) -> Awaited {
+    fn awaits_after_opening(&self, index: usize, is_first: bool) -> Awaits {
         let program = &self.programs[index];
-        let may_be_early = is_first
-            && program.presets.is_empty()
-            && self.pids.last_spawn < Some(program.round.began);
+        let has_no_new_process = self.pids.last_spawn < Some(program.round.began);
+        let may_be_early = is_first && program.presets.is_empty() && has_no_new_process;
         match program.round.awaits {
-            Awaited::Build if self.checks.pattern.is_some() || may_be_early => Awaited::Build,
-            _ => Awaited::Server,
+            Awaits::Build if self.checks.pattern.is_some() || may_be_early => Awaits::Build,
+            _ => Awaits::Server,
         }
+    }
+
+    /// When to take the next snapshot, if no caller is waiting: soon after progress, then rarely.
+    pub(crate) fn next_snapshot(&self) -> Instant {
+        let last = self.last_snapshot;
+        let idle = last.saturating_duration_since(self.progressed);
+        let interval = match self.verdict {
+            // A new port may yet turn out to be served.
+            _ if self.ports.iter().any(|it| it.opened + 2 * MOMENT > last) => {
+                2 * MIN_SNAPSHOT_INTERVAL
+            }
+            // Once it is ready, only a sudden end is left to look for.
+            Ruling::Ready => idle * 4,
+            _ => idle / 10,
+        };
+        let longest = match self.last_line >= last || self.rounds().any(Round::is_at_work) {
+            true => MAX_ACTIVE_INTERVAL,
+            false => MAX_IDLE_INTERVAL,
+        };
+        last + interval.clamp(MIN_SNAPSHOT_INTERVAL, longest)
     }
 }

@@ -4,16 +4,23 @@ use super::port::HttpReply;
 use crate::devserver::log::LogLine;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum Ruling {
     /// A start or a rebuild is under way.
     Pending(Unmet),
     /// It runs, and shows nothing to judge it by.
     Unjudged,
     Ready,
-    Failed(Failure),
+    Failed(Breakage),
 }
 
-impl Verdict {
+impl Ruling {
+    pub(crate) fn breakage(&self) -> Option<&Breakage> {
+        match self {
+            Self::Failed(breakage) => Some(breakage),
+            _ => None,
+        }
+    }
+
     /// Its place in the order from worst to best. One program that cannot be judged spoils nothing.
     pub(super) fn rank(&self) -> u8 {
         match self {
@@ -47,7 +54,7 @@ pub(crate) enum Unmet {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Failure {
+pub(crate) enum Breakage {
     /// It printed this error, and the build or the start failed.
     Error(LogLine),
     /// It printed this error, and a program of it has ended.
@@ -58,26 +65,4 @@ pub(crate) enum Failure {
     PortLost(u16),
     /// It waits for an answer to this question.
     Prompt(String),
-}
-
-impl Failure {
-    /// The line that names the cause.
-    pub(crate) fn line(&self) -> Option<&LogLine> {
-        match self {
-            Self::Error(line) | Self::Crash(line) => Some(line),
-            Self::Http(_, line) => line.as_ref(),
-            Self::PortLost(_) | Self::Prompt(_) => None,
-        }
-    }
-}
-
-/// A way in which `ready` says less than usual.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Caveat {
-    /// The port speaks https, so no page was requested.
-    Https(u16),
-    /// This framework runs the project's code only for a browser.
-    NeedsBrowser(&'static str),
-    /// This many programs behind the command show neither a port nor a ready line.
-    UnjudgedPrograms(usize),
 }

@@ -9,7 +9,7 @@ use super::checks::Mode;
 use super::delays::{INSTANT, MOMENT, PATIENCE, QUIET, STALL};
 use super::judge::Judge;
 use super::port::{HttpReply, Port};
-use super::verdict::{Unmet, Verdict};
+use super::verdict::{Ruling, Unmet};
 
 /// A save empties the file and then writes it, and a quick watcher builds each of the two.
 const SAVE_DELAY: Duration = INSTANT.saturating_mul(3);
@@ -33,10 +33,10 @@ pub(crate) struct LatestEdit {
 }
 
 /// How a wait on a living run ends.
-#[derive(Debug, PartialEq)]
+#[derive(Default)]
 pub(crate) struct Conclusion {
     /// `None` if the time ran out.
-    pub(crate) verdict: Option<Verdict>,
+    pub(crate) verdict: Option<Ruling>,
     /// Whether a rebuild has been seen since the caller's cursor, if it gave one.
     pub(crate) has_rebuilt: Option<bool>,
     /// The edited file, if nothing has followed the edit and no watcher is known.
@@ -63,18 +63,16 @@ impl Wait {
         timeout: Option<Duration>,
         now: Instant,
     ) -> Self {
-        let run = &mut judge.evidence;
-        let edit = edit.filter(|edit| edit.time > run.started);
-        run.is_edited |= path.is_some() || (run.was_ready && matches!(goal, Goal::Rebuild(_)));
+        let edit = edit.filter(|edit| edit.time > judge.started);
+        judge.is_edited |= path.is_some() || (judge.was_ready && matches!(goal, Goal::Rebuild(_)));
         // The last caller's path is kept while it fails.
-        let still_fails = run
-            .served()
-            .filter_map(Port::last_reply)
-            .any(|reply| reply.is_server_error() && Some(&reply.path) == run.asked_path.as_ref());
+        let fails =
+            |it: &HttpReply| it.is_server_error() && Some(&it.path) == judge.asked_path.as_ref();
+        let still_fails = judge.served().filter_map(Port::last_reply).any(fails);
         if path.is_some() || !still_fails {
-            run.asked_path = path;
+            judge.asked_path = path;
         }
-        let deadline = now + timeout.unwrap_or(run.checks.timeout);
+        let deadline = now + timeout.unwrap_or(judge.checks.timeout);
         edit.iter().for_each(|edit| judge.take_edit(edit.time, now));
         Self {
             goal,
@@ -88,13 +86,10 @@ impl Wait {
     /// `None` if the caller is to wait for the next snapshot.
     pub(crate) fn step(&mut self, judge: &mut Judge, now: Instant) -> Option<Conclusion> {
         let (first_look, held_until) = self.hold(judge, now);
-        let is_pending = matches!(judge.verdict, Verdict::Pending(_));
+        let is_pending = matches!(judge.verdict, Ruling::Pending(_));
         if !is_pending && now >= first_look {
-            let wanted = if now >= held_until {
-                held_until
-            } else {
-                first_look
-            };
+            let is_over = now >= held_until;
+            let wanted = if is_over { held_until } else { first_look };
             judge.answers_wanted = judge.answers_wanted.max(wanted);
         }
         let is_current = judge.last_snapshot >= self.began && has_answers(judge, held_until, now);
@@ -103,68 +98,52 @@ impl Wait {
         }
         // However short the timeout, a verdict that is about to come is given the time to.
         let grace = match judge.verdict {
-            Verdict::Pending(Unmet::Settle) => 2 * MOMENT,
-            Verdict::Pending(Unmet::Answer(_)) => SAVE_DELAY,
+            Ruling::Pending(Unmet::Settle) => 2 * MOMENT,
+            Ruling::Pending(Unmet::Answer(_)) => SAVE_DELAY,
             _ if is_pending || now < held_until => Duration::ZERO,
             _ => SAVE_DELAY,
         };
         // A failure is worth telling even if it may be about to be mended. An older `ready` is not.
         let has_failed =
-            matches!(judge.verdict, Verdict::Failed(_)) && self.has_rebuilt(judge) != Some(false);
+            judge.verdict.breakage().is_some() && self.has_rebuilt(judge) != Some(false);
         (now >= self.deadline + grace).then(|| self.conclusion(judge, has_failed))
     }
 
     /// When the page may first show the edit, and until when a rebuild may yet overtake the verdict.
     fn hold(&mut self, judge: &Judge, now: Instant) -> (Instant, Instant) {
-        let run = &judge.evidence;
-        let is_unchecked = run.checks.mode == Mode::Off && self.goal == Goal::Verdict;
+        let is_unchecked = judge.checks.mode == Mode::Off && self.goal == Goal::Verdict;
         let Some(edited) = self.unseen_edit(judge).filter(|_| !is_unchecked) else {
-            let saved = self
-                .edit
-                .as_ref()
-                .map_or(self.began, |edit| self.began.max(edit.time + SAVE_DELAY));
+            let saved = self.edit.as_ref().map(|edit| edit.time + SAVE_DELAY);
+            let saved = saved.unwrap_or(self.began).max(self.began);
             return (saved, saved);
         };
-        if run.pids.is_busy && now < edited + PATIENCE {
+        if judge.pids.is_busy && now < edited + PATIENCE {
             self.busy_until = now + INSTANT;
         }
-        let look = if run.compiles_on_request() && !run.is_shared {
-            MOMENT
-        } else {
-            QUIET
-        };
+        let is_quick = judge.compiles_on_request() && !judge.is_shared;
+        let look = if is_quick { MOMENT } else { QUIET };
         // To be told of a failure that has been mended costs more than a longer wait.
-        let is_fix = self.edit.is_some() && matches!(judge.verdict, Verdict::Failed(_));
+        let is_fix = self.edit.is_some() && judge.verdict.breakage().is_some();
         let until = edited + if is_fix { STALL } else { QUIET };
         (self.began.max(edited + look), until.max(self.busy_until))
     }
 
     /// The time of an edit that no round has been seen to follow.
     fn unseen_edit(&self, judge: &Judge) -> Option<Instant> {
-        let rounds = judge.evidence.programs.iter().map(|program| &program.round);
-        let rebuilt = rounds
-            .filter(|round| round.is_seen)
-            .map(|round| round.began)
-            .max();
+        let seen = judge.rounds().filter(|round| round.is_seen);
+        let rebuilt = seen.map(|round| round.began).max();
         let edited = self.edit.as_ref().map(|edit| edit.time);
         // With no news, the caller has edited something that was not looked for.
         let elsewhere = (self.has_rebuilt(judge) == Some(false)).then_some(self.began);
-        edited
-            .filter(|edited| Some(*edited) > rebuilt)
-            .or(elsewhere)
+        edited.filter(|_| edited > rebuilt).or(elsewhere)
     }
 
     /// Whether a program with nothing to judge it by is active, or has only just been asked about.
     fn may_yet_listen(&self, judge: &Judge, now: Instant) -> bool {
-        let run = &judge.evidence;
-        let last = judge
-            .last_line
-            .clamp(self.began - QUIET, self.began + PATIENCE);
-        let is_active = run.pids.is_busy || now < last + STALL;
-        self.goal == Goal::Verdict
-            && judge.verdict == Verdict::Unjudged
-            && run.checks.mode != Mode::Off
-            && is_active
+        let (earliest, latest) = (self.began - QUIET, self.began + PATIENCE);
+        let is_active = judge.pids.is_busy || now < judge.last_line.clamp(earliest, latest) + STALL;
+        let is_unjudged = judge.verdict == Ruling::Unjudged && judge.checks.mode != Mode::Off;
+        self.goal == Goal::Verdict && is_unjudged && is_active
     }
 
     fn has_rebuilt(&self, judge: &Judge) -> Option<bool> {
@@ -175,40 +154,33 @@ impl Wait {
     }
 
     fn conclusion(&self, judge: &Judge, has_verdict: bool) -> Conclusion {
-        let run = &judge.evidence;
-        let is_unbuilt = |edit: &&LatestEdit| {
-            run.programs
-                .iter()
-                .all(|it| it.round.began + INSTANT < edit.time)
-        };
-        let needs_restart = !run.has_known_watcher() && !run.needs_browser();
+        let needs_restart = !judge.has_known_watcher() && !judge.needs_browser();
+        let is_unbuilt = |time| needs_restart && judge.rounds().all(|it| it.began + INSTANT < time);
+        let unbuilt = self.edit.clone().filter(|edit| is_unbuilt(edit.time));
         Conclusion {
             verdict: has_verdict.then(|| judge.verdict.clone()),
             has_rebuilt: self.has_rebuilt(judge),
-            unbuilt: self
-                .edit
-                .as_ref()
-                .filter(is_unbuilt)
-                .filter(|_| needs_restart)
-                .map(|edit| edit.file.clone()),
+            unbuilt: unbuilt.map(|edit| edit.file),
         }
     }
 }
 
 /// Whether every page that the verdict rests on has answered a request from `time` or later.
 fn has_answers(judge: &Judge, time: Instant, now: Instant) -> bool {
-    let run = &judge.evidence;
     let is_awaited = |port: &Port| match judge.verdict {
-        Verdict::Unjudged => false,
+        Ruling::Unjudged => false,
         // A server that has failed may never answer. One that gave an error may show a fix.
-        Verdict::Failed(_) => {
-            let gave_error = port.last_reply().is_some_and(HttpReply::is_server_error);
-            port.lost.is_none() && now < time + if gave_error { PATIENCE } else { SAVE_DELAY }
+        Ruling::Failed(_) => {
+            let patience = if port.gave_error() {
+                PATIENCE
+            } else {
+                SAVE_DELAY
+            };
+            !port.is_lost() && now < time + patience
         }
         _ => true,
     };
-    let mut asked = run
-        .served()
-        .filter(|port| run.request_for(port, now).is_some());
-    asked.all(|port| !is_awaited(port) || port.has_answered_since(time))
+    let is_current =
+        |it: &Port| it.has_answered_since(time) || judge.request_for(it, now).is_none();
+    judge.served().all(|it| !is_awaited(it) || is_current(it))
 }

@@ -3,14 +3,13 @@
 //! A server has a private folder with `processes.json`, a log for each process, and a lock that it
 //! holds while it lives. Invariant: no argument or variable of a command is written there.
 
-mod writer;
+pub(super) mod writer;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-pub(super) use writer::RecordWriter;
 
 use super::edits;
 use super::summary::Summary;
@@ -75,11 +74,8 @@ impl ServerRecord {
     pub(crate) fn read_all(state_root: &Path) -> Vec<Self> {
         let entries = fs::read_dir(state_root.join(FOLDER)).into_iter();
         let mut records = Vec::new();
-        for folder in entries
-            .flatten()
-            .flatten()
-            .map(|entry| Folder(entry.path()))
-        {
+        for entry in entries.flatten().flatten() {
+            let folder = Folder(entry.path());
             // The record is written only once the lock is held.
             let Ok(bytes) = fs::read(folder.0.join(RECORD_FILE)) else {
                 continue;

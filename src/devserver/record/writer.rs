@@ -5,16 +5,17 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::{FOLDER, Problem, ProcessRecord, RECORD_FILE, ServerRecord};
 use crate::devserver::log::Log;
-use crate::devserver::ready::Verdict;
-use crate::devserver::run::Run;
+use crate::devserver::ready::Ruling;
+use crate::devserver::run::{Life, Run};
 use crate::devserver::sentences;
 use crate::devserver::summary::{RunPhase, Summary};
 use crate::process::lineage;
@@ -38,14 +39,11 @@ pub(crate) struct RecordWriter {
 impl RecordWriter {
     /// Nothing is written until a process is started.
     pub(crate) fn new(state_root: PathBuf, is_shared: bool) -> Arc<Mutex<Self>> {
-        let (pid, cwd) = (
-            std::process::id(),
-            std::env::current_dir().unwrap_or_default(),
-        );
+        let (pid, cwd) = (std::process::id(), std::env::current_dir());
         let record = ServerRecord {
             pid,
             ancestors: lineage(pid).into_iter().skip(1).collect(),
-            cwd: cwd.to_string_lossy().into_owned(),
+            cwd: cwd.unwrap_or_default().to_string_lossy().into_owned(),
             is_shared,
             ..ServerRecord::default()
         };
@@ -67,21 +65,16 @@ impl RecordWriter {
         if let Some(previous) = previous {
             let _ = previous.await;
         }
-        let (mut changes, mut cursor) = (run.changes(), run.state().log.first());
+        let (mut changes, mut cursor) = (run.state.subscribe(), run.state().judge.log.first);
         let mut written = ProcessRecord::default();
         loop {
-            let lines = new_lines(&changes.borrow_and_update().log, &mut cursor);
-            let (record, is_last) = (describe(&run, &written), run.state().is_replaced);
+            let lines = new_lines(&changes.borrow_and_update().judge.log, &mut cursor);
+            let is_last = run.state().life == Life::Replaced;
+            let record = describe(&run, &written);
             if !lines.is_empty() || written != record {
                 written = record.clone();
-                let writer = Arc::clone(&writer);
-                let write = move || {
-                    writer
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .write(record, &lines)
-                };
-                let _ = tokio::task::spawn_blocking(write).await;
+                let mut writer = Arc::clone(&writer).lock_owned().await;
+                let _ = tokio::task::spawn_blocking(move || writer.write(record, &lines)).await;
             }
             if is_last {
                 return;
@@ -116,19 +109,13 @@ impl RecordWriter {
             // Reading the records removes those of servers that were killed.
             ServerRecord::read_all(&self.state_root);
             // Containers that share a home folder do not share pids.
-            let name = format!(
-                "{}-{:08x}",
-                self.record.pid,
-                getrandom::u32().unwrap_or_default()
-            );
+            let random = getrandom::u32().unwrap_or_default();
+            let name = format!("{}-{random:08x}", self.record.pid);
             self.record.folder = Folder(self.state_root.join(FOLDER).join(name));
             self.lock = Some(self.record.folder.lock()?);
         }
-        let processes = &self.record.processes;
-        let known = processes
-            .iter()
-            .position(|it| it.summary.name == process.summary.name);
-        process.log = known.unwrap_or(processes.len());
+        let names = self.record.processes.iter().map(|it| &it.summary.name);
+        process.log = names.take_while(|it| **it != process.summary.name).count();
         let appended = append_rotating(&self.record.logs(&process), HALF_LOG, lines.as_bytes());
         match self.record.processes.get_mut(process.log) {
             Some(known) if *known == process && !is_new => return appended,
@@ -142,18 +129,15 @@ impl RecordWriter {
 /// The lines from `cursor` on, which is moved past them.
 fn new_lines(log: &Log, cursor: &mut u64) -> String {
     let mut bytes = 0;
-    let newest = log
-        .lines_from(*cursor)
-        .rev()
-        .map(|line| format!("{line}\n"));
+    let newest = log.lines_from(*cursor).rev().map(|it| format!("{it}\n"));
     let mut lines = Vec::from_iter(newest.take_while(|line| {
         bytes += line.len();
         bytes <= MAX_BATCH_BYTES
     }));
-    if let skipped @ 1.. = log.cursor() - *cursor - lines.len() as u64 {
+    if let skipped @ 1.. = log.cursor - *cursor - lines.len() as u64 {
         lines.push(format!("[{skipped} lines came too fast to be kept]\n"));
     }
-    *cursor = log.cursor();
+    *cursor = log.cursor;
     lines.into_iter().rev().collect()
 }
 
@@ -166,11 +150,11 @@ fn describe(run: &Run, last: &ProcessRecord) -> ProcessRecord {
     }
     let (id, is_running) = (state.failure_id(), state.ending.is_none());
     let is_rebuilding =
-        matches!(state.judge.verdict, Verdict::Pending(_)) && state.evidence().has_been_judged();
+        matches!(state.judge.verdict, Ruling::Pending(_)) && state.judge.has_been_judged();
     ProcessRecord {
         summary,
-        watched_folder: (is_running && state.evidence().has_known_watcher())
-            .then(|| run.cwd.to_string_lossy().into_owned()),
+        watched_folder: (is_running && state.judge.has_known_watcher())
+            .then(|| run.process.cwd.to_string_lossy().into_owned()),
         rebuilding_since: (is_running && is_rebuilding)
             .then(|| last.rebuilding_since.unwrap_or_else(SystemTime::now)),
         unreported: sentences::unreported_problem(&state).map(|text| Problem { id, text }),

@@ -11,29 +11,24 @@ use crate::process::{KillScope, ProcessTree, shell};
 use crate::text::Hinted;
 
 pub(super) fn launch(process: &ProcessSpec, checks: &Checks) -> Result<ProcessTree, Hinted> {
-    let mut tree = ProcessTree::spawn(command(process, checks), KillScope::Detached)
-        .map_err(|error| explain(process, &error))?;
-    tree.set_stop_signal(checks.stop_signal);
-    Ok(tree)
-}
-
-fn command(process: &ProcessSpec, checks: &Checks) -> Command {
-    let mut command = if process.in_shell {
-        shell(&process.command)
-    } else {
-        Command::new(&process.command)
+    let mut command = match process.in_shell {
+        true => shell(&process.command),
+        false => Command::new(&process.command),
     };
     command
         .args(&process.args)
         .current_dir(&process.cwd)
         // Python holds back its ready line when its output is a pipe.
         .env("PYTHONUNBUFFERED", "1")
-        .envs(checks.env())
+        .envs(checks.presets().flat_map(|preset| preset.env).copied())
         .envs(process.env.iter().map(|(name, value)| (name, value)))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    command
+    let spawned = ProcessTree::spawn(command, KillScope::Detached);
+    let mut tree = spawned.map_err(|error| explain(process, &error))?;
+    tree.set_stop_signal(checks.stop_signal);
+    Ok(tree)
 }
 
 /// A failed spawn's cause and way out. The system reports a missing folder as a missing program.

@@ -1,6 +1,7 @@
 //! What single lines are taken to mean.
 
-use crate::devserver::ready::lines::{self, Meaning};
+use crate::devserver::ready::lines;
+use crate::devserver::ready::meaning::Meaning;
 
 fn common_meaning(line: &str) -> Option<Meaning> {
     let common = lines::readings(line)

@@ -7,7 +7,6 @@ mod scenarios;
 mod simulation;
 mod starts;
 
-use crate::devserver::config::Readiness;
 use simulation::Simulation;
 
 #[test]
@@ -28,5 +27,5 @@ fn the_manuals_table_is_the_judges_row_for_row() {
 
 #[track_caller]
 fn play(command: &str, script: &str) {
-    Simulation::play(command, Readiness::Unset, script);
+    Simulation::play(command, None, script);
 }

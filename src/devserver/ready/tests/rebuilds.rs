@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::play;
 use super::simulation::Simulation;
-use crate::devserver::config::{Readiness, Ready};
+use crate::devserver::config::Ready;
 use crate::devserver::pattern::compile;
 
 /// Plays each recording, as `rewrite` gives it.
@@ -18,7 +18,7 @@ fn play_recordings(rewrite: fn(&str) -> String) {
         let path = file.unwrap().path();
         let script = fs::read_to_string(&path).unwrap();
         let command = script.lines().next().unwrap().trim_start_matches("# ");
-        let error = Simulation::try_play(command, Readiness::Unset, &rewrite(&script)).err()?;
+        let error = Simulation::try_play(command, None, &rewrite(&script)).err()?;
         Some(format!("{}, {error}", path.file_name()?.display()))
     });
     let wrong = Vec::from_iter(wrong);
@@ -209,7 +209,7 @@ fn a_pattern_outranks_the_port_in_a_restart() {
     };
     Simulation::play(
         "nodemon",
-        Readiness::Set(ready),
+        Some(ready),
         "
         restart
         listen 3000 1

@@ -2,7 +2,7 @@
 
 use super::play;
 use super::simulation::Simulation;
-use crate::devserver::config::{Readiness, Ready};
+use crate::devserver::config::Ready;
 use crate::devserver::pattern::compile;
 
 #[test]
@@ -122,7 +122,7 @@ fn every_program_behind_one_command_is_judged() {
         restart
         listen 5173 1
         | [0]   Local:   http://localhost:5173/
-        = ready ... UnjudgedPrograms(1) ... later
+        = ready ... 1 showed neither ... later
     ",
     );
 }
@@ -146,7 +146,7 @@ fn a_worker_under_a_watcher_is_never_called_ready_without_proof() {
 fn a_debuggers_port_and_another_servers_url_are_passed_over() {
     let simulation = Simulation::play(
         "vite",
-        Readiness::Unset,
+        None,
         "
         restart
         | Debugger listening on ws://127.0.0.1:9230/x
@@ -158,7 +158,7 @@ fn a_debuggers_port_and_another_servers_url_are_passed_over() {
     ",
     );
     assert_eq!(
-        simulation.state().evidence().address().1.unwrap(),
+        simulation.judge.address().1.unwrap(),
         "http://127.0.0.1:3001"
     );
 }
@@ -167,7 +167,7 @@ fn a_debuggers_port_and_another_servers_url_are_passed_over() {
 fn the_banner_gives_the_url_among_several_ports() {
     let simulation = Simulation::play(
         "vite",
-        Readiness::Unset,
+        None,
         "
         restart
         | api listening on http://localhost:4000
@@ -179,7 +179,7 @@ fn the_banner_gives_the_url_among_several_ports() {
     ",
     );
     assert_eq!(
-        simulation.state().evidence().address().1.unwrap(),
+        simulation.judge.address().1.unwrap(),
         "http://localhost:5173/app/"
     );
 }
@@ -202,7 +202,7 @@ fn an_endless_stream_of_errors_is_answered() {
         fail_pattern: compile("boom").ok(),
         ..Ready::default()
     };
-    let mut simulation = Simulation::play("./app", Readiness::Set(ready), "restart");
+    let mut simulation = Simulation::play("./app", Some(ready), "restart");
     for _ in 0..110 {
         if !simulation.has_reply() {
             simulation.step("| boom").unwrap();

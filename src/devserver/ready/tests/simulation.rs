@@ -21,19 +21,19 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use crate::devserver::config::{ProcessSpec, Readiness};
-use crate::devserver::log::{Chunk, Log, Source};
+use crate::devserver::config::{ProcessSpec, Ready};
+use crate::devserver::log::{Chunk, Log, LogSource};
 use crate::devserver::ready::{
-    Checks, Goal, HttpReply, LatestEdit, PageRequest, RunSnapshot, Verdict, Wait,
+    Checks, Goal, HttpReply, Judge, LatestEdit, PageRequest, Ruling, RunSnapshot, Wait,
 };
-use crate::devserver::run::RunState;
+
 use crate::devserver::sentences;
 use crate::process::sockets::Listener;
 
 const TICK: Duration = Duration::from_millis(10);
 
 pub(super) struct Simulation {
-    state: RunState,
+    pub(super) judge: Judge,
     now: Instant,
     system: RunSnapshot,
     sockets_opened: u64,
@@ -55,10 +55,10 @@ impl Simulation {
     pub(super) fn new(process: &ProcessSpec) -> Self {
         let now = Instant::now();
         let mut log = Log::starting_at(0);
-        log.push(Source::System, "Started");
+        log.push(LogSource::System, "Started");
         Self {
-            cursor: log.cursor(),
-            state: RunState::new(Checks::of(process), now, log),
+            cursor: log.cursor,
+            judge: Judge::new(Checks::of(process), log, now),
             now,
             system: RunSnapshot {
                 pids: vec![1],
@@ -79,8 +79,8 @@ impl Simulation {
 
     /// Plays `script` for `command`.
     #[track_caller]
-    pub(super) fn play(command: &str, readiness: Readiness, script: &str) -> Self {
-        match Self::try_play(command, readiness, script) {
+    pub(super) fn play(command: &str, ready: Option<Ready>, script: &str) -> Self {
+        match Self::try_play(command, ready, script) {
             Ok(simulation) => simulation,
             Err(error) => panic!("{command}, {error}"),
         }
@@ -88,13 +88,13 @@ impl Simulation {
 
     pub(super) fn try_play(
         command: &str,
-        readiness: Readiness,
+        ready: Option<Ready>,
         script: &str,
     ) -> Result<Self, String> {
         let mut simulation = Self::new(&ProcessSpec {
             command: command.to_owned(),
             in_shell: true,
-            readiness,
+            ready,
             ..ProcessSpec::default()
         });
         let steps = script.lines().map(str::trim_start).enumerate();
@@ -147,7 +147,7 @@ impl Simulation {
             "busy" | "idle" => self.is_busy = verb == "busy",
             "due" => self.due = Some((rest.to_owned(), self.now + Duration::from_secs(3))),
             "end" => {
-                let cause = self.state.exit_cause().map(|it| self.state.log.quote(it));
+                let cause = self.judge.final_error().map(|it| self.judge.log.quote(it));
                 return expect(&format!("failed: {}", cause.ok_or("no cause")?), rest);
             }
             "edit" => {
@@ -162,7 +162,8 @@ impl Simulation {
             "rebuild" => self.begin(Goal::Rebuild(self.cursor)),
             "=" => return expect(&self.await_reply(), rest),
             "is" => {
-                self.state.take_snapshot(&self.system, self.now);
+                self.judge.take_snapshot(&self.system, self.now);
+                self.judge.conclude(self.now);
                 return expect(&self.describe(), rest);
             }
             _ => {
@@ -179,17 +180,13 @@ impl Simulation {
         Ok(())
     }
 
-    pub(super) fn state(&self) -> &RunState {
-        &self.state
-    }
-
     pub(super) fn has_reply(&self) -> bool {
         self.reply.is_some()
     }
 
     fn print(&mut self, piece: Chunk<'_>) {
-        self.state.take_output(Source::Stdout, piece, self.now);
-        self.state.conclude(self.now);
+        self.judge.take_output(LogSource::Stdout, piece, self.now);
+        self.judge.conclude(self.now);
     }
 
     fn listen(&mut self, port: u16, holders: &[u32]) {
@@ -211,9 +208,9 @@ impl Simulation {
     }
 
     fn begin(&mut self, goal: Goal) {
-        let (judge, edit) = (&mut self.state.judge, self.edit.clone());
+        let (judge, edit) = (&mut self.judge, self.edit.clone());
         self.wait = Some(Wait::begin(judge, goal, edit, None, None, self.now));
-        self.state.conclude(self.now);
+        self.judge.conclude(self.now);
     }
 
     fn await_reply(&mut self) -> String {
@@ -233,14 +230,13 @@ impl Simulation {
     fn tick(&mut self) {
         self.now += TICK;
         self.system.cpu += TICK * u32::from(self.is_busy);
-        let (state, now) = (&mut self.state, self.now);
-        if now >= self.searched + Duration::from_secs(1)
-            && state.judge.suspects_edit_since(self.searched)
+        let (judge, now) = (&mut self.judge, self.now);
+        if now >= self.searched + Duration::from_secs(1) && judge.suspects_edit_since(self.searched)
         {
             self.searched = now;
             self.edit
                 .iter()
-                .for_each(|edit| state.judge.take_edit(edit.time, now));
+                .for_each(|edit| judge.take_edit(edit.time, now));
         }
         if let Some((status, digest)) = self.http {
             for request in self.requests.drain(..) {
@@ -255,45 +251,45 @@ impl Simulation {
                     path,
                     digest: Some(digest),
                 };
-                state.take_answer(&request, is_up.then_some(reply), now);
+                judge.take_answer(&request, is_up.then_some(reply), now);
+                judge.conclude(now);
                 if let Some(echo) = &self.echo {
-                    state.take_output(Source::Stdout, Chunk::Line(echo), now);
+                    judge.take_output(LogSource::Stdout, Chunk::Line(echo), now);
+                    judge.conclude(now);
                 }
             }
         }
-        let has_lost_process = state
-            .evidence()
-            .pids()
-            .any(|pid| !self.system.pids.contains(&pid));
-        if self.wait.is_some() || has_lost_process || now >= state.judge.next_snapshot() {
-            state.take_snapshot(&self.system, now);
+        let has_lost_process = judge
+            .pids
+            .living
+            .keys()
+            .any(|pid| !self.system.pids.contains(pid));
+        if self.wait.is_some() || has_lost_process || now >= judge.next_snapshot() {
+            judge.take_snapshot(&self.system, now);
+            judge.conclude(now);
         }
-        let step = self
-            .wait
-            .as_mut()
-            .and_then(|wait| wait.step(&mut state.judge, now));
-        self.requests.extend(state.judge.begin_requests(now));
+        let step = self.wait.as_mut().and_then(|wait| wait.step(judge, now));
+        self.requests.extend(judge.begin_requests(now));
         let Some(conclusion) = step else { return };
         self.reply = Some(match (conclusion.verdict, conclusion.has_rebuilt) {
             (None, _) => "timeout".to_owned(),
             (_, Some(false)) => self.describe() + ", no rebuild",
             _ => self.describe(),
         });
-        (self.wait, self.cursor) = (None, self.state.log.cursor());
+        (self.wait, self.cursor) = (None, self.judge.log.cursor);
     }
 
     fn describe(&self) -> String {
-        let evidence = self.state.evidence();
-        match &self.state.judge.verdict {
-            Verdict::Pending(pending) => format!("pending {pending:?}"),
-            Verdict::Unjudged => "unjudged".to_owned(),
-            Verdict::Ready => format!(
+        match &self.judge.verdict {
+            Ruling::Pending(pending) => format!("pending {pending:?}"),
+            Ruling::Unjudged => "unjudged".to_owned(),
+            Ruling::Ready => format!(
                 "ready on {:?} {:?}",
-                evidence.served_ports(),
-                evidence.caveats()
+                self.judge.served_ports(),
+                self.judge.caveats()
             ),
-            Verdict::Failed(failure) => {
-                format!("failed: {}", sentences::failure(failure, &self.state.log))
+            Ruling::Failed(failure) => {
+                format!("failed: {}", sentences::breakage(failure, &self.judge.log))
             }
         }
     }

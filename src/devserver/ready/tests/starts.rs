@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::simulation::Simulation;
 use crate::devserver::config::ProcessSpec;
 use crate::devserver::log::{Chunk, Splitter};
-use crate::devserver::ready::Verdict;
+use crate::devserver::ready::Ruling;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,14 +114,14 @@ fn every_recorded_start_is_judged_rightly() {
     assert_eq!(captures.len(), 47);
     for capture in captures {
         let (id, simulation) = (&capture.id, capture.replay());
-        let (state, evidence) = (simulation.state(), simulation.state().evidence());
-        match (&*capture.outcome, capture.exit_code, &state.judge.verdict) {
-            ("ready", _, Verdict::Ready) | ("failed", _, Verdict::Failed(_)) => {}
-            ("failed", Some(_), Verdict::Pending(_)) => {}
+        let judge = &simulation.judge;
+        match (&*capture.outcome, capture.exit_code, &judge.verdict) {
+            ("ready", _, Ruling::Ready) | ("failed", _, Ruling::Failed(_)) => {}
+            ("failed", Some(_), Ruling::Pending(_)) => {}
             (outcome, _, verdict) => panic!("{id}: {verdict:?}, where it {outcome}"),
         }
         if let Some(url) = &capture.url {
-            let found = evidence.address().1.unwrap();
+            let found = judge.address().1.unwrap();
             assert_eq!(
                 found.trim_end_matches('/'),
                 url.trim_end_matches('/'),
@@ -129,7 +129,7 @@ fn every_recorded_start_is_judged_rightly() {
             );
         }
         if let Some(error) = &capture.error_line {
-            let logs = state.log.tail_with_errors(0, evidence.last_error());
+            let logs = judge.log.tail_with_errors(0, judge.last_error());
             assert!(
                 logs.iter().any(|line| line.ends_with(error)),
                 "{id}: {logs:#?}"
