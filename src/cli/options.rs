@@ -21,7 +21,7 @@ use crate::{process, router};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
+pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::ProxyOptions> {
     args.header = header_variable::expand_headers(&args.header);
     args.url = args
         .url
@@ -60,7 +60,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         scope.warm_obstacle()
     };
     let settings = reload::Settings {
-        router: router::Settings {
+        router: router::RouterSettings {
             name: name(&args, &scope),
             id_prefix: format!("mcp-reload-{}", std::process::id()),
             own_tools: !args.no_tools,
@@ -103,7 +103,7 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::Options> {
         stop_timeout: args.stop_timeout,
         relocation: None,
     };
-    Ok(proxy::Options {
+    Ok(proxy::ProxyOptions {
         commands,
         scope,
         settings,

@@ -61,7 +61,7 @@ pub(super) fn run(args: Serve) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn run_proxy(mut options: proxy::Options) -> anyhow::Result<ExitCode> {
+fn run_proxy(mut options: proxy::ProxyOptions) -> anyhow::Result<ExitCode> {
     // The proxy stays up for a client, to explain this and to start the command once it exists.
     let is_missing = match (&options.commands.program, &options.settings.build) {
         (Some(program), None) if !process::program_exists(program) => {

@@ -14,12 +14,12 @@ const CONTEXT: usize = 24;
 
 /// One changed value, as in `path.description is now "The file"`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Difference {
+pub(crate) struct ValueChange {
     path: String,
     change: String,
 }
 
-impl Difference {
+impl ValueChange {
     /// The differences between two values of `key`, which is null where it is missing. Key order is
     /// none: some servers build their schemas from hash maps.
     pub(crate) fn all(key: &str, old: &Value, new: &Value) -> Vec<Self> {
@@ -29,7 +29,7 @@ impl Difference {
     }
 }
 
-impl fmt::Display for Difference {
+impl fmt::Display for ValueChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A model knows a parameter by its name alone.
         let path = self.path.replace(".properties.", ".");
@@ -40,7 +40,7 @@ impl fmt::Display for Difference {
     }
 }
 
-fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<Difference>) {
+fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<ValueChange>) {
     let change = match (old, new) {
         _ if old == new => return,
         (Value::Object(old_members), Value::Object(new_members)) => {
@@ -57,7 +57,7 @@ fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<Difference>) {
         _ => format!("is now {}", shorten(&new.to_string(), LONGEST_VALUE + 2)),
     };
     let path = path.to_owned();
-    found.push(Difference { path, change });
+    found.push(ValueChange { path, change });
 }
 
 /// The part of `new` that differs from `old`, with a little of what is round it.
@@ -124,7 +124,7 @@ mod tests {
     use super::*;
 
     fn said(key: &str, old: Value, new: Value) -> Vec<String> {
-        let differences = Difference::all(key, &old, &new);
+        let differences = ValueChange::all(key, &old, &new);
         differences.iter().map(ToString::to_string).collect()
     }
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{
-    Advice, Failure, Fault, Files, Peer, PreloadOff, SecondStart, Start, Swap, Times, ToolChanges,
-    Unpassable,
+    Advice, Failure, Fault, Files, Peer, PreloadOff, SecondStart, StartKind, Swap, Times,
+    ToolChanges, Unpassable,
 };
 use crate::text::shorten;
 use crate::wire::Id;
@@ -16,7 +16,7 @@ pub(crate) enum LogEntry {
         took: Duration,
         times: Times,
         pid: Option<u32>,
-        start: Start,
+        start: StartKind,
         changes: ToolChanges,
     },
     GaveUp {

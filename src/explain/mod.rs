@@ -16,7 +16,7 @@ mod tools;
 mod warm;
 mod work;
 
-pub(crate) use difference::Difference;
+pub(crate) use difference::ValueChange;
 pub(crate) use failure::{Failure, Fault, Stage};
 pub(crate) use handover::{SecondStart, Times};
 pub(crate) use http::{HttpProblem, HttpStatus, UnseenEdit};
@@ -26,5 +26,5 @@ pub(crate) use output::gist;
 pub(crate) use preload::PreloadOff;
 pub(crate) use replies::{NotUp, PauseReply, Peer, Refusal, ReloadReply, Unpassable};
 pub(crate) use tools::{Access, AddedTool, OutOfReach, ToolChanges};
-pub(crate) use warm::{SpareState, Start};
+pub(crate) use warm::{SpareState, StartKind};
 pub(crate) use work::{Call, Job, WaitingOn};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::difference::{self, Difference};
+use super::difference::{self, ValueChange};
 use crate::text::shorten;
 
 /// The most lines of a model's context that one reload's changes take.
@@ -17,9 +17,9 @@ const LONGEST_SUMMARY: usize = 80;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ToolChanges {
     pub(crate) added: Vec<AddedTool>,
-    pub(crate) changed: Vec<(String, Vec<Difference>)>,
+    pub(crate) changed: Vec<(String, Vec<ValueChange>)>,
     pub(crate) removed: Vec<String>,
-    pub(crate) instructions: Option<Difference>,
+    pub(crate) instructions: Option<ValueChange>,
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +119,7 @@ impl ToolChanges {
 
     /// One line for each difference, however many tools share it.
     fn shared_differences(&self) -> Vec<String> {
-        let mut tools: BTreeMap<&Difference, Vec<&str>> = BTreeMap::new();
+        let mut tools: BTreeMap<&ValueChange, Vec<&str>> = BTreeMap::new();
         for (name, differences) in &self.changed {
             for difference in differences {
                 tools.entry(difference).or_default().push(name);

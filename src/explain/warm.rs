@@ -5,7 +5,7 @@ use std::fmt;
 use crate::preload::Cold;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Start {
+pub(crate) enum StartKind {
     Warm,
     /// With the reason, if a spare was wanted.
     Cold(Option<Cold>),
@@ -18,7 +18,7 @@ pub(crate) enum SpareState {
     None(Cold),
 }
 
-impl fmt::Display for Start {
+impl fmt::Display for StartKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Warm => f.write_str("warm"),

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use crate::text::Words;
 
-pub(crate) struct Args<'a> {
+pub(crate) struct ParsedArgs<'a> {
     /// The flags that take a value; any other takes one only as `--flag=value`.
     valued: Words,
     flags: Vec<(&'a str, &'a OsStr)>,
@@ -13,7 +13,7 @@ pub(crate) struct Args<'a> {
     pub(crate) rest: &'a [OsString],
 }
 
-impl<'a> Args<'a> {
+impl<'a> ParsedArgs<'a> {
     pub(super) fn new(words: &'a [OsString], valued: Words) -> Self {
         let mut args = Self {
             valued,

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use super::{Args, program_name};
+use super::{ParsedArgs, program_name};
 use crate::text::Words;
 
 /// Programs of one kind take their arguments in the same way.
@@ -171,8 +171,8 @@ pub(crate) fn kind(program: impl AsRef<OsStr>) -> Option<Kind> {
 }
 
 /// `words`, read as the launcher called `name` reads them.
-pub(super) fn args<'a>(name: &str, words: &'a [OsString]) -> Args<'a> {
-    Args::new(words, find(name).map_or(Words(""), |it| it.valued))
+pub(super) fn args<'a>(name: &str, words: &'a [OsString]) -> ParsedArgs<'a> {
+    ParsedArgs::new(words, find(name).map_or(Words(""), |it| it.valued))
 }
 
 fn find(name: &str) -> Option<&'static Launcher> {

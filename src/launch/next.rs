@@ -4,8 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::launchers::{self, Kind, SHELLS};
+use super::program::bare_name;
 use super::workspace::PackageScript;
-use super::{Args, Launch, Step, bare_name, batch, is_foreign, workspace};
+use super::{Launch, ParsedArgs, Step, batch, is_foreign, workspace};
 use crate::files::paths::{self, real};
 use crate::files::text_file;
 
@@ -27,7 +28,11 @@ pub(super) enum Next<'a> {
 }
 
 /// Reads a launcher's `args`. That may move `step` to another folder, and adds to `launch`'s facts.
-pub(super) fn after<'a>(step: &mut Step, mut args: Args<'a>, launch: &mut Launch) -> Next<'a> {
+pub(super) fn after<'a>(
+    step: &mut Step,
+    mut args: ParsedArgs<'a>,
+    launch: &mut Launch,
+) -> Next<'a> {
     let Some(kind) = step.kind else {
         return unknown(step, args.all);
     };
@@ -144,7 +149,7 @@ fn program(kind: Kind, words: &[OsString]) -> Next<'_> {
 fn javascript<'a>(
     kind: Kind,
     step: &mut Step,
-    mut args: Args<'a>,
+    mut args: ParsedArgs<'a>,
     launch: &mut Launch,
 ) -> Next<'a> {
     if kind == Kind::Bun && args.take_if("x") {
@@ -190,7 +195,7 @@ fn javascript<'a>(
     script(step, args.rest)
 }
 
-fn package_manager<'a>(step: &mut Step, mut args: Args<'a>, launch: &mut Launch) -> Next<'a> {
+fn package_manager<'a>(step: &mut Step, mut args: ParsedArgs<'a>, launch: &mut Launch) -> Next<'a> {
     if args.take_if("dlx x") || (step.name() == "npm" && args.take_if("exec")) {
         step.kind = Some(Kind::PackageRunner);
         return package_runner(step, args);
@@ -221,7 +226,7 @@ fn package_manager<'a>(step: &mut Step, mut args: Args<'a>, launch: &mut Launch)
     }
 }
 
-fn package_runner<'a>(step: &mut Step, args: Args<'a>) -> Next<'a> {
+fn package_runner<'a>(step: &mut Step, args: ParsedArgs<'a>) -> Next<'a> {
     if let Some(line) = args.value("-c --call").and_then(OsStr::to_str) {
         return Next::Line(line.to_owned());
     }
@@ -240,7 +245,7 @@ fn package_script<'a>(step: &mut Step, name: &str, extra: &'a [OsString]) -> Opt
 }
 
 /// `concurrently` takes shell lines and `npm:NAME`; `npm-run-all` takes names.
-fn runner<'a>(kind: Kind, step: &Step, mut args: Args<'a>, launch: &mut Launch) -> Next<'a> {
+fn runner<'a>(kind: Kind, step: &Step, mut args: ParsedArgs<'a>, launch: &mut Launch) -> Next<'a> {
     launch.has_runner = true;
     let mut lines = Vec::new();
     while let Some(word) = args.take().and_then(OsStr::to_str) {
@@ -274,7 +279,7 @@ fn module<'a>(step: &Step, words: &'a [OsString]) -> Next<'a> {
 fn python_tool<'a>(
     kind: Kind,
     step: &mut Step,
-    mut args: Args<'a>,
+    mut args: ParsedArgs<'a>,
     launch: &mut Launch,
 ) -> Next<'a> {
     if kind == Kind::Uv && args.take_if("tool") {
@@ -316,7 +321,7 @@ fn enter_member(step: &mut Step, name: Option<&OsStr>, launch: &mut Launch) -> b
     folder.is_some()
 }
 
-fn reads(step: &Step, args: &Args<'_>, flags: &'static str, launch: &mut Launch) {
+fn reads(step: &Step, args: &ParsedArgs<'_>, flags: &'static str, launch: &mut Launch) {
     let files = args.values(flags).filter(|file| !file.is_empty());
     launch.files_read.extend(files.map(|it| step.path(it)));
 }

@@ -113,7 +113,7 @@ impl Launch {
         self.add_commands(&shell::split(line), shell.surroundings());
     }
 
-    fn add_commands(&mut self, commands: &[shell::Command], mut shell: Step) {
+    fn add_commands(&mut self, commands: &[shell::ShellCommand], mut shell: Step) {
         for (index, command) in commands.iter().enumerate() {
             let mut step = shell.surroundings();
             step.is_background |= command.in_background;

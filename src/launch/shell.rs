@@ -16,7 +16,7 @@ const MAX_PARENTHESES: usize = 16;
 const KEYWORDS: Words = Words("if then elif else fi while until do done");
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Command {
+pub(crate) struct ShellCommand {
     /// Leading assignments included. A variable stays as `$NAME`.
     pub(crate) words: Vec<String>,
     /// The files that its input and its output are redirected to.
@@ -24,11 +24,11 @@ pub(crate) struct Command {
     pub(crate) output: Option<String>,
     pub(crate) in_background: bool,
     /// The commands that run first, in a shell of their own: those of `(...)` and `$(...)`.
-    pub(crate) subshell: Vec<Command>,
+    pub(crate) subshell: Vec<ShellCommand>,
 }
 
 /// The commands in `text`. One that the parser refuses comes out as a bare `sh`.
-pub(crate) fn split(text: &str) -> Vec<Command> {
+pub(crate) fn split(text: &str) -> Vec<ShellCommand> {
     // The parser takes one redirection for each command, and this one names no file.
     let mut text = text.replace("\\\n", " ").replace("2>&1", "");
     if cfg!(windows) {
@@ -51,7 +51,7 @@ pub(crate) fn assignment(word: &OsStr) -> Option<(&str, &str)> {
         .filter(|(name, _)| is_name(name))
 }
 
-fn parse_piece(piece: &str) -> Vec<Command> {
+fn parse_piece(piece: &str) -> Vec<ShellCommand> {
     let piece = piece.trim();
     let (first, rest) = piece.split_once(' ').unwrap_or((piece, ""));
     match if KEYWORDS.has(first) { rest } else { piece } {
@@ -60,21 +60,21 @@ fn parse_piece(piece: &str) -> Vec<Command> {
     }
 }
 
-fn parse(text: &str) -> Option<Vec<Command>> {
+fn parse(text: &str) -> Option<Vec<ShellCommand>> {
     let is_small = text.len() <= MAX_BYTES && text.matches('(').count() <= MAX_PARENTHESES;
     let list = is_small.then(|| parser::parse(text))?.ok()?;
     Some(of_list(&list))
 }
 
-fn of_list(list: &SequentialList) -> Vec<Command> {
+fn of_list(list: &SequentialList) -> Vec<ShellCommand> {
     let mut commands = Vec::new();
     for item in &list.items {
         let mut subshell = of_sequence(&item.sequence);
         if item.is_async {
-            commands.push(Command {
+            commands.push(ShellCommand {
                 subshell,
                 in_background: true,
-                ..Command::default()
+                ..ShellCommand::default()
             });
         } else {
             commands.append(&mut subshell);
@@ -83,11 +83,11 @@ fn of_list(list: &SequentialList) -> Vec<Command> {
     commands
 }
 
-fn of_sequence(sequence: &Sequence) -> Vec<Command> {
+fn of_sequence(sequence: &Sequence) -> Vec<ShellCommand> {
     let mut commands = Vec::new();
     match sequence {
         Sequence::ShellVar(variable) => {
-            let mut command = Command::default();
+            let mut command = ShellCommand::default();
             command.assign(variable);
             commands.push(command);
         }
@@ -101,18 +101,18 @@ fn of_sequence(sequence: &Sequence) -> Vec<Command> {
         Sequence::Pipeline(pipeline) => {
             let mut rest = &pipeline.inner;
             while let PipelineInner::PipeSequence(pipe) = rest {
-                commands.push(Command::of(&pipe.current));
+                commands.push(ShellCommand::of(&pipe.current));
                 rest = &pipe.next;
             }
             if let PipelineInner::Command(last) = rest {
-                commands.push(Command::of(last));
+                commands.push(ShellCommand::of(last));
             }
         }
     }
     commands
 }
 
-impl Command {
+impl ShellCommand {
     fn of(parsed: &parser::Command) -> Self {
         let mut command = Self::default();
         match &parsed.inner {

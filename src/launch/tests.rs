@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::*;
+use crate::files::paths;
 
 fn names(launch: &Launch) -> String {
     Vec::from_iter(launch.steps.iter().map(Step::name)).join(" ")

@@ -12,7 +12,7 @@ mod warm;
 use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::files::private;
 pub(crate) use cold::Cold;
@@ -66,20 +66,11 @@ pub(crate) fn is_shown_in(output: &str) -> bool {
 }
 
 pub(crate) struct Preload {
-    folder: PathBuf,
+    /// Holds the scripts and the reports. Nothing is written there until a child needs it.
+    pub(crate) folder: PathBuf,
 }
 
 impl Preload {
-    /// Nothing is written to `folder` until a child needs it.
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self { folder }
-    }
-
-    /// Holds the scripts and the reports.
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     /// An empty report for a child, and the variables that have its runtime fill it.
     pub(crate) fn prepare(
         &mut self,
@@ -90,14 +81,14 @@ impl Preload {
         let report = Report::create(self.folder.join(format!("report-{generation}")))?;
         let runtimes = runtimes.iter();
         let mut environment: Environment = runtimes.filter_map(|it| self.variable(*it)).collect();
-        environment.push(("MCP_RELOAD_REPORT", report.path().into()));
+        environment.push(("MCP_RELOAD_REPORT", report.path.clone().into()));
         Ok((report, environment))
     }
 
     /// Makes the child that `report` is for a spare.
     pub(crate) fn prepare_spare(&mut self, report: &Report) -> io::Result<Gate> {
         self.write_scripts(&WARM_SCRIPTS)?;
-        Gate::create(report.path().with_extension("gate"))
+        Gate::create(report.path.with_extension("gate"))
     }
 
     /// Checked for each child, since Node does not start if the script is missing.

@@ -13,7 +13,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use super::warm::Warmup;
@@ -29,12 +29,7 @@ const TOO_MANY_FILES: &str = "the server uses too many files";
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Record {
-    /// `version` is `None` if there was no such file.
-    Used {
-        how: Use,
-        path: PathBuf,
-        version: Option<Version>,
-    },
+    Used(Used),
     /// The process imports installed packages from this folder.
     Packages(PathBuf),
     /// It has read installed code in this folder.
@@ -45,11 +40,11 @@ pub(crate) enum Record {
     Spawned(PathBuf),
 }
 
-/// The fields of a [`Record::Used`].
 #[derive(Debug, PartialEq)]
 pub(crate) struct Used {
     pub(crate) how: Use,
     pub(crate) path: PathBuf,
+    /// `None` if there was no such file.
     pub(crate) version: Option<Version>,
 }
 
@@ -102,17 +97,17 @@ impl Version {
 
 /// One child's report. The file is removed when this is dropped.
 pub(crate) struct Report {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     bytes_read: u64,
     /// The start of a record whose end has not been read.
     unfinished: Vec<u8>,
     /// The processes that run the project's code. A launcher's records are left out.
-    servers: Vec<u32>,
+    pub(crate) servers: Vec<u32>,
     /// Why some records may be missing.
     flaw: Option<&'static str>,
     /// The records that have been read from the file, and not yet taken.
     records: Vec<Record>,
-    warmup: Warmup,
+    pub(crate) warmup: Warmup,
 }
 
 impl Report {
@@ -136,22 +131,10 @@ impl Report {
         }
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn servers(&self) -> &[u32] {
-        &self.servers
-    }
-
     /// Why some records may be missing, as of the last read.
     pub(crate) fn flaw(&self) -> Option<&'static str> {
         let is_cut_off = !self.unfinished.is_empty();
         self.flaw.or(is_cut_off.then_some("it is cut off"))
-    }
-
-    pub(crate) fn warmup(&self) -> &Warmup {
-        &self.warmup
     }
 
     /// To be called when the server has answered. What it looks for from then on is no part of its start.
@@ -159,10 +142,6 @@ impl Report {
         if self.bytes_read >= LOOKS_STOP_AT {
             self.flaw.get_or_insert(TOO_MANY_FILES);
         }
-    }
-
-    pub(crate) fn take_dependencies(&mut self) -> Vec<PathBuf> {
-        self.warmup.take_dependencies()
     }
 
     /// The records that have been added since the last call.
@@ -178,7 +157,7 @@ impl Report {
         // Dropping it must not remove the file.
         again.path = PathBuf::new();
         let used = |record| match record {
-            Record::Used { how, path, version } => Some(Used { how, path, version }),
+            Record::Used(used) => Some(used),
             _ => None,
         };
         (!again.servers.is_empty()).then(|| records.into_iter().filter_map(used).collect())
@@ -235,7 +214,7 @@ impl Report {
             let is_miss = version.is_none() && !how.may_write();
             let how = if is_miss { Use::Missed } else { how };
             path.is_absolute()
-                .then_some(Record::Used { how, path, version })
+                .then_some(Record::Used(Used { how, path, version }))
         };
         let record = match kind {
             "server" => {
@@ -280,7 +259,7 @@ fn path_from(bytes: &[u8]) -> Option<PathBuf> {
     }
     #[cfg(not(unix))]
     {
-        let path = Path::new(str::from_utf8(bytes).ok()?);
+        let path = std::path::Path::new(str::from_utf8(bytes).ok()?);
         Some(dunce::simplified(path).to_owned())
     }
 }
@@ -294,7 +273,7 @@ mod tests {
     fn report_of(bytes: &[u8]) -> (Report, Vec<Record>, tempfile::TempDir) {
         let folder = tempfile::tempdir().unwrap();
         let mut report = Report::create(folder.path().join("report")).unwrap();
-        fs::write(report.path(), bytes).unwrap();
+        fs::write(&report.path, bytes).unwrap();
         let records = report.read();
         (report, records, folder)
     }
@@ -303,14 +282,14 @@ mod tests {
     fn a_launchers_records_are_left_out() {
         let (report, records, _folder) = report_of(b"spawn 1 - a\0server 2 - \0spawn 2 - b c\0");
         assert_eq!(records, [Record::Spawned("b c".into())]);
-        assert_eq!((report.servers(), report.flaw()), (&[2][..], None));
+        assert_eq!((&report.servers[..], report.flaw()), (&[2][..], None));
     }
 
     #[test]
     fn a_record_that_arrives_in_pieces_is_a_flaw_only_until_it_ends() {
         let (mut report, records, _folder) = report_of(b"server 2 - \0spawn 2 - g");
         assert_eq!((records, report.flaw()), (vec![], Some("it is cut off")));
-        let mut file = File::options().append(true).open(report.path()).unwrap();
+        let mut file = File::options().append(true).open(&report.path).unwrap();
         file.write_all(b"it\0").unwrap();
         assert_eq!(report.read(), [Record::Spawned("git".into())]);
         assert_eq!(report.flaw(), None);

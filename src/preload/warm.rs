@@ -76,7 +76,7 @@ impl Warmup {
         }
     }
 
-    pub(super) fn take_dependencies(&mut self) -> Vec<PathBuf> {
+    pub(crate) fn take_dependencies(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.dependencies)
     }
 }

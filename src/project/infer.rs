@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::kinds::{self, LOCK_FILES, OUTPUT_FOLDERS};
 use super::scope::Start;
-use super::target::{Entry, Target};
+use super::target::{EntryPoint, Target};
 use super::{Build, Root, RootKind, Scope, WatchOptions, dependencies, folders, python};
 use crate::files::paths::{self, in_real_folder, real};
 use crate::launch;
@@ -90,13 +90,13 @@ fn inferred(
     let mut target = Target::of(&launch);
     let has_steps = target.builds
         || launch.leaves().count() > 1
-        || matches!(target.entry, Some(Entry::Wrapper(_)));
+        || matches!(target.entry, Some(EntryPoint::Wrapper(_)));
     let has_preload = !options.no_preload && !target.runs_cached_copy;
     scope.start = Start {
         command: command.to_vec(),
         is_elsewhere: command.is_empty(),
         script: match &target.entry {
-            Some(Entry::Script(script)) => Some(real(script)),
+            Some(EntryPoint::Script(script)) => Some(real(script)),
             _ => None,
         },
         prepares: has_steps && !target.runtimes.is_empty(),
@@ -107,7 +107,7 @@ fn inferred(
         ..Start::default()
     };
     if let Some(script) = loaded {
-        let named = target.entry.replace(Entry::Script(script.to_owned()));
+        let named = target.entry.replace(EntryPoint::Script(script.to_owned()));
         let named = named.map(|entry| entry.path().to_owned());
         target
             .files
@@ -148,8 +148,10 @@ fn cover(scope: &mut Scope, mut target: Target, options: &WatchOptions) {
         }
     }
     match target.entry {
-        Some(Entry::Script(script) | Entry::Wrapper(script)) => cover_script(scope, script),
-        Some(Entry::Binary(binary)) => cover_binary(scope, binary, project.is_some()),
+        Some(EntryPoint::Script(script) | EntryPoint::Wrapper(script)) => {
+            cover_script(scope, script)
+        }
+        Some(EntryPoint::Binary(binary)) => cover_binary(scope, binary, project.is_some()),
         None => {}
     }
     cover_dependencies(scope, target.environment.as_deref());
@@ -237,7 +239,7 @@ fn project_of(scope: &Scope, target: &Target, builds: bool) -> Option<PathBuf> {
         folders::nearest(&scope.cwd).or_else(unmarked)
     };
     match (&target.entry, folder) {
-        (Some(Entry::Script(_) | Entry::Wrapper(_)), Some(folder)) => {
+        (Some(EntryPoint::Script(_) | EntryPoint::Wrapper(_)), Some(folder)) => {
             let above_output = folder.parent().filter(|parent| {
                 OUTPUT_FOLDERS.has(paths::name(folder)) && !folders::is_shared(parent)
             });

@@ -1,8 +1,9 @@
 //! Where a server's code is: from its command to a [`Scope`], and which files there count.
 //!
-//! `target` finds what the steps of a command run, `infer` the project around that, and `rules`
+//! `steps` finds what the steps of a command run, `infer` the project around that, and `rules`
 //! the role of each file in it. Only manifests are read here; `watch` looks at the tree.
 
+mod adjust;
 mod dependencies;
 mod folders;
 mod infer;
@@ -14,6 +15,7 @@ mod rules;
 mod scope;
 #[cfg(test)]
 pub(crate) mod scratch;
+mod steps;
 mod target;
 mod worktrees;
 

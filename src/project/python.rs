@@ -8,7 +8,7 @@ use super::folders;
 use super::target::Target;
 use crate::files::paths::{self, real};
 use crate::files::text_file;
-use crate::launch::{Args, Kind, Step, environment_of};
+use crate::launch::{Kind, ParsedArgs, Step, environment_of};
 use crate::text::Words;
 
 const MANIFESTS: Words = Words("pyproject.toml Pipfile setup.py requirements.txt pixi.toml");
@@ -105,7 +105,7 @@ pub(super) fn console_script(target: &mut Target, step: &Step, program: &Path) -
 }
 
 /// Whether Python's flags keep it from importing `sitecustomize` from `PYTHONPATH`.
-pub(super) fn skips_site(args: &Args<'_>) -> bool {
+pub(super) fn skips_site(args: &ParsedArgs<'_>) -> bool {
     let is_short = |flag: &&str| !["--", "-W", "-X"].iter().any(|it| flag.starts_with(it));
     let mut flags = args.flags().filter(is_short);
     flags.any(|flag| flag.contains(['S', 'I', 'E']))

@@ -106,7 +106,7 @@ pub(crate) enum RootKind {
     Shallow,
     /// Given by `--watch`, so `.gitignore` files above it have no say.
     Named,
-    /// Given by `--watch-also`: the same, and its files count whether or not they are loaded.
+    /// Given by `--watch-also`, so as for `--watch`, and its files count whether or not they are loaded.
     Added,
     /// The build output that the command runs.
     Output,

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::router::Generation;
+use crate::watch::Generation;
 
 const ASIDE: &str = ".mcp-reload-old-";
 

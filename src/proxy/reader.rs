@@ -8,10 +8,12 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::wire::{Frame, Framer};
 
+pub(super) type Reader = Box<dyn AsyncRead + Unpin + Send>;
+
 pub(super) struct LineReader<R> {
     reader: R,
     framer: Framer,
-    has_ended: bool,
+    pub(super) has_ended: bool,
 }
 
 pub(super) enum Read {
@@ -27,10 +29,6 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             framer: Framer::new(max_message),
             has_ended: false,
         }
-    }
-
-    pub(super) fn has_ended(&self) -> bool {
-        self.has_ended
     }
 
     /// Reads once. The end is reported once, and then this is never ready again.

@@ -1,48 +1,36 @@
 //! The proxy's presence on disk: its folder, its control socket and `reload.json`.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::future::poll_fn;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::task::{Poll, ready};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use tempfile::TempDir;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use crate::reload::{ControlId, Event, Status};
+use crate::reload::Status;
 use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
-use crate::watch::{Coverage, Why};
+use crate::watch::Coverage;
 
 /// How long the last writes may take when the proxy exits.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(30);
 
-/// What comes from the control socket.
-pub(super) enum Control {
-    Event(Event),
-    Why(ControlId, Option<PathBuf>),
-}
-
 pub(super) struct Recorder {
-    state: ProxyState,
+    pub(super) state: ProxyState,
     writer: StateWriter,
     /// With the lock that shows the proxy to be alive.
     folder: Option<(Folder, File)>,
-    jobs_folder: PathBuf,
+    pub(super) jobs_folder: PathBuf,
+    /// Stands in for the state folder, where that cannot be made.
     spare_folder: Option<TempDir>,
     listener: Option<AbortHandle>,
     call_to: mpsc::Sender<control::Call>,
-    control_calls: mpsc::Receiver<control::Call>,
-    unanswered_calls: HashMap<ControlId, oneshot::Sender<control::Reply>>,
-    call_count: u64,
 }
 
 impl Recorder {
-    pub(super) fn start(name: &str) -> anyhow::Result<Self> {
-        let (call_to, control_calls) = mpsc::channel(16);
+    pub(super) fn start(name: &str, call_to: mpsc::Sender<control::Call>) -> anyhow::Result<Self> {
         let warn = |error: &io::Error| {
             tracing::warn!("cannot keep state, so status, logs and the hook are blind: {error}")
         };
@@ -75,46 +63,7 @@ impl Recorder {
             spare_folder: spare,
             listener,
             call_to,
-            control_calls,
-            unanswered_calls: HashMap::new(),
-            call_count: 0,
         })
-    }
-
-    /// Waits for a request on the control socket, or for its sender to hang up. Cancel-safe.
-    pub(super) async fn next_control(&mut self) -> Option<Control> {
-        poll_fn(|context| {
-            let mut withdrawn = self
-                .unanswered_calls
-                .extract_if(|_, it| it.poll_closed(context).is_ready());
-            if let Some((id, _)) = withdrawn.next() {
-                return Poll::Ready(Some(Control::Event(Event::Withdrawn(id))));
-            }
-            let call = ready!(self.control_calls.poll_recv(context));
-            Poll::Ready(call.map(|call| self.accept(call)))
-        })
-        .await
-    }
-
-    fn accept(&mut self, (request, reply_to): control::Call) -> Control {
-        self.call_count += 1;
-        let id = ControlId(self.call_count);
-        self.unanswered_calls.insert(id, reply_to);
-        let restart = |force, worktree| {
-            Control::Event(Event::Restart {
-                id,
-                force,
-                worktree,
-            })
-        };
-        match request {
-            control::Request::Restart { force } => restart(force, None),
-            control::Request::RestartIn { force, worktree } => restart(force, Some(worktree)),
-            control::Request::Pause => Control::Event(Event::SetPaused { id, paused: true }),
-            control::Request::Resume => Control::Event(Event::SetPaused { id, paused: false }),
-            control::Request::Settle => Control::Event(Event::Settle(id)),
-            control::Request::Why { path } => Control::Why(id, path),
-        }
     }
 
     /// Makes the folder again, with all that was in it, if something has cleaned it away.
@@ -130,48 +79,11 @@ impl Recorder {
         }
     }
 
-    pub(super) fn reply(&mut self, id: ControlId, outcome: Result<String, String>) {
-        let (ok, Ok(message) | Err(message)) = (outcome.is_ok(), outcome);
-        let (state, why) = (self.state.clone(), None);
-        self.send_reply(
-            id,
-            control::Reply {
-                ok,
-                message,
-                state,
-                why,
-            },
-        );
-    }
-
-    pub(super) fn reply_why(&mut self, id: ControlId, why: Why) {
-        let reply = control::Reply {
-            ok: true,
-            message: String::new(),
-            state: self.state.clone(),
-            why: Some(why),
-        };
-        self.send_reply(id, reply);
-    }
-
-    fn send_reply(&mut self, id: ControlId, reply: control::Reply) {
-        if let Some(reply_to) = self.unanswered_calls.remove(&id) {
-            let _ = reply_to.send(reply);
-        }
-    }
-
     /// Where the preload and its reports go: in the state folder, or else in the spare one.
     pub(super) fn preload_folder(&self) -> Option<PathBuf> {
         let folder = self.folder.as_ref().map(|(folder, _)| folder.0.as_path());
-        Some(
-            folder
-                .or(self.spare_folder.as_ref().map(TempDir::path))?
-                .join("preload"),
-        )
-    }
-
-    pub(super) fn jobs_folder(&self) -> &Path {
-        &self.jobs_folder
+        let folder = folder.or(self.spare_folder.as_ref().map(TempDir::path))?;
+        Some(folder.join("preload"))
     }
 
     pub(super) fn on_status(&mut self, status: Status) {
@@ -180,12 +92,8 @@ impl Recorder {
     }
 
     pub(super) fn on_coverage(&mut self, coverage: Coverage) {
-        if self
-            .state
-            .watching
-            .as_ref()
-            .is_none_or(|before| before.note != coverage.note)
-        {
+        let before = self.state.watching.as_ref();
+        if before.is_none_or(|before| before.note != coverage.note) {
             tracing::info!("watching {coverage}");
         }
         self.state.watching = Some(coverage);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::children::Children;
-use super::client::Client;
+use super::client::ClientStdio;
+use super::processes::Processes;
 use super::supervisor::StopPlan;
 use crate::process::StopSignals;
 
@@ -34,15 +34,15 @@ impl Urgency {
 }
 
 pub(super) async fn run(
-    client: &mut Client,
-    children: &mut Children,
+    client: &mut ClientStdio,
+    processes: &mut Processes,
     signals: &mut StopSignals,
     mut urgency: Urgency,
 ) {
     loop {
         let (plan, unwritten) = (urgency.plan(), client.backlog());
         tokio::select! {
-            _ = async { tokio::join!(children.stop_all(plan), client.drain()) } => return,
+            _ = async { tokio::join!(processes.stop_all(plan), client.drain()) } => return,
             // A slow client that is still reading gets its last answer whole.
             () = sleep(plan.kill_after + KILL_TIMEOUT) => {
                 if urgency == Urgency::Signal || client.backlog() == unwritten {

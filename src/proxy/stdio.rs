@@ -38,7 +38,7 @@ impl StdioTransport {
         redactor: Redactor,
     ) -> Self {
         Self {
-            stdin: LineWriter::new(stdin).remembering(PIPE_CAPACITY),
+            stdin: LineWriter::new(stdin, PIPE_CAPACITY),
             stdout: LineReader::new(stdout, max_message),
             redactor,
         }
@@ -51,10 +51,6 @@ impl Transport for StdioTransport {
     }
 
     fn backlog(&self) -> usize {
-        self.stdin.backlog()
-    }
-
-    fn queued(&self) -> usize {
         self.stdin.backlog_less_largest()
     }
 
@@ -64,15 +60,15 @@ impl Transport for StdioTransport {
 
     fn flush(&mut self, context: &mut Context<'_>) -> Option<Fault> {
         let _ = self.stdin.poll_flush(context);
-        if self.stdout.has_ended() {
+        if self.stdout.has_ended {
             Some(Fault::ClosedStdout)
         } else {
-            self.stdin.is_broken().then_some(Fault::ClosedStdin)
+            self.stdin.is_broken.then_some(Fault::ClosedStdin)
         }
     }
 
     fn has_ended(&self) -> bool {
-        self.stdout.has_ended()
+        self.stdout.has_ended
     }
 
     fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received> {
@@ -92,7 +88,7 @@ impl Transport for StdioTransport {
     }
 
     fn take_unsent(&mut self) -> Vec<Message> {
-        let unread = left_in_pipe(self.stdin.writer());
+        let unread = left_in_pipe(&self.stdin.writer);
         self.stdin.take_unread(unread)
     }
 

@@ -12,18 +12,18 @@ use tokio::time::{sleep, timeout};
 
 use crate::explain::Fault;
 use crate::process::{KillScope, Members, PIPE_DELAY, ProcessTree};
-use crate::router::Generation;
 use crate::secret::{Redacted, Redactor};
 use crate::state::log;
+use crate::watch::Generation;
 
 /// How long output is waited for after an exit. It ends at once unless a grandchild holds the pipe.
 const OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 /// A process that has closed one of its pipes is most often exiting, and its status says more.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) type Reports = mpsc::Sender<(Generation, Report)>;
+pub(super) type NewsSender = mpsc::Sender<(Generation, ProcessNews)>;
 
-pub(super) enum Report {
+pub(super) enum ProcessNews {
     Printed(Redacted),
     Exited(Fault),
     Gone,
@@ -46,16 +46,10 @@ impl StopPlan {
     }
 }
 
-/// What a process writes to its stdout.
-pub(super) enum Stdout {
-    Protocol,
-    Log,
-}
-
 /// The handle on a running supervisor.
 pub(super) struct Process {
-    pid: u32,
-    members: Members,
+    pub(super) pid: u32,
+    pub(super) members: Members,
     /// Kept open for an HTTP server, since some exit at the end of their input.
     _stdin: Option<ChildStdin>,
     orders: mpsc::UnboundedSender<Order>,
@@ -73,18 +67,14 @@ impl Process {
     pub(super) fn spawn(
         child: Generation,
         mut command: Command,
-        stdout_is: Stdout,
-        reports: Reports,
+        is_stdio: bool,
+        reports: NewsSender,
         redactor: Redactor,
     ) -> io::Result<(Self, Option<(ChildStdin, ChildStdout)>)> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut tree = ProcessTree::spawn(command, KillScope::Group)?;
         let (pid, (mut stdin, mut stdout, stderr)) = (tree.pid(), tree.take_stdio());
-        let members = tree.members();
-        let pipes = match stdout_is {
-            Stdout::Protocol => stdin.take().zip(stdout.take()),
-            Stdout::Log => None,
-        };
+        let pipes = is_stdio.then(|| stdin.take().zip(stdout.take())).flatten();
         let (order_to, orders) = mpsc::unbounded_channel();
         let supervisor = Supervisor {
             child,
@@ -95,23 +85,15 @@ impl Process {
             unread: (stdout, stderr),
             printers: JoinSet::new(),
         };
-        tokio::spawn(supervisor.run());
         let process = Self {
             pid,
-            members,
+            members: supervisor.tree.members(),
             _stdin: stdin,
             orders: order_to,
             has_given_up: false,
         };
+        tokio::spawn(supervisor.run());
         Ok((process, pipes))
-    }
-
-    pub(super) fn pid(&self) -> u32 {
-        self.pid
-    }
-
-    pub(super) fn members(&self) -> Members {
-        self.members
     }
 
     /// Until this is called, what the process prints stays in its pipes.
@@ -136,7 +118,7 @@ struct Supervisor {
     child: Generation,
     tree: ProcessTree,
     orders: mpsc::UnboundedReceiver<Order>,
-    reports: Reports,
+    reports: NewsSender,
     redactor: Redactor,
     /// The pipes for the log, until [`Order::RelayOutput`].
     unread: (Option<ChildStdout>, Option<ChildStderr>),
@@ -170,7 +152,7 @@ impl Supervisor {
         self.await_last_output().await;
         // A daemon that has detached may go on printing, and must not find its pipe closed.
         self.printers.detach_all();
-        self.report(Report::Gone).await;
+        self.report(ProcessNews::Gone).await;
     }
 
     async fn await_stop(&mut self) -> Option<StopPlan> {
@@ -193,7 +175,7 @@ impl Supervisor {
             }
         };
         self.await_last_output().await;
-        self.report(Report::Exited(fault)).await;
+        self.report(ProcessNews::Exited(fault)).await;
         loop {
             if let Order::Stop(plan) = self.orders.recv().await? {
                 return Some(plan);
@@ -208,7 +190,7 @@ impl Supervisor {
         .await;
     }
 
-    async fn report(&mut self, report: Report) {
+    async fn report(&mut self, report: ProcessNews) {
         let _ = self.reports.send((self.child, report)).await;
     }
 }
@@ -217,7 +199,7 @@ impl Supervisor {
 pub(super) async fn relay_to_log(
     mut pipe: impl AsyncRead + Unpin,
     redactor: Redactor,
-    listener: Option<(Generation, Reports)>,
+    listener: Option<(Generation, NewsSender)>,
 ) {
     let (mut bytes, mut has_ended) = (Vec::new(), false);
     while !has_ended {
@@ -233,7 +215,7 @@ pub(super) async fn relay_to_log(
         }
         log::relay(&printed);
         if let Some((child, reports)) = &listener {
-            let _ = reports.send((*child, Report::Printed(printed))).await;
+            let _ = reports.send((*child, ProcessNews::Printed(printed))).await;
         }
         while log::is_congested() {
             sleep(Duration::from_millis(1)).await;

@@ -11,7 +11,7 @@ use std::{mem, thread};
 use serde::de::IgnoredAny;
 
 use crate::files::private;
-use crate::router::Generation;
+use crate::watch::Generation;
 use crate::wire::{Frame, json};
 
 /// With this much unwritten, lines are left out.

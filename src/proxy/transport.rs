@@ -20,7 +20,7 @@ pub(super) trait Transport {
 
     fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Received>;
 
-    /// The bytes that are still to be sent.
+    /// The bytes that are still to be sent, less a line of any size that is on its way.
     fn backlog(&self) -> usize;
 
     /// The messages that the server cannot have run.
@@ -28,11 +28,6 @@ pub(super) trait Transport {
 
     /// Returns the task that ends an HTTP session.
     fn close(self: Box<Self>) -> Option<JoinHandle<()>>;
-
-    /// The backlog, less a line of any size that is on its way.
-    fn queued(&self) -> usize {
-        self.backlog()
-    }
 
     /// Writes what can be written now. Returns why the child can no longer serve, if a pipe is closed.
     fn flush(&mut self, _: &mut Context<'_>) -> Option<Fault> {

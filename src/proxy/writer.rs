@@ -10,8 +10,10 @@ use tokio::io::AsyncWrite;
 
 use crate::router::QUEUE_LIMIT;
 
+pub(super) type Writer = Box<dyn AsyncWrite + Unpin + Send>;
+
 pub(super) struct LineWriter<W, Line = String> {
-    writer: W,
+    pub(super) writer: W,
     /// The lines that are remembered though written, and then those that are still to be written.
     lines: VecDeque<Line>,
     next: usize,
@@ -19,34 +21,26 @@ pub(super) struct LineWriter<W, Line = String> {
     written: usize,
     remembered: usize,
     most_remembered: usize,
-    backlog: usize,
+    /// The bytes that are still to be written.
+    pub(super) backlog: usize,
     needs_flush: bool,
-    is_broken: bool,
+    pub(super) is_broken: bool,
 }
 
 impl<W: AsyncWrite + Unpin, Line: BorrowMut<String>> LineWriter<W, Line> {
-    pub(super) fn new(writer: W) -> Self {
+    /// The last `most_remembered` bytes of written lines are kept, for [`Self::take_unread`].
+    pub(super) fn new(writer: W, most_remembered: usize) -> Self {
         Self {
             writer,
             lines: VecDeque::new(),
             next: 0,
             written: 0,
             remembered: 0,
-            most_remembered: 0,
+            most_remembered,
             backlog: 0,
             needs_flush: false,
             is_broken: false,
         }
-    }
-
-    /// Keeps the last `bytes` of written lines, for [`Self::take_unread`].
-    pub(super) fn remembering(mut self, bytes: usize) -> Self {
-        self.most_remembered = bytes;
-        self
-    }
-
-    pub(super) fn writer(&self) -> &W {
-        &self.writer
     }
 
     pub(super) fn push(&mut self, mut line: Line) {
@@ -58,16 +52,7 @@ impl<W: AsyncWrite + Unpin, Line: BorrowMut<String>> LineWriter<W, Line> {
         self.lines.push_back(line);
     }
 
-    pub(super) fn is_broken(&self) -> bool {
-        self.is_broken
-    }
-
-    /// The bytes that are still to be written.
-    pub(super) fn backlog(&self) -> usize {
-        self.backlog
-    }
-
-    /// The same, less the largest line, which may be of any size. A small backlog is left as it is.
+    /// The backlog less the largest line, which may be of any size. A small backlog is left as it is.
     pub(super) fn backlog_less_largest(&self) -> usize {
         if self.backlog < QUEUE_LIMIT / 2 {
             return self.backlog;

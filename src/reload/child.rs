@@ -4,21 +4,20 @@ use std::time::{Duration, Instant};
 
 use super::conflicts::{Inspection, Rivals};
 use super::event::{Action, Termination};
-use super::spares::Warmth;
 use super::tail::Tail;
-use crate::explain::{Failure, Fault, Stage, Start, gist};
-use crate::preload::SpareEvent;
-use crate::router::{Generation, Link, Stamp};
-use crate::secret::Redacted;
+use super::warmth::Warmth;
+use crate::explain::{Failure, Fault, Stage, StartKind, gist};
+use crate::router::{Link, Stamp};
 use crate::watch::ChildEvent;
+use crate::watch::Generation;
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {
-    generation: Generation,
-    is_spawned: bool,
-    pid: Option<u32>,
-    output: Tail,
-    termination: Option<Termination>,
+    pub(super) generation: Generation,
+    pub(super) is_spawned: bool,
+    pub(super) pid: Option<u32>,
+    pub(super) output: Tail,
+    pub(super) termination: Option<Termination>,
 }
 
 impl Child {
@@ -32,31 +31,7 @@ impl Child {
         }
     }
 
-    pub(super) fn generation(&self) -> Generation {
-        self.generation
-    }
-
-    pub(super) fn is_spawned(&self) -> bool {
-        self.is_spawned
-    }
-
-    pub(super) fn pid(&self) -> Option<u32> {
-        self.pid
-    }
-
-    /// The last lines that it has printed.
-    pub(super) fn output(&self) -> String {
-        self.output.excerpt()
-    }
-
-    pub(super) fn on_spawned(&mut self, pid: Option<u32>) {
-        (self.is_spawned, self.pid) = (true, pid);
-    }
-
-    pub(super) fn on_printed(&mut self, bytes: &Redacted) {
-        self.output.push(bytes);
-    }
-
+    /// Only the first end that is reported counts.
     pub(super) fn on_exit(&mut self, termination: Termination) {
         self.termination.get_or_insert(termination);
     }
@@ -70,10 +45,6 @@ impl Child {
     pub(super) fn left_probe_unread(&self) -> bool {
         let mut unsent = self.termination.iter().flat_map(|end| &end.unsent);
         unsent.any(|message| message.method() == "server/discover")
-    }
-
-    pub(super) fn take_termination(&mut self) -> Option<Termination> {
-        self.termination.take()
     }
 
     pub(super) fn failed_milestone(&self) -> Action {
@@ -94,17 +65,18 @@ impl Child {
 }
 
 pub(super) struct Server {
-    child: Child,
+    pub(super) child: Child,
     /// The stamp of the code that it runs.
-    stamp: Stamp,
-    link: Link,
+    pub(super) stamp: Stamp,
+    pub(super) link: Link,
     /// What the older servers held while it started. `None` if there were none.
-    rivals: Option<Rivals>,
-    port: Option<u16>,
-    warmth: Warmth,
-    began: Instant,
+    pub(super) rivals: Option<Rivals>,
+    /// A port that it listens on, as of the last inspection.
+    pub(super) port: Option<u16>,
+    pub(super) warmth: Warmth,
+    pub(super) began: Instant,
     /// From its spawn or release to its first answer.
-    start_time: Option<Duration>,
+    pub(super) start_time: Option<Duration>,
 }
 
 impl Server {
@@ -127,55 +99,10 @@ impl Server {
         }
     }
 
-    pub(super) fn warmth(&self) -> Warmth {
-        self.warmth
-    }
-
-    pub(super) fn on_spare_event(&mut self, event: SpareEvent) {
-        self.warmth = self.warmth.after(&event);
-    }
-
-    pub(super) fn on_answered(&mut self, now: Instant) {
-        self.start_time.get_or_insert(now - self.began);
-    }
-
     /// How it was started, and how long it took to answer.
-    pub(super) fn start(&self) -> (Start, Duration) {
+    pub(super) fn start(&self) -> (StartKind, Duration) {
         let took = self.start_time.unwrap_or_default();
         (self.warmth.name(took), took)
-    }
-
-    pub(super) fn child(&self) -> &Child {
-        &self.child
-    }
-
-    pub(super) fn child_mut(&mut self) -> &mut Child {
-        &mut self.child
-    }
-
-    pub(super) fn stamp(&self) -> Stamp {
-        self.stamp
-    }
-
-    /// The code with this stamp has turned out to be the same as its own.
-    pub(super) fn set_stamp(&mut self, stamp: Stamp) {
-        self.stamp = stamp;
-    }
-
-    pub(super) fn link(&self) -> &Link {
-        &self.link
-    }
-
-    pub(super) fn link_mut(&mut self) -> &mut Link {
-        &mut self.link
-    }
-
-    pub(super) fn rivals(&self) -> Option<&Rivals> {
-        self.rivals.as_ref()
-    }
-
-    pub(super) fn forget_rivals(&mut self) {
-        self.rivals = None;
     }
 
     pub(super) fn on_inspection(&mut self, inspection: &Inspection) {
@@ -189,14 +116,5 @@ impl Server {
     pub(super) fn renew_link(&mut self) -> Link {
         self.child.termination = None;
         std::mem::replace(&mut self.link, Link::new(self.child.generation))
-    }
-
-    /// A port that it listens on, as of the last inspection.
-    pub(super) fn port(&self) -> Option<u16> {
-        self.port
-    }
-
-    pub(super) fn into_link(self) -> Link {
-        self.link
     }
 }

@@ -9,31 +9,33 @@ use super::child::{Child, Server};
 use super::conflicts::{Inspection, Moment, Rivals};
 use super::context::Context;
 use super::event::{Action, Inspect, StopMode};
-use super::spares::{self, Spares, Warmth};
+use super::spares::{self, Spares};
 use super::timers::Timer;
+use super::warmth::Warmth;
 use crate::explain::{NotUp, Times};
 use crate::preload::Cold;
-use crate::router::{Generation, Stamp, lifecycle};
+use crate::router::{Stamp, lifecycle};
+use crate::watch::Generation;
 
 /// Lets the calls that a reload has held be answered before a spare competes with them.
 const SPARE_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct Children {
-    serving: Option<Server>,
-    spares: Spares,
+    pub(super) serving: Option<Server>,
+    pub(super) spares: Spares,
     pub(super) wants_spares: bool,
-    stopping: BTreeMap<Generation, Role>,
+    pub(super) stopping: BTreeMap<Generation, ChildKind>,
     started: u64,
     /// What has been asked for, and the answer once it has come.
     inspection: Option<(Inspect, Option<Box<Inspection>>)>,
     /// The ports that the serving child was last seen with, and those of the one before it.
     ports: BTreeSet<u16>,
-    earlier_ports: BTreeSet<u16>,
+    pub(super) earlier_ports: BTreeSet<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ChildKind {
     Server,
     /// A server that was killed before it served.
     Trial,
@@ -42,24 +44,14 @@ pub(super) enum Role {
 }
 
 impl Children {
-    pub(super) fn serving(&self) -> Option<&Server> {
-        self.serving.as_ref()
-    }
-
-    pub(super) fn serving_mut(&mut self) -> Option<&mut Server> {
-        self.serving.as_mut()
-    }
-
-    pub(super) fn is_stopping(&self, role: Role) -> bool {
+    pub(super) fn is_stopping(&self, role: ChildKind) -> bool {
         self.stopping.values().any(|stopping| *stopping == role)
     }
 
     pub(super) fn has_servers(&self) -> bool {
-        self.serving.is_some() || self.is_stopping(Role::Server) || self.is_stopping(Role::Trial)
-    }
-
-    pub(super) fn earlier_ports(&self) -> &BTreeSet<u16> {
-        &self.earlier_ports
+        self.serving.is_some()
+            || self.is_stopping(ChildKind::Server)
+            || self.is_stopping(ChildKind::Trial)
     }
 
     /// What every server holds at this moment. `None` if that has to be asked for first, in which
@@ -73,12 +65,12 @@ impl Children {
         let stopping = self
             .stopping
             .iter()
-            .filter(|(_, role)| **role == Role::Server);
+            .filter(|(_, role)| **role == ChildKind::Server);
         let whom = Inspect {
             moment,
-            serving: self.serving.as_ref().map(|it| it.child().generation()),
+            serving: self.serving.as_ref().map(|it| it.child.generation),
             stopping: stopping.map(|(child, _)| *child).collect(),
-            new: new.map(|it| it.child().generation()),
+            new: new.map(|it| it.child.generation),
         };
         match &self.inspection {
             Some((_, None)) => None,
@@ -107,7 +99,7 @@ impl Children {
 
     pub(super) fn start_build(&mut self, cx: &mut Context) -> Child {
         let child = self.next_child();
-        cx.act(Action::Build(child.generation()));
+        cx.act(Action::Build(child.generation));
         child
     }
 
@@ -129,17 +121,17 @@ impl Children {
         let (child, warmth) = match spare {
             Ok(spare) => {
                 cx.timers.set(Timer::Release, Some(spare.deadline));
-                cx.act(Action::Release(spare.child.generation()));
+                cx.act(Action::Release(spare.child.generation));
                 (spare.child, Warmth::Releasing(spare.lead))
             }
             Err(why) => {
                 self.stop_spares(cx);
                 let child = self.next_child();
                 cx.act(Action::Spawn {
-                    child: child.generation(),
+                    child: child.generation,
                     with_preload,
                 });
-                let is_expected = !self.wants_spares || !cx.client.has_been_served();
+                let is_expected = !self.wants_spares || !cx.client.has_been_served;
                 (child, Warmth::Cold((!is_expected).then_some(why)))
             }
         };
@@ -148,22 +140,14 @@ impl Children {
 
     /// The serving child or a spare.
     pub(super) fn child_mut(&mut self, generation: Generation) -> Option<&mut Child> {
-        let serving = self.serving.as_mut().map(Server::child_mut);
-        let serving = serving.filter(|child| child.generation() == generation);
+        let serving = self.serving.as_mut().map(|it| &mut it.child);
+        let serving = serving.filter(|child| child.generation == generation);
         serving.or_else(|| self.spares.child_mut(generation))
-    }
-
-    pub(super) fn spares(&self) -> &Spares {
-        &self.spares
-    }
-
-    pub(super) fn spares_mut(&mut self) -> &mut Spares {
-        &mut self.spares
     }
 
     pub(super) fn stop_lost_spares(&mut self, cx: &mut Context) {
         while let Some(spare) = self.spares.take_lost() {
-            self.stop(cx, spare.generation(), Role::Spare, StopMode::Kill);
+            self.stop(cx, spare.generation, ChildKind::Spare, StopMode::Kill);
         }
     }
 
@@ -180,7 +164,7 @@ impl Children {
         if cx.timers.has_expired(Timer::Spare) {
             cx.timers.stop(Timer::Spare);
             let child = self.next_child();
-            cx.act(Action::SpawnSpare(child.generation()));
+            cx.act(Action::SpawnSpare(child.generation));
             self.spares.add(child, cx.timers.now());
         }
     }
@@ -188,7 +172,7 @@ impl Children {
     pub(super) fn stop_spares(&mut self, cx: &mut Context) {
         cx.timers.stop(Timer::Spare);
         for spare in self.spares.take_all() {
-            self.stop(cx, spare.generation(), Role::Spare, StopMode::Kill);
+            self.stop(cx, spare.generation, ChildKind::Spare, StopMode::Kill);
         }
     }
 
@@ -197,8 +181,8 @@ impl Children {
         // A spare that is left has rehearsed the last server's code.
         self.stop_spares(cx);
         self.spares
-            .on_swap(server.warmth().lead() + server.start().1, times);
-        server.forget_rivals();
+            .on_swap(server.warmth.lead() + server.start().1, times);
+        server.rivals = None;
         self.serving = Some(server);
         self.earlier_ports = mem::take(&mut self.ports);
     }
@@ -206,37 +190,28 @@ impl Children {
     /// Stops the serving child, if there is one. The requests that it leaves unanswered fail.
     pub(super) fn stop_serving(&mut self, cx: &mut Context, why: &NotUp, mode: StopMode) {
         if let Some(server) = self.serving.take() {
-            let child = server.child().generation();
-            lifecycle::close(&mut cx.client, server.into_link(), why);
-            self.stop(cx, child, Role::Server, mode);
+            let child = server.child.generation;
+            lifecycle::close(&mut cx.client, server.link, why);
+            self.stop(cx, child, ChildKind::Server, mode);
         }
     }
 
     /// Stops a server that never served. One that ran alone has no outdated data, and may clean up.
     pub(super) fn discard(&mut self, cx: &mut Context, server: Server) {
-        let (role, mode) = match server.rivals() {
-            Some(_) if !cx.settings.stateless => (Role::Trial, StopMode::Kill),
-            _ => (Role::Server, StopMode::Immediate),
+        let (role, mode) = match server.rivals.as_ref() {
+            Some(_) if !cx.settings.stateless => (ChildKind::Trial, StopMode::Kill),
+            _ => (ChildKind::Server, StopMode::Immediate),
         };
-        self.stop(cx, server.child().generation(), role, mode);
-        lifecycle::discard(&mut cx.client, server.into_link(), cx.timers.now());
+        self.stop(cx, server.child.generation, role, mode);
+        lifecycle::discard(&mut cx.client, server.link, cx.timers.now());
     }
 
     /// Stops a build, or whatever a finished one has left running.
     pub(super) fn stop_build(&mut self, cx: &mut Context, build: Child) {
-        self.stop(cx, build.generation(), Role::Build, StopMode::Immediate);
+        self.stop(cx, build.generation, ChildKind::Build, StopMode::Immediate);
     }
 
-    pub(super) fn on_gone(&mut self, child: Generation) {
-        self.stopping.remove(&child);
-    }
-
-    /// Gives up the serving child without stopping it.
-    pub(super) fn take_serving(&mut self) -> Option<Server> {
-        self.serving.take()
-    }
-
-    fn stop(&mut self, cx: &mut Context, child: Generation, role: Role, mode: StopMode) {
+    fn stop(&mut self, cx: &mut Context, child: Generation, role: ChildKind, mode: StopMode) {
         self.stopping.insert(child, role);
         cx.act(Action::Stop(child, mode));
     }

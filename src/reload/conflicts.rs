@@ -75,15 +75,11 @@ pub(crate) struct Inspection {
 /// What a new server has to get along with.
 #[derive(Default)]
 pub(super) struct Rivals {
-    held: Holdings,
+    pub(super) held: Holdings,
     was_lock_opened: bool,
 }
 
 impl Rivals {
-    pub(super) fn holdings(&self) -> &Holdings {
-        &self.held
-    }
-
     pub(super) fn add(&mut self, inspection: &Inspection) {
         self.held.add(inspection.serving.clone());
         self.held.add(inspection.stopping.clone());

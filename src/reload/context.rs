@@ -17,7 +17,7 @@ pub(super) struct Context {
 impl Context {
     /// Queues an action behind the lines that the router has decided on so far.
     pub(super) fn act(&mut self, action: Action) {
-        while let Some(output) = self.client.poll_output() {
+        while let Some(output) = self.client.out.pop() {
             self.actions.push_back(Action::Route(output));
         }
         self.actions.push_back(action);
@@ -26,7 +26,7 @@ impl Context {
     /// Tells the log and the model, once each.
     pub(super) fn advise(&mut self, advice: Advice) {
         self.log(LogEntry::Advice(advice.clone()));
-        self.client.advise(advice);
+        self.client.notices.advise(advice);
     }
 
     pub(super) fn log(&mut self, entry: LogEntry) {

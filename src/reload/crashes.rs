@@ -11,7 +11,7 @@ const WINDOW: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Crashes {
     /// A crash that no start has followed yet.
-    pending: Option<Fault>,
+    pub(super) pending: Option<Fault>,
     recent: VecDeque<Instant>,
     /// Restarts that hang fail too slowly to fill the window, and must end as well.
     failed_restarts: usize,
@@ -32,10 +32,6 @@ impl Crashes {
     pub(super) fn on_failed_restart(&mut self, now: Instant) {
         self.failed_restarts += 1;
         self.count(now);
-    }
-
-    pub(super) fn take_pending(&mut self) -> Option<Fault> {
-        self.pending.take()
     }
 
     pub(super) fn restart_wanted(&self) -> bool {

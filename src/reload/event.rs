@@ -9,14 +9,15 @@ use super::status::Status;
 use crate::explain::Fault;
 use crate::launch::OwnWatcher;
 use crate::preload::Cold;
-use crate::router::{self, Generation, Output};
+use crate::router::{Output, RouterSettings};
 use crate::secret::{CommandName, Redacted};
+use crate::watch::Generation;
 use crate::watch::{ChildEvent, WatchEvent};
 use crate::wire::{Frame, Message};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub(crate) router: router::Settings,
+    pub(crate) router: RouterSettings,
     pub(crate) connection: Connection,
     /// For a server that something else runs, its URL.
     pub(crate) command: CommandName,
@@ -128,7 +129,7 @@ pub(crate) enum Action {
         child: Generation,
         with_preload: bool,
     },
-    /// The same, or by the watcher's word that there can be no spare.
+    /// To be followed as a spawn is, or by the watcher's word that there can be no spare.
     SpawnSpare(Generation),
     /// Makes a spare a server. To be followed, in time, by the watcher's word on it.
     Release(Generation),

@@ -1,6 +1,6 @@
 //! The decisions: when a reload is due, the swap, and what follows a crash. No I/O and no clock.
 //!
-//! Imports run one way: `machine`, `holding`, `view`, `reloader`, `attempt`, `phase`, the records
+//! Imports run one way: `machine`, `reloader`, `attempt`, `phase`, the records
 //! (`children`, `child`, `stamps`, `history` and the like), `context`, `event`.
 
 mod attempt;
@@ -12,7 +12,6 @@ mod context;
 mod crashes;
 mod event;
 mod history;
-mod holding;
 mod loops;
 mod machine;
 mod phase;
@@ -24,8 +23,8 @@ mod status;
 mod tail;
 mod timers;
 mod upkeep;
-mod view;
 mod waiters;
+mod warmth;
 mod work;
 
 #[cfg(test)]

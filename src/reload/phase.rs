@@ -51,6 +51,13 @@ impl Phase {
         }
     }
 
+    pub(super) fn child_mut(&mut self) -> Option<&mut Child> {
+        match self {
+            Self::Building(build) => Some(build),
+            _ => self.server_mut().map(|it| &mut it.child),
+        }
+    }
+
     pub(super) fn into_server(self) -> Option<Server> {
         match self {
             with_server!(server) => Some(server),
@@ -79,7 +86,7 @@ impl Phase {
     pub(super) fn is_idle(&self) -> bool {
         match self {
             Self::WaitingForIdle | Self::Ready(_) => true,
-            Self::Handshaking(server) => *server.link().handshake() == Handshake::NotSent,
+            Self::Handshaking(server) => server.link.handshake == Handshake::NotSent,
             _ => false,
         }
     }

@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use super::child::Child;
 use super::context::Context;
 use super::event::{Connection, KeepSpares, Settings};
-use crate::explain::{SpareState, Start, Times};
+use super::warmth::LEAST_GAIN;
+use crate::explain::{SpareState, Times};
 use crate::preload::{Cold, SpareEvent};
-use crate::router::Generation;
+use crate::watch::Generation;
 
 /// How long a spare that is ready gets to say that it has been released.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
-/// A spare is worth its memory if it saves one part in this many of a reload.
-const LEAST_GAIN: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Spares {
@@ -24,7 +23,7 @@ pub(super) struct Spares {
     /// The statement of the project at which the last one's imports ended.
     pub(super) end: Option<String>,
     /// A reload has taken two starts: a trial beside the old server, and one without it.
-    has_seen_trial: bool,
+    pub(super) has_seen_trial: bool,
     last_cold_start: Duration,
     /// What the last reload spent on its build and on the old server's exit.
     rest_of_reload: Duration,
@@ -67,7 +66,7 @@ impl Spares {
     }
 
     pub(super) fn pids(&self) -> Vec<u32> {
-        self.waiting.iter().flat_map(|it| it.child.pid()).collect()
+        self.waiting.iter().flat_map(|it| it.child.pid).collect()
     }
 
     /// They start one at a time, to leave the serving child its share of the machine.
@@ -107,10 +106,6 @@ impl Spares {
             (Some(spare), SpareEvent::Cold(why)) => spare.loss = Some(why),
             _ => {}
         }
-    }
-
-    pub(super) fn on_trial(&mut self) {
-        self.has_seen_trial = true;
     }
 
     /// `cold_start` is how long the new server would have taken without a spare.
@@ -161,53 +156,6 @@ impl Spares {
 
     fn find(&mut self, generation: Generation) -> Option<&mut Spare> {
         let mut spares = self.waiting.iter_mut();
-        spares.find(|spare| spare.child.generation() == generation)
-    }
-}
-
-/// How a server was started. A spare comes with its lead over a cold start.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Warmth {
-    /// With the reason, if a spare was wanted.
-    Cold(Option<Cold>),
-    /// The spare is checking the saved code against what it has imported.
-    Releasing(Duration),
-    Released(Duration),
-    Refused(Cold),
-}
-
-impl Warmth {
-    pub(super) fn after(self, event: &SpareEvent) -> Self {
-        match (self, event) {
-            (Self::Releasing(lead), SpareEvent::Released) => Self::Released(lead),
-            (Self::Releasing(_) | Self::Released(_), SpareEvent::Cold(why)) => Self::Refused(*why),
-            _ => self,
-        }
-    }
-
-    pub(super) fn is_from_spare(self) -> bool {
-        !matches!(self, Self::Cold(_))
-    }
-
-    pub(super) fn may_serve(self) -> bool {
-        matches!(self, Self::Cold(_) | Self::Released(_))
-    }
-
-    pub(super) fn lead(self) -> Duration {
-        match self {
-            Self::Releasing(lead) | Self::Released(lead) => lead,
-            Self::Cold(_) | Self::Refused(_) => Duration::ZERO,
-        }
-    }
-
-    /// What to call a start that took `took`.
-    pub(super) fn name(self, took: Duration) -> Start {
-        match self {
-            Self::Cold(why) => Start::Cold(why),
-            _ if self.lead() * LEAST_GAIN < self.lead() + took => {
-                Start::Cold(Some(Cold::LittleGain))
-            }
-            _ => Start::Warm,
-        }
+        spares.find(|spare| spare.child.generation == generation)
     }
 }

@@ -10,19 +10,19 @@ const MOST_FILES: usize = 100;
 
 pub(super) struct Stamps {
     /// The code on disk.
-    code_stamp: Stamp,
+    pub(super) code_stamp: Stamp,
     /// The newest code to reload for. It trails `code_stamp` only for files that loop.
     wanted: Stamp,
     /// The newest code that is due to a file that does not loop.
     edited: Stamp,
     /// The newest code that has been served or has failed.
-    tried: Option<Stamp>,
+    pub(super) tried: Option<Stamp>,
     /// The code of the last build that succeeded, unless that is known to be neither on disk nor running.
-    built: Option<Stamp>,
+    pub(super) built: Option<Stamp>,
     /// The files changed since the last attempt began.
-    changed_files: BTreeSet<String>,
+    changed: BTreeSet<String>,
     /// The files changed before that, since the serving child's stamp.
-    attempted_files: BTreeSet<String>,
+    pub(super) attempted: BTreeSet<String>,
 }
 
 impl Stamps {
@@ -33,21 +33,9 @@ impl Stamps {
             edited: code_stamp,
             tried: None,
             built: None,
-            changed_files: BTreeSet::new(),
-            attempted_files: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            attempted: BTreeSet::new(),
         }
-    }
-
-    pub(super) fn code_stamp(&self) -> Stamp {
-        self.code_stamp
-    }
-
-    pub(super) fn tried(&self) -> Option<Stamp> {
-        self.tried
-    }
-
-    pub(super) fn built(&self) -> Option<Stamp> {
-        self.built
     }
 
     pub(super) fn wants_untried_code(&self) -> bool {
@@ -64,7 +52,7 @@ impl Stamps {
 
     /// The files that the latest attempt is for. Lock files go last, as only a few are named.
     pub(super) fn attempted_files(&self) -> Files {
-        let mut files = Vec::from_iter(self.attempted_files.iter().cloned());
+        let mut files = Vec::from_iter(self.attempted.iter().cloned());
         files.sort_by_key(|name| {
             [".lock", "-lock.", ".sum"]
                 .iter()
@@ -75,8 +63,8 @@ impl Stamps {
 
     pub(super) fn on_change(&mut self, code_stamp: Stamp, files: Vec<String>) {
         self.code_stamp = code_stamp;
-        let room = MOST_FILES.saturating_sub(self.changed_files.len());
-        self.changed_files.extend(files.into_iter().take(room));
+        let room = MOST_FILES.saturating_sub(self.changed.len());
+        self.changed.extend(files.into_iter().take(room));
     }
 
     /// The latest change is an edit, and not a file that loops.
@@ -91,26 +79,18 @@ impl Stamps {
 
     /// The files are back to those of the serving child, whose stamp was `served`.
     pub(super) fn on_reverted(&mut self, served: Stamp) {
-        let is_output_current = self.built == Some(served) && self.attempted_files.is_empty();
+        let is_output_current = self.built == Some(served) && self.attempted.is_empty();
         self.built = is_output_current.then_some(self.code_stamp);
         self.on_tried(self.code_stamp);
-        self.changed_files.clear();
-        self.attempted_files.clear();
+        self.changed.clear();
+        self.attempted.clear();
     }
 
     pub(super) fn on_attempt(&mut self) {
-        self.attempted_files.append(&mut self.changed_files);
-    }
-
-    pub(super) fn on_built(&mut self, stamp: Stamp) {
-        self.built = Some(stamp);
+        self.attempted.append(&mut self.changed);
     }
 
     pub(super) fn on_tried(&mut self, stamp: Stamp) {
         self.tried = self.tried.max(Some(stamp));
-    }
-
-    pub(super) fn on_attempted_files_served(&mut self) {
-        self.attempted_files.clear();
     }
 }

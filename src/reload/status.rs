@@ -18,7 +18,7 @@ pub(crate) struct Status {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) paused: bool,
     pub(crate) waiting_on: Option<String>,
-    /// The same without the age of a call, which changes every second.
+    /// `waiting_on` without the age of a call, which changes every second.
     pub(crate) waiting_on_names: Option<String>,
     pub(crate) last_error: Option<String>,
     /// How many failures and crashes there have been, which tells a new `last_error` from an old one.
@@ -72,7 +72,7 @@ pub(crate) struct LastReload {
 }
 
 impl LastReload {
-    pub(super) fn new(times: Times, second_start: Option<SecondStart>) -> Self {
+    pub(super) fn new(times: Times, second_start: Option<&SecondStart>) -> Self {
         let ms = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
         Self {
             build_ms: ms(times.build),

@@ -15,8 +15,13 @@ const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) fn reopen_listens(cx: &mut Context, server: &mut Server) {
     let now = cx.timers.now();
-    if server.link().next_reopening().is_some_and(|at| at <= now) {
-        to_child::sync_listens(&mut cx.client, server.link_mut(), now);
+    if server
+        .link
+        .listens
+        .next_reopening()
+        .is_some_and(|at| at <= now)
+    {
+        to_child::sync_listens(&mut cx.client, &mut server.link, now);
     }
 }
 
@@ -28,13 +33,13 @@ pub(super) fn check_life_behind_watcher(cx: &mut Context, server: &mut Server) {
     }
     cx.timers.stop(Timer::Liveness);
     let now = cx.timers.now();
-    match server.link().unanswered_ping() {
+    match server.link.pinged_at {
         Some(sent) if now - sent >= cx.settings.start_timeout => {
             server
-                .child_mut()
+                .child
                 .on_exit(Termination::of(Fault::EndedBehindWatcher));
         }
-        _ => to_child::ping(&mut cx.client, server.link_mut(), now),
+        _ => to_child::ping(&mut cx.client, &mut server.link, now),
     }
 }
 
@@ -46,7 +51,7 @@ pub(super) fn look_for_ending(cx: &Context, server: &mut Server, printed: &Redac
         .is_some_and(|it| it.says_server_ended(printed.as_bytes()))
     {
         server
-            .child_mut()
+            .child
             .on_exit(Termination::of(Fault::EndedBehindWatcher));
     }
 }
@@ -62,12 +67,13 @@ pub(super) fn look_for_lost_port(cx: &mut Context, printed: &Redacted) {
 }
 
 pub(super) fn set_timers(cx: &mut Context, server: &Server) {
-    cx.timers.set(Timer::Listen, server.link().next_reopening());
-    if cx.settings.own_watcher.is_some() && server.link().owes_answers() {
+    cx.timers
+        .set(Timer::Listen, server.link.listens.next_reopening());
+    if cx.settings.own_watcher.is_some() && server.link.owes_answers() {
         cx.timers
             .start_if_stopped(Timer::Liveness, LIVENESS_INTERVAL);
     } else {
-        let check = outside::next_check(&cx.client, server.link(), cx.timers.now());
+        let check = outside::next_check(&cx.client, &server.link, cx.timers.now());
         cx.timers.set(Timer::Liveness, check);
     }
 }

@@ -17,34 +17,22 @@ const MOST_JOB_FILES_NAMED: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Work {
-    job_files: Vec<String>,
+    pub(super) job_files: Vec<String>,
     /// Nothing has happened since `job_files` was listed.
-    is_listing_current: bool,
-    waiting_on: Option<WaitingOn>,
+    pub(super) is_listing_current: bool,
+    /// What the last [`Self::look`] found.
+    pub(super) waiting_on: Option<WaitingOn>,
 }
 
 /// The job files have been asked for, and nothing can be decided until they are listed.
 pub(super) struct AwaitingJobFiles;
 
 impl Work {
-    /// What the last [`Self::look`] found.
-    pub(super) fn waiting_on(&self) -> Option<&WaitingOn> {
-        self.waiting_on.as_ref()
-    }
-
-    /// The same, if it is a job or a long call. New requests then go to the old child.
+    /// The running work, if it is a job or a long call. New requests then go to the old child.
     pub(super) fn waiting_long_on(&self) -> Option<&WaitingOn> {
-        self.waiting_on().filter(|work| {
+        self.waiting_on.as_ref().filter(|work| {
             !work.jobs.is_empty() || work.call.iter().any(|call| call.age >= SHORT_CALL)
         })
-    }
-
-    pub(super) fn on_job_files(&mut self, names: Vec<String>) {
-        (self.job_files, self.is_listing_current) = (names, true);
-    }
-
-    pub(super) fn outdate_job_files(&mut self) {
-        self.is_listing_current = false;
     }
 
     /// No reload needs the serving child to be idle.
@@ -60,18 +48,18 @@ impl Work {
         server: &mut Server,
     ) -> Result<(), AwaitingJobFiles> {
         let now = cx.timers.now();
-        let job = lifecycle::running_job(&mut cx.client, server.link_mut(), now);
-        server.link_mut().stop_waiting_for_doubtful(now);
-        let call = server.link().oldest_in_flight();
+        let job = lifecycle::running_job(&mut cx.client, &mut server.link, now);
+        server.link.stop_waiting_for_doubtful(now);
+        let call = server.link.oldest_in_flight();
         if cx.timers.has_expired(Timer::JobFiles) {
             cx.timers.stop(Timer::JobFiles);
-            self.outdate_job_files();
+            self.is_listing_current = false;
         }
         // While other work keeps the reload waiting, a new job file can wait for the timer.
         let can_wait = (job.is_some() || call.is_some())
             && self.job_files.is_empty()
             && cx.timers.is_running(Timer::JobFiles);
-        if let Some(child_pid) = server.child().pid()
+        if let Some(child_pid) = server.child.pid
             && !(self.is_listing_current || can_wait)
         {
             cx.act(Action::ListJobs { child_pid });

@@ -9,7 +9,7 @@ use super::link::{Link, Pending};
 use super::notices::{self, CodeAge, Shape};
 use super::own_tools::OwnTool;
 use super::purpose::Purpose;
-use super::{ClientSide, outside};
+use super::{ClientSide, outside, reach};
 use crate::explain::{Advice, Files, HowToReload, Note, Swap, ToolChanges};
 use crate::watch::NotReloaded;
 use crate::wire::{compose, json};
@@ -58,7 +58,7 @@ pub(super) fn annotate(
         age.staleness.is_some() || client.notices.has_untold() || client.unreloaded.has_untold();
     let mut news = if shape == Shape::ToolResult && has_news && !is_app_call() {
         News {
-            swap: client.take_untold_swap(link),
+            swap: reach::take_untold_swap(client, link),
             advice: client.notices.take_advice(age),
             unreloaded: client.unreloaded.take_untold(),
             was_failure_told: client.notices.tell_failure(age),

@@ -29,7 +29,7 @@ pub(super) fn begin(client: &mut ClientSide, link: &mut Link) -> bool {
     });
     let (id, line) = client.session.bare_request("initialize", params);
     link.own_requests.insert(id, OwnRequest::Bridge);
-    client.out.child(link.generation(), line);
+    client.out.child(link.generation, line);
     true
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::purpose::Kind;
-use crate::explain::{Access, AddedTool, Difference, ToolChanges};
+use super::purpose::Offering;
+use crate::explain::{Access, AddedTool, ToolChanges, ValueChange};
 use crate::wire::json;
 
 /// Tool definitions by name, as JSON text, which takes a fraction of the memory of parsed values.
@@ -23,12 +23,12 @@ const CHANGE_KEYS: [&str; 6] = [
 
 /// What a child's handshake and lists say that it has.
 #[derive(Clone, Default)]
-pub(super) struct Features {
+pub(crate) struct Features {
     /// As in `tools` and `resources.subscribe`. `None` without a handshake.
     capabilities: Option<BTreeSet<String>>,
-    version: Option<String>,
+    pub(super) version: Option<String>,
     /// `None` until a whole list has been seen.
-    tools: Option<Tools>,
+    pub(super) tools: Option<Tools>,
     instructions: Option<String>,
 }
 
@@ -44,24 +44,16 @@ impl Features {
         self.capabilities = Some(capabilities(answer));
         self.version = json::get(answer, &["result", "protocolVersion"]);
         self.instructions = json::get(answer, &["result", "instructions"]);
-        if self.lacks(Kind::Tools) {
+        if self.lacks(Offering::Tools) {
             self.tools = Some(Tools::new());
         }
-    }
-
-    pub(super) fn set_tools(&mut self, tools: Tools) {
-        self.tools = Some(tools);
     }
 
     pub(super) fn capabilities(&self) -> impl Iterator<Item = &String> {
         self.capabilities.iter().flatten()
     }
 
-    pub(super) fn version(&self) -> Option<&str> {
-        self.version.as_deref()
-    }
-
-    pub(super) fn lacks(&self, kind: Kind) -> bool {
+    pub(super) fn lacks(&self, kind: Offering) -> bool {
         self.capabilities
             .iter()
             .any(|all| !all.contains(kind.name()))
@@ -80,7 +72,7 @@ impl Features {
     }
 
     /// The definitions that a model may see, as a JSON array.
-    pub(super) fn tools_json(&self) -> Option<String> {
+    pub(crate) fn tools_json(&self) -> Option<String> {
         let tools: Vec<&str> = for_models(self.tools.as_ref()?).into_values().collect();
         Some(format!("[{}]", tools.join(",")))
     }
@@ -89,7 +81,7 @@ impl Features {
     pub(super) fn changes_since(&self, before: &Self) -> ToolChanges {
         let [old, new] = [before, self].map(|it| Value::from(it.instructions.clone()));
         let mut changes = ToolChanges {
-            instructions: Difference::all("instructions", &old, &new).pop(),
+            instructions: ValueChange::all("instructions", &old, &new).pop(),
             ..ToolChanges::default()
         };
         let (Some(old), Some(new)) = (&before.tools, &self.tools) else {
@@ -112,7 +104,7 @@ impl Features {
                 });
                 continue;
             };
-            let differ = |key: &&str| Difference::all(key, &before[key], &definition[key]);
+            let differ = |key: &&str| ValueChange::all(key, &before[key], &definition[key]);
             let differences = Vec::from_iter(CHANGE_KEYS.iter().flat_map(differ));
             if !differences.is_empty() {
                 changes.changed.push((name.to_owned(), differences));

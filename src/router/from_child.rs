@@ -5,16 +5,16 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::annotate::annotate;
+use super::habits::Relist;
 use super::jobs::SeenBy;
 use super::lifecycle::{self, Announce};
 use super::link::{Handshake, Link, OwnRequest, Pending};
 use super::listens::ACKNOWLEDGED;
 use super::notices::CodeAge;
 use super::output::error;
-use super::purpose::{Kind, Purpose, TaskVerb};
+use super::purpose::{Offering, Purpose, TaskVerb};
 use super::{ClientSide, bridge, catalog, outside, reach, stand_in};
 use crate::explain::{Fault, LogEntry, Peer, Refusal, Swap, Unpassable};
-use crate::secret::Redactor;
 use crate::text::shorten;
 use crate::wire::compose::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
 use crate::wire::{
@@ -37,30 +37,25 @@ impl FromChild<'_> {
     /// Returns the line if it is a stray print, which is not for the client.
     pub(crate) fn receive(mut self, frame: Frame) -> Option<String> {
         match frame.parse() {
+            Ok(Ok(Message::Response(answer))) if answer.id.is_none() => {
+                return self.on_null_id(answer);
+            }
+            Ok(Ok(Message::Batch(line))) => self.on_batch(&line),
+            Ok(Ok(message)) => self.on_message(message),
+            Ok(Err(unparsed)) => return Some(self.salvage(unparsed)),
             Err(envelope) => {
                 let why = Unpassable::LongerThan(self.client.settings.max_message);
                 self.skip(envelope, &why);
-                let entry = LogEntry::SkippedLine(Peer::Server, why);
-                self.client.out.log(entry);
-                None
+                self.client
+                    .out
+                    .log(LogEntry::SkippedLine(Peer::Server, why));
             }
-            Ok(parsed) => match parsed {
-                Ok(Message::Response(answer)) if answer.id.is_none() => self.on_null_id(answer),
-                Ok(Message::Batch(line)) => {
-                    self.on_batch(&line);
-                    None
-                }
-                Ok(message) => {
-                    self.on_message(message);
-                    None
-                }
-                Err(unparsed) => Some(self.salvage(unparsed)),
-            },
         }
+        None
     }
 
     fn on_message(&mut self, message: Message) {
-        let child = self.link.generation();
+        let child = self.link.generation;
         tracing::debug!("{child} sent {}", message.outline());
         match message {
             Message::Response(answer) => self.on_answer(answer),
@@ -83,7 +78,7 @@ impl FromChild<'_> {
             match message {
                 Message::Response(answer) => match &answer.id {
                     Some(id) if self.link.batch_ids.remove(id) || self.link.uses_id(id) => {
-                        self.client.session.on_batch_answered();
+                        self.client.session.batches_work = true;
                         self.on_answer(answer);
                     }
                     // It may be the error for an item that had no id to track.
@@ -98,8 +93,7 @@ impl FromChild<'_> {
     /// An error with a null id refuses a handshake or a batch. Anything else is returned as a stray.
     fn on_null_id(&mut self, answer: Response) -> Option<String> {
         if answer.is_error() && self.link.handshake == Handshake::Sent && !self.link.is_open {
-            self.link.handshake =
-                Handshake::Refused(refusal(&answer, &self.client.settings.redactor));
+            self.link.handshake = Handshake::Refused(self.refusal(&answer));
         } else if answer.is_error() && !self.link.take_batches().is_empty() {
             self.client.out.client(answer.line);
         } else {
@@ -153,7 +147,7 @@ impl FromChild<'_> {
             Purpose::Handshake(request) if succeeded => {
                 self.link.accept_handshake(&answer.line, self.now);
                 session.accept_handshake(*request, &answer.line);
-                for kind in Kind::ALL {
+                for kind in Offering::ALL {
                     let flag = ["result", "capabilities", kind.name(), "listChanged"];
                     json::set(&mut answer.line, &flag, "true");
                 }
@@ -168,8 +162,7 @@ impl FromChild<'_> {
                     && !self.link.is_open
                     && answer.error_code() == Some(INTERNAL_ERROR) =>
             {
-                self.link.handshake =
-                    Handshake::Refused(refusal(&answer, &self.client.settings.redactor));
+                self.link.handshake = Handshake::Refused(self.refusal(&answer));
                 return self.link.expect(request.id.clone(), pending);
             }
             Purpose::Handshake(_)
@@ -180,12 +173,12 @@ impl FromChild<'_> {
             Purpose::List {
                 list,
                 is_first_page,
-            } if succeeded && list.kind == Kind::Tools => {
+            } if succeeded && list.kind == Offering::Tools => {
                 self.on_tools_page(is_first_page, &mut answer.line);
             }
-            Purpose::SetLevel { params } if succeeded => session.set_log_level(params),
-            Purpose::Subscribe { uri } if succeeded => session.subscribe(uri),
-            Purpose::Unsubscribe { uri } => session.unsubscribe(&uri),
+            Purpose::SetLevel { params } if succeeded => session.log_level = Some(params),
+            Purpose::Subscribe { uri } if succeeded => drop(session.subscriptions.insert(uri)),
+            Purpose::Unsubscribe { uri } => drop(session.subscriptions.remove(&uri)),
             Purpose::Task { verb, task_id } => {
                 let jobs = &mut self.link.jobs;
                 jobs.on_task_answer(self.now, verb, &task_id, &answer, SeenBy::Client);
@@ -212,7 +205,7 @@ impl FromChild<'_> {
         let page = self.link.on_client_page(is_first_page, answer);
         self.client.on_tools_listed(page.tools);
         if page.is_first_end {
-            self.client.relist.on_listed();
+            self.client.relist = Relist::default();
             for tool in self.client.list_own_tools(Some(self.link), None) {
                 json::push(answer, &["result", "tools"], &tool.to_string());
             }
@@ -230,26 +223,24 @@ impl FromChild<'_> {
                 if !is_broken && bridge::begin(self.client, self.link) {
                     return;
                 }
-                let handshake = if is_broken || self.client.session.requires_handshake() {
-                    Handshake::Refused(refusal(answer, &self.client.settings.redactor))
+                self.link.handshake = if is_broken || self.client.session.requires_handshake() {
+                    Handshake::Refused(self.refusal(answer))
                 } else {
                     Handshake::Answered
                 };
-                self.link.handshake = handshake;
             }
             OwnRequest::Bridge if answer.is_error() => {
-                let handshake = match refusal(answer, &self.client.settings.redactor) {
+                self.link.handshake = match self.refusal(answer) {
                     // It is a modern server that does without `server/discover`.
                     Fault::WrongVersion(_) => Handshake::Answered,
                     fault => Handshake::Refused(fault),
                 };
-                self.link.handshake = handshake;
             }
             OwnRequest::Bridge => {
                 self.link.is_bridged = true;
                 self.link.accept_handshake(&answer.line, self.now);
                 let initialized = compose::notification("notifications/initialized");
-                self.client.out.child(self.link.generation(), initialized);
+                self.client.out.child(self.link.generation, initialized);
             }
             OwnRequest::Setting => {}
             OwnRequest::Ping => self.link.on_ping_answered(),
@@ -302,7 +293,7 @@ impl FromChild<'_> {
                     return;
                 };
                 let requests = &mut self.client.server_requests;
-                let Some(seen_as) = requests.seen_as(self.link.generation(), &id) else {
+                let Some(seen_as) = requests.seen_as(self.link.generation, &id) else {
                     return self.on_listen_ended(&id, line);
                 };
                 requests.close(&seen_as, self.now);
@@ -316,7 +307,7 @@ impl FromChild<'_> {
                 self.annotate_task(&mut line, &["params"]);
             }
             method if method.ends_with("/list_changed") => {
-                if method == Kind::Tools.list_changed() {
+                if method == Offering::Tools.list_changed() {
                     self.link.is_list_current = false;
                     self.client.habits.adds_tools_late |= self.link.is_opening(self.now);
                 }
@@ -324,7 +315,7 @@ impl FromChild<'_> {
                 if !self.link.is_open {
                     return;
                 }
-                if method == Kind::Tools.list_changed() {
+                if method == Offering::Tools.list_changed() {
                     self.client.relist.begin(Default::default(), self.now);
                 }
             }
@@ -351,7 +342,7 @@ impl FromChild<'_> {
                     let known = self
                         .client
                         .server_requests
-                        .seen_as(self.link.generation(), id);
+                        .seen_as(self.link.generation, id);
                     SERVER_METHODS.contains(&method.as_str()) && known.is_none()
                 }
                 Message::Batch(_) => false,
@@ -373,7 +364,7 @@ impl FromChild<'_> {
         };
         if envelope.is_request {
             let line = error(Some(&id), &Refusal::BadRequest(Peer::Server, why));
-            self.client.out.child(self.link.generation(), line);
+            self.client.out.child(self.link.generation, line);
         } else {
             self.on_answer(Response {
                 line: error(Some(&id), &Refusal::BadAnswer(Peer::Server, why)),
@@ -383,16 +374,14 @@ impl FromChild<'_> {
             });
         }
     }
-}
 
-fn refusal(answer: &Response, redactor: &Redactor) -> Fault {
-    let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
-    let message = shorten(
-        &String::from_utf8_lossy(redactor.redact(message).as_bytes()),
-        1000,
-    );
-    match answer.error_code() {
-        Some(UNSUPPORTED_VERSION | METHOD_NOT_FOUND) => Fault::WrongVersion(message),
-        _ => Fault::RefusedHandshake(message),
+    fn refusal(&self, answer: &Response) -> Fault {
+        let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
+        let hidden = self.client.settings.redactor.redact(message);
+        let message = shorten(&String::from_utf8_lossy(hidden.as_bytes()), 1000);
+        match answer.error_code() {
+            Some(UNSUPPORTED_VERSION | METHOD_NOT_FOUND) => Fault::WrongVersion(message),
+            _ => Fault::RefusedHandshake(message),
+        }
     }
 }

@@ -47,23 +47,21 @@ pub(crate) struct FromClient<'a> {
 impl FromClient<'_> {
     pub(crate) fn receive(mut self, frame: Frame) -> Vec<Demand> {
         match frame.parse() {
+            Ok(Ok(Message::Batch(line))) => return self.on_batch(line),
+            Ok(Ok(message)) => return self.on_message(message).into_iter().collect(),
+            Ok(Err(unparsed)) if unparsed.text.trim().is_empty() => {}
+            Ok(Err(unparsed)) => {
+                let envelope = PartialEnvelope::of(&unparsed.text);
+                let why = Unpassable::Malformed(unparsed.error);
+                if envelope.id.is_none() {
+                    self.client.out.client(error(None, &Refusal::BadLine(&why)));
+                }
+                self.skip(envelope, why);
+            }
             Err(envelope) => {
                 let why = Unpassable::LongerThan(self.client.settings.max_message);
                 self.skip(envelope, why);
             }
-            Ok(parsed) => match parsed {
-                Ok(Message::Batch(line)) => return self.on_batch(line),
-                Ok(message) => return self.on_message(message).into_iter().collect(),
-                Err(unparsed) if unparsed.text.trim().is_empty() => {}
-                Err(unparsed) => {
-                    let envelope = PartialEnvelope::of(&unparsed.text);
-                    let why = Unpassable::Malformed(unparsed.error);
-                    if envelope.id.is_none() {
-                        self.client.out.client(error(None, &Refusal::BadLine(&why)));
-                    }
-                    self.skip(envelope, why);
-                }
-            },
         }
         Vec::new()
     }
@@ -100,8 +98,7 @@ impl FromClient<'_> {
             .collect();
         self.client.out.join_since(mark);
         if !held.is_empty() {
-            let rest =
-                || compose::batch(&held.into_iter().map(Message::into_line).collect::<Vec<_>>());
+            let rest = || compose::batch(held.into_iter().map(Message::into_line));
             self.hold(ClientLine::Batch(if is_whole { line } else { rest() }));
             demands.push(Demand::Request);
         }
@@ -143,7 +140,8 @@ impl FromClient<'_> {
     fn on_reload_call(&mut self, call: &Request) -> Option<Demand> {
         match own_tools::unwrap_call(call) {
             Ok(inner) => {
-                let mut held = HeldLine::new(ClientLine::Request(inner), self.now, self.code_stamp);
+                let mut held =
+                    HeldLine::new(ClientLine::Request(inner), self.now, Some(self.code_stamp));
                 held.is_through_reload_call = true;
                 self.client.held.push_back(held);
                 Some(Demand::ToolCall)
@@ -174,7 +172,7 @@ impl FromClient<'_> {
     }
 
     fn hold(&mut self, line: ClientLine) {
-        let held = HeldLine::new(line, self.now, self.code_stamp);
+        let held = HeldLine::new(line, self.now, Some(self.code_stamp));
         // The list that a held call waits for must not queue behind that call.
         if self.client.relist.is_awaited(self.now)
             && held.request().is_some_and(|it| it.method == "tools/list")
@@ -215,7 +213,7 @@ impl FromClient<'_> {
         match &mut self.link {
             Some(link) if link.is_open && !link.is_bridged => {
                 link.listens.on_sent(listen.id.clone(), self.now);
-                client.out.child(link.generation(), listen.line.clone());
+                client.out.child(link.generation, listen.line.clone());
                 client.listens.open(listen);
             }
             _ => {
@@ -264,7 +262,7 @@ impl FromClient<'_> {
                 let token = param("progressToken");
                 let asker = token.and_then(|it| self.client.server_requests.owner_of_progress(&it));
                 let open = self.link.as_ref().filter(|link| link.is_open);
-                match asker.or(open.map(|link| link.generation())) {
+                match asker.or(open.map(|link| link.generation)) {
                     Some(child) => self.client.out.child(child, notification.line),
                     None => self.hold_untracked(ClientLine::Notification(notification)),
                 }
@@ -283,7 +281,7 @@ impl FromClient<'_> {
         let was_sent = link.take_pending(id).is_some() || link.listens.on_cancelled(id);
         // An open link also hears of ids that are not tracked, such as a batch's.
         if was_sent || link.is_open {
-            self.client.out.child(link.generation(), line);
+            self.client.out.child(link.generation, line);
         }
     }
 

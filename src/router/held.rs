@@ -14,7 +14,7 @@ pub(super) const OVERHEAD: usize = 256;
 const LARGE: usize = 1 << 20;
 
 #[derive(Default)]
-pub(super) struct Held {
+pub(crate) struct Held {
     lines: LinkedHashMap<Key, HeldLine>,
     count: u64,
     bytes: usize,
@@ -36,9 +36,10 @@ enum Key {
 pub(crate) struct Stamp(pub(crate) u64);
 
 pub(crate) struct HeldLine {
-    line: ClientLine,
-    since: Instant,
-    stamp: Option<Stamp>,
+    pub(super) line: ClientLine,
+    pub(crate) since: Instant,
+    /// The code stamp when the line came: it has a right to code at least this new.
+    pub(crate) stamp: Option<Stamp>,
     /// It is the call that a `reload_call` stands for, and has yet to be allowed.
     pub(super) is_through_reload_call: bool,
 }
@@ -59,7 +60,7 @@ impl Held {
         self.lines.to_front(&key);
     }
 
-    pub(super) fn front(&self) -> Option<&HeldLine> {
+    pub(crate) fn front(&self) -> Option<&HeldLine> {
         self.lines.front().map(|(_, held)| held)
     }
 
@@ -73,12 +74,7 @@ impl Held {
                 |it| !matches!(it, Message::Request(request) if !self.batched.remove(&request.id)),
             );
             if messages.len() < count {
-                *line = compose::batch(
-                    &messages
-                        .into_iter()
-                        .map(Message::into_line)
-                        .collect::<Vec<_>>(),
-                );
+                *line = compose::batch(messages.into_iter().map(Message::into_line));
             }
         }
         Some(held)
@@ -96,7 +92,7 @@ impl Held {
     }
 
     /// The bytes that are held, less the largest line: one message alone does not fill the queue.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes - self.large.iter().max().unwrap_or(&0)
     }
 
@@ -130,40 +126,18 @@ impl Held {
 }
 
 impl HeldLine {
-    pub(super) fn new(line: ClientLine, now: Instant, code_stamp: Stamp) -> Self {
+    pub(super) fn new(line: ClientLine, since: Instant, stamp: Option<Stamp>) -> Self {
         Self {
             line,
-            since: now,
-            stamp: Some(code_stamp),
+            since,
+            stamp,
             is_through_reload_call: false,
         }
     }
 
     /// A request that a child was sent and did not run. Any code may answer it.
     pub(super) fn again(request: Request, now: Instant) -> Self {
-        Self {
-            line: ClientLine::Request(request),
-            since: now,
-            stamp: None,
-            is_through_reload_call: false,
-        }
-    }
-
-    pub(crate) fn since(&self) -> Instant {
-        self.since
-    }
-
-    /// The code stamp when the line came: it has a right to code at least this new.
-    pub(crate) fn stamp(&self) -> Option<Stamp> {
-        self.stamp
-    }
-
-    pub(super) fn line(&self) -> &ClientLine {
-        &self.line
-    }
-
-    pub(super) fn into_line(self) -> ClientLine {
-        self.line
+        Self::new(ClientLine::Request(request), now, None)
     }
 
     pub(super) fn request(&self) -> Option<&Request> {

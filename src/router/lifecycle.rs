@@ -7,7 +7,7 @@ use serde_json::json;
 use super::catalog::Features;
 use super::held::HeldLine;
 use super::link::{Handshake, Link, OwnRequest};
-use super::purpose::{Kind, Purpose};
+use super::purpose::{Offering, Purpose};
 use super::server_requests::Roots;
 use super::{ClientSide, bridge, listens, outside, stand_in, to_child};
 use crate::explain::{Advice, Job, NotUp, Refusal, Swap, ToolChanges};
@@ -32,7 +32,7 @@ pub(crate) fn shake_hands(client: &mut ClientSide, link: &mut Link, now: Instant
             let (id, line) = client.session.handshake();
             link.own_requests.insert(id, OwnRequest::Handshake);
             link.on_handshake_replayed(now);
-            client.out.child(link.generation(), line);
+            client.out.child(link.generation, line);
         }
         (Handshake::Sent | Handshake::Answered, Some(_)) => {}
     }
@@ -68,7 +68,7 @@ fn pass_clients_handshakes(client: &mut ClientSide, link: &mut Link, now: Instan
 /// Tells a child that has answered its handshake the rest of the session.
 pub(crate) fn replay_session(client: &mut ClientSide, link: &mut Link, now: Instant) {
     if let Some(line) = client.session.initialized() {
-        client.out.child(link.generation(), line);
+        client.out.child(link.generation, line);
     }
     for (method, params) in client.session.settings() {
         client.ask(link, OwnRequest::Setting, method, params);
@@ -120,7 +120,7 @@ pub(crate) fn open(
     client.has_been_served = true;
     client.unreloaded = Default::default();
     to_child::sync_listens(client, link, now);
-    let roots = client.server_requests.roots(link.generation());
+    let roots = client.server_requests.roots(link.generation);
     client.habits.asks_for_roots &= !matches!(roots, Roots::NotAsked);
     outside::on_restart(client, now);
     match client.last_features.take() {
@@ -141,13 +141,13 @@ pub(super) fn tell_of_swap(
     let changes = link.features.changes_since(&before);
     let is_announced = announce == Announce::Always || changes.summary().is_some();
     if is_announced && client.era().is_some() {
-        let either_has = |kind: &Kind| {
-            *kind == Kind::Tools || !before.lacks(*kind) || !link.features.lacks(*kind)
+        let either_has = |kind: &Offering| {
+            *kind == Offering::Tools || !before.lacks(*kind) || !link.features.lacks(*kind)
         };
-        let kinds: Vec<Kind> = Kind::ALL.into_iter().filter(either_has).collect();
+        let kinds: Vec<Offering> = Offering::ALL.into_iter().filter(either_has).collect();
         let lines = match client.era() {
             Some(Era::Modern) => client.listens.announcements(&kinds),
-            _ => listens::changes(kinds, client.session.subscriptions()).collect(),
+            _ => listens::changes(kinds, &client.session.subscriptions).collect(),
         };
         if changes.summary().is_some() && !(lines.is_empty() || client.listed_tools.is_empty()) {
             let tools = link.features.new_output_schemas(&before);
@@ -157,9 +157,9 @@ pub(super) fn tell_of_swap(
     }
     // The wait for late tools was in vain. A server that does add them is about to show that again.
     client.habits.adds_tools_late &= changes.removed.is_empty();
-    if let (Some(agreed), Some(spoken)) = (client.session.legacy_version(), link.features.version())
-        && agreed != spoken
-        && before.version() != Some(spoken)
+    if let (Some(agreed), Some(spoken)) = (client.session.legacy_version(), &link.features.version)
+        && agreed != *spoken
+        && before.version != link.features.version
     {
         client
             .notices
@@ -205,7 +205,7 @@ pub(crate) fn close(client: &mut ClientSide, mut link: Link, why: &NotUp) {
         }
     }
     client.out.client_all(client.listens.acknowledge_all());
-    let cancellations = client.server_requests.withdraw(link.generation());
+    let cancellations = client.server_requests.withdraw(link.generation);
     client.out.client_all(cancellations);
     client.last_features = Some(link.features);
 }
@@ -217,7 +217,7 @@ pub(crate) fn discard(client: &mut ClientSide, mut link: Link, now: Instant) {
             client.held.push_front(HeldLine::again(*request, now));
         }
     }
-    let cancellations = client.server_requests.withdraw(link.generation());
+    let cancellations = client.server_requests.withdraw(link.generation);
     client.out.client_all(cancellations);
 }
 

@@ -10,18 +10,19 @@ use super::catalog::Features;
 use super::held::Stamp;
 use super::jobs::Jobs;
 use super::listens::SentListens;
-use super::output::Generation;
 use super::pages::{Page, Pages};
-use super::purpose::{Kind, Purpose};
+use super::purpose::{Offering, Purpose};
 use crate::explain::Fault;
+use crate::watch::Generation;
 use crate::wire::{Id, Response};
 
 /// What a child does unprompted this soon after its handshake is part of its start.
 const OPENING: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
 pub(crate) struct Link {
-    generation: Generation,
-    pub(super) handshake: Handshake,
+    pub(super) generation: Generation,
+    pub(crate) handshake: Handshake,
     /// The client has been told of this child, and any of its lines may be passed on.
     pub(super) is_open: bool,
     /// The child only has to show that its code works, so the client is not asked its questions.
@@ -30,7 +31,7 @@ pub(crate) struct Link {
     blocking: LinkedHashMap<Id, Pending>,
     non_blocking: LinkedHashMap<Id, Pending>,
     pub(super) own_requests: HashMap<Id, OwnRequest>,
-    pub(super) listens: SentListens,
+    pub(crate) listens: SentListens,
     pub(super) jobs: Jobs,
     /// It was sent the client's `server/discover`, which locks some servers and kills others.
     pub(super) saw_probe: bool,
@@ -40,10 +41,10 @@ pub(crate) struct Link {
     replayed_at: Option<Instant>,
     answered_at: Option<Instant>,
     /// When the ping that it has yet to answer was sent.
-    pub(super) pinged_at: Option<Instant>,
+    pub(crate) pinged_at: Option<Instant>,
     /// When the last ping that it answered was sent.
     pub(super) alive_at: Option<Instant>,
-    pub(super) features: Features,
+    pub(crate) features: Features,
     /// A list of its tools has been asked for since it last announced a change.
     pub(super) is_list_current: bool,
     client_pages: Option<Pages>,
@@ -81,9 +82,10 @@ pub(super) enum OwnRequest {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Handshake {
     /// The client has sent nothing to shake hands with.
+    #[default]
     NotSent,
     Sent,
     Answered,
@@ -94,35 +96,8 @@ impl Link {
     pub(crate) fn new(generation: Generation) -> Self {
         Self {
             generation,
-            handshake: Handshake::NotSent,
-            is_open: false,
-            is_trial: false,
-            blocking: LinkedHashMap::new(),
-            non_blocking: LinkedHashMap::new(),
-            own_requests: HashMap::new(),
-            listens: SentListens::default(),
-            jobs: Jobs::default(),
-            saw_probe: false,
-            batch_ids: BTreeSet::new(),
-            replayed_at: None,
-            answered_at: None,
-            pinged_at: None,
-            alive_at: None,
-            features: Features::default(),
-            is_list_current: false,
-            client_pages: None,
-            own_pages: None,
-            offered_before: None,
-            is_bridged: false,
+            ..Self::default()
         }
-    }
-
-    pub(crate) fn generation(&self) -> Generation {
-        self.generation
-    }
-
-    pub(crate) fn handshake(&self) -> &Handshake {
-        &self.handshake
     }
 
     /// The label of the oldest request that a reload waits for, and when it was sent.
@@ -140,10 +115,6 @@ impl Link {
     /// Whether the proxy awaits this child's list of tools.
     pub(crate) fn is_listing(&self) -> bool {
         self.own_pages.is_some()
-    }
-
-    pub(crate) fn tools_json(&self) -> Option<String> {
-        self.features.tools_json()
     }
 
     pub(super) fn accept_handshake(&mut self, answer: &str, now: Instant) {
@@ -201,11 +172,6 @@ impl Link {
         self.pending(id).is_some() || self.own_requests.contains_key(id)
     }
 
-    pub(super) fn expect_in_batch(&mut self, id: Id, pending: Pending) {
-        self.batch_ids.insert(id.clone());
-        self.expect(id, pending);
-    }
-
     /// Lets a reload go ahead of the requests whose answers are no longer counted on.
     pub(crate) fn stop_waiting_for_doubtful(&mut self, now: Instant) {
         while self
@@ -229,10 +195,6 @@ impl Link {
         self.alive_at >= Some(time)
     }
 
-    pub(crate) fn unanswered_ping(&self) -> Option<Instant> {
-        self.pinged_at
-    }
-
     pub(super) fn on_handshake_replayed(&mut self, now: Instant) {
         (self.handshake, self.replayed_at) = (Handshake::Sent, Some(now));
     }
@@ -247,42 +209,50 @@ impl Link {
         self.alive_at = self.pinged_at.take();
     }
 
-    /// When a listen that the child has ended is to be opened again.
-    pub(crate) fn next_reopening(&self) -> Option<Instant> {
-        self.listens.next_reopening()
-    }
-
     pub(super) fn has_tool(&self, name: &str) -> bool {
         self.features.tool(name).is_some()
             || self
                 .client_pages
                 .iter()
-                .any(|it| it.tools().contains_key(name))
+                .any(|it| it.tools.contains_key(name))
     }
 
     /// Takes in a page that the client asked for.
     pub(super) fn on_client_page(&mut self, is_first_page: bool, answer: &str) -> Page {
-        if is_first_page {
-            self.client_pages = Some(Pages::default());
-        }
+        let pages = self.client_pages.take().filter(|_| !is_first_page);
         // Pages that another child began are no whole list of this one's.
-        let Some(mut pages) = self.client_pages.take() else {
+        let Some(pages) = pages.or(is_first_page.then(Pages::default)) else {
             return Pages::default().add(answer);
         };
+        let page;
+        (page, self.client_pages) = self.add_page(pages, answer);
+        self.is_list_current |= page.may_end;
+        page
+    }
+
+    /// Takes in a page that the proxy asked for, and returns the cursor to go on with.
+    pub(super) fn on_own_page(&mut self, answer: &Response) -> Option<String> {
+        let pages = self.own_pages.take().filter(|_| !answer.is_error())?;
+        let page;
+        (page, self.own_pages) = self.add_page(pages, &answer.line);
+        page.next
+    }
+
+    /// Also returns `pages`, if more are to come.
+    fn add_page(&mut self, mut pages: Pages, answer: &str) -> (Page, Option<Pages>) {
         let page = pages.add(answer);
         if page.may_end {
-            self.features.set_tools(pages.tools().clone());
-            self.is_list_current = true;
+            self.features.tools = Some(pages.tools.clone());
         }
-        self.client_pages = page.next.is_some().then_some(pages);
-        page
+        let rest = page.next.is_some().then_some(pages);
+        (page, rest)
     }
 
     /// Returns whether the proxy is to send a `tools/list`.
     pub(super) fn begin_listing(&mut self) -> bool {
         let has_failed = self.is_open && !self.features.knows_tools();
         let is_wanted = has_failed || !self.is_list_current;
-        if !is_wanted || self.is_listing() || self.features.lacks(Kind::Tools) {
+        if !is_wanted || self.is_listing() || self.features.lacks(Offering::Tools) {
             return false;
         }
         (self.own_pages, self.is_list_current) = (Some(Pages::default()), true);
@@ -291,7 +261,7 @@ impl Link {
 
     /// Returns whether the proxy is to send a `tools/list` as its ping.
     pub(super) fn begin_check(&mut self) -> bool {
-        if self.is_listing() || self.features.lacks(Kind::Tools) {
+        if self.is_listing() || self.features.lacks(Offering::Tools) {
             return false;
         }
         let is_known = mem::replace(&mut self.is_list_current, false);
@@ -310,19 +280,5 @@ impl Link {
         self.on_ping_answered();
         let has_changed = self.features.changes_since(&before).summary().is_some();
         (has_changed && self.is_list_current).then_some(before)
-    }
-
-    /// Takes in a page that the proxy asked for, and returns the cursor to go on with.
-    pub(super) fn on_own_page(&mut self, answer: &Response) -> Option<String> {
-        let mut pages = self.own_pages.take()?;
-        if answer.is_error() {
-            return None;
-        }
-        let page = pages.add(&answer.line);
-        if page.may_end {
-            self.features.set_tools(pages.tools().clone());
-        }
-        self.own_pages = page.next.is_some().then_some(pages);
-        page.next
     }
 }

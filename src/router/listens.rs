@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::purpose::Kind;
+use super::purpose::Offering;
 use crate::wire::{Id, Request, SUBSCRIPTION_ID, compose, json};
 
 pub(super) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
@@ -75,7 +75,7 @@ impl Listens {
     }
 
     /// The notifications that say, on each listen, that all it asked for of `kinds` may have changed.
-    pub(super) fn announcements(&self, kinds: &[Kind]) -> Vec<String> {
+    pub(super) fn announcements(&self, kinds: &[Offering]) -> Vec<String> {
         let mut lines = Vec::new();
         for (id, listen) in &self.0 {
             let kinds = listen.kinds().filter(|kind| kinds.contains(kind));
@@ -92,15 +92,16 @@ impl Listen {
         json::find(&self.line, &["params", "notifications"]).unwrap_or("{}")
     }
 
-    fn kinds(&self) -> impl Iterator<Item = Kind> {
-        let is_asked_for = |kind: &Kind| json::get(self.filter(), &[&kind.filter()]) == Some(true);
-        Kind::ALL.into_iter().filter(is_asked_for)
+    fn kinds(&self) -> impl Iterator<Item = Offering> {
+        let is_asked_for =
+            |kind: &Offering| json::get(self.filter(), &[&kind.filter()]) == Some(true);
+        Offering::ALL.into_iter().filter(is_asked_for)
     }
 }
 
 /// The listens that one child has been sent.
 #[derive(Default)]
-pub(super) struct SentListens(BTreeMap<Id, Sent>);
+pub(crate) struct SentListens(BTreeMap<Id, Sent>);
 
 #[derive(Clone, Copy)]
 enum Sent {
@@ -162,7 +163,7 @@ impl SentListens {
         matches!(sent, Sent::Refused)
     }
 
-    pub(super) fn next_reopening(&self) -> Option<Instant> {
+    pub(crate) fn next_reopening(&self) -> Option<Instant> {
         let times = self.0.values().filter_map(|sent| match sent {
             Sent::Ended { reopen_at } => Some(*reopen_at),
             _ => None,
@@ -173,7 +174,7 @@ impl SentListens {
 
 /// The notifications that say that these lists and resources may have changed.
 pub(super) fn changes<'a>(
-    kinds: impl IntoIterator<Item = Kind>,
+    kinds: impl IntoIterator<Item = Offering>,
     uris: impl IntoIterator<Item = &'a String>,
 ) -> impl Iterator<Item = String> {
     let updated = uris.into_iter().map(|uri| {

@@ -32,10 +32,10 @@ pub(super) enum Shape {
 
 /// What the model has and has not been told.
 #[derive(Default)]
-pub(super) struct Notices {
-    has_told_failure: bool,
+pub(crate) struct Notices {
+    pub(super) has_told_failure: bool,
     /// The latest swap that no note has mentioned, with what the model knew before the first such.
-    untold_swap: Option<(Swap, Features)>,
+    pub(super) untold_swap: Option<(Swap, Features)>,
     untold_advice: Vec<Advice>,
     /// The capabilities that the client has been given, or has been told to reconnect for.
     known_capabilities: Option<BTreeSet<String>>,
@@ -66,29 +66,19 @@ impl Notices {
         }
     }
 
-    /// A new attempt has failed, which is told in full even if it failed in the same words.
-    pub(super) fn on_failure(&mut self) {
-        self.has_told_failure = false;
-    }
-
     /// Tells the model once, with the next tool result.
-    pub(super) fn advise(&mut self, advice: Advice) {
+    pub(crate) fn advise(&mut self, advice: Advice) {
         if !self.untold_advice.contains(&advice) {
             self.untold_advice.push(advice);
         }
     }
 
-    pub(super) fn withdraw(&mut self, advice: &Advice) {
+    pub(crate) fn withdraw(&mut self, advice: &Advice) {
         self.untold_advice.retain(|it| it != advice);
     }
 
     pub(super) fn has_untold(&self) -> bool {
         self.untold_swap.is_some() || !self.untold_advice.is_empty()
-    }
-
-    /// The swap that the model has not been told of; after this, it counts as told.
-    pub(super) fn take_swap(&mut self) -> Option<(Swap, Features)> {
-        self.untold_swap.take()
     }
 
     /// The advice that the model has not been given; after this, it counts as given.

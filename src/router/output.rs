@@ -1,20 +1,10 @@
 //! What the router asks to have written.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 
 use crate::explain::{LogEntry, Refusal};
+use crate::watch::Generation;
 use crate::wire::{Id, Message, compose};
-
-/// Names one process that the proxy started, so that its late output is never taken for another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Generation(pub(crate) u64);
-
-impl fmt::Display for Generation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "child {}", self.0)
-    }
-}
 
 pub(crate) enum Output {
     ToClient(String),
@@ -23,10 +13,10 @@ pub(crate) enum Output {
 }
 
 #[derive(Default)]
-pub(super) struct Outputs(VecDeque<Output>);
+pub(crate) struct Outputs(VecDeque<Output>);
 
 impl Outputs {
-    pub(super) fn pop(&mut self) -> Option<Output> {
+    pub(crate) fn pop(&mut self) -> Option<Output> {
         self.0.pop_front()
     }
 
@@ -73,8 +63,8 @@ impl Outputs {
         }
         for (peer, lines) in batches {
             match peer {
-                None => self.client(compose::batch(&lines)),
-                Some(child) => self.child(child, compose::batch(&lines)),
+                None => self.client(compose::batch(lines)),
+                Some(child) => self.child(child, compose::batch(lines)),
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::ClientSide;
+use super::client_side::{ClientSide, OutsideEdit};
 use super::held::HeldLine;
 use super::link::Link;
 use crate::explain::{Files, UnseenEdit};
@@ -15,16 +15,9 @@ const RESTART_WINDOW: Duration = Duration::from_secs(10);
 /// A server that is found this soon after an edit was started before it.
 const SHORTEST_RESTART: Duration = Duration::from_millis(50);
 
-/// The latest edit to the project that no restart has followed.
-pub(super) struct Edit {
-    files: Files,
-    at: Instant,
-    is_told: bool,
-}
-
 pub(crate) fn on_edit(client: &mut ClientSide, files: Files, at: Instant) {
     let is_told = false;
-    client.outside_edit = Some(Edit { files, at, is_told });
+    client.outside_edit = Some(OutsideEdit { files, at, is_told });
 }
 
 pub(super) fn on_restart(client: &mut ClientSide, now: Instant) {
@@ -35,7 +28,7 @@ pub(super) fn on_restart(client: &mut ClientSide, now: Instant) {
 /// Whether `held` must wait for a check. A reloader keeps the socket open while no server runs, and a
 /// request that was sent there could be neither answered nor taken back.
 pub(crate) fn needs_check(client: &ClientSide, link: &Link, held: &HeldLine) -> bool {
-    let is_checked = link.was_alive_at(held.since());
+    let is_checked = link.was_alive_at(held.since);
     let is_request = held.request().is_some() && !held.is_handshake();
     client.settings.is_outside && client.session.is_open() && is_request && !is_checked
 }
@@ -45,7 +38,7 @@ pub(crate) fn next_check(client: &ClientSide, link: &Link, now: Instant) -> Opti
     let edit = client.outside_edit.as_ref()?;
     let last = link.alive_at.filter(|at| *at >= edit.at);
     let next = last.map_or(edit.at, |at| at + CHECK_INTERVAL);
-    let is_due = next < edit.at + RESTART_WINDOW && link.unanswered_ping().is_none();
+    let is_due = next < edit.at + RESTART_WINDOW && link.pinged_at.is_none();
     (is_due && client.session.is_open()).then(|| next.max(now + Duration::from_millis(1)))
 }
 

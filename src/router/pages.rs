@@ -10,7 +10,7 @@ const MOST_PAGES: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Pages {
-    tools: Tools,
+    pub(super) tools: Tools,
     count: usize,
     /// A page that may be the last has been seen.
     has_ended: bool,
@@ -54,10 +54,6 @@ impl Pages {
             may_end,
         }
     }
-
-    pub(super) fn tools(&self) -> &Tools {
-        &self.tools
-    }
 }
 
 #[cfg(test)]
@@ -80,6 +76,6 @@ mod tests {
             (Some(String::new()), false)
         );
         assert_eq!(page(&mut pages, "b", Some("")), (None, false));
-        assert_eq!(pages.tools().len(), 2);
+        assert_eq!(pages.tools.len(), 2);
     }
 }

@@ -104,13 +104,13 @@ impl Purpose {
 
 /// The things that a server offers, and announces changes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum Offering {
     Tools,
     Prompts,
     Resources,
 }
 
-impl Kind {
+impl Offering {
     pub(super) const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
 
     /// Its key in `capabilities`.
@@ -134,7 +134,7 @@ impl Kind {
 
 #[derive(Clone, Copy)]
 pub(super) struct List {
-    pub(super) kind: Kind,
+    pub(super) kind: Offering,
     /// The member of the result that holds the items.
     key: &'static str,
 }
@@ -142,10 +142,10 @@ pub(super) struct List {
 impl List {
     pub(super) fn named(method: &str) -> Option<Self> {
         let (kind, key) = match method {
-            "tools/list" => (Kind::Tools, "tools"),
-            "prompts/list" => (Kind::Prompts, "prompts"),
-            "resources/list" => (Kind::Resources, "resources"),
-            "resources/templates/list" => (Kind::Resources, "resourceTemplates"),
+            "tools/list" => (Offering::Tools, "tools"),
+            "prompts/list" => (Offering::Prompts, "prompts"),
+            "resources/list" => (Offering::Resources, "resources"),
+            "resources/templates/list" => (Offering::Resources, "resourceTemplates"),
             _ => return None,
         };
         Some(Self { kind, key })

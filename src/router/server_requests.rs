@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::output::Generation;
+use crate::watch::Generation;
 use crate::wire::{Id, Request, compose, json};
 
 #[derive(Default)]

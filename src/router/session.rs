@@ -16,7 +16,7 @@ const BATCH_VERSION: &str = "2025-03-26";
 #[derive(Default)]
 pub(super) struct Session {
     /// `None` until a handshake succeeds or a modern request comes.
-    era: Option<Era>,
+    pub(super) era: Option<Era>,
     /// The last `initialize` line that was accepted, asking for the version that was agreed.
     initialize: String,
     /// The `_meta` of the last modern request that succeeded, or else of the last that came.
@@ -24,11 +24,11 @@ pub(super) struct Session {
     is_meta_accepted: bool,
     /// Some child has answered `server/discover`, which a server need not implement.
     discover_works: bool,
-    batches_work: bool,
+    pub(super) batches_work: bool,
     initialized: bool,
     /// The `params` of the last `logging/setLevel` that succeeded.
-    log_level: Option<String>,
-    subscriptions: BTreeSet<String>,
+    pub(super) log_level: Option<String>,
+    pub(super) subscriptions: BTreeSet<String>,
     id_prefix: String,
     own_requests: u64,
 }
@@ -39,10 +39,6 @@ impl Session {
             id_prefix,
             ..Self::default()
         }
-    }
-
-    pub(super) fn era(&self) -> Option<Era> {
-        self.era
     }
 
     /// Whether a child may be sent requests. Some exit on one that comes before `initialized`.
@@ -81,14 +77,6 @@ impl Session {
     /// Whether a batch can be counted on to be answered. The official SDKs ignore them.
     pub(super) fn expects_batch_answers(&self) -> bool {
         self.batches_work || self.legacy_version().as_deref() == Some(BATCH_VERSION)
-    }
-
-    pub(super) fn on_batch_answered(&mut self) {
-        self.batches_work = true;
-    }
-
-    pub(super) fn subscriptions(&self) -> &BTreeSet<String> {
-        &self.subscriptions
     }
 
     pub(super) fn on_request(&mut self, request: &Request) {
@@ -132,18 +120,6 @@ impl Session {
 
     pub(super) fn on_notification(&mut self, notification: &Notification) {
         self.initialized |= notification.method == "notifications/initialized";
-    }
-
-    pub(super) fn set_log_level(&mut self, params: String) {
-        self.log_level = Some(params);
-    }
-
-    pub(super) fn subscribe(&mut self, uri: String) {
-        self.subscriptions.insert(uri);
-    }
-
-    pub(super) fn unsubscribe(&mut self, uri: &str) {
-        self.subscriptions.remove(uri);
     }
 
     /// The request that opens this session on a new child.

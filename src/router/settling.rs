@@ -2,11 +2,9 @@
 //!
 //! Each wait needs a sign that it will help, so other servers pay nothing.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::ClientSide;
-use super::held::HeldLine;
 use super::link::Link;
 use super::server_requests::Roots;
 
@@ -15,15 +13,6 @@ const ROOTS_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 const SHORTEST_ROOTS_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_ROOTS_DELAY: Duration = Duration::from_millis(500);
 const LATE_TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
-/// Claude Code lists at most once a second.
-const RELIST_TIMEOUT: Duration = Duration::from_millis(1500);
-
-/// What the server has been seen to do just after its handshake.
-#[derive(Default)]
-pub(super) struct Habits {
-    pub(super) asks_for_roots: bool,
-    pub(super) adds_tools_late: bool,
-}
 
 pub(crate) enum Settling {
     Done,
@@ -46,7 +35,7 @@ pub(crate) fn of_child(
     if new.is_trial {
         return Settling::Done;
     }
-    let for_roots = match client.server_requests.roots(new.generation()) {
+    let for_roots = match client.server_requests.roots(new.generation) {
         Roots::Asked => return Settling::Waiting,
         Roots::Answered(at) => Some(at + roots_delay(new)),
         Roots::NotAsked => client
@@ -81,40 +70,5 @@ fn may_add_tools(client: &ClientSide, new: &Link, old: Option<&Link>) -> bool {
         Some(name) if before.tool(name).is_some() => true,
         Some(_) => client.habits.adds_tools_late,
         None => client.habits.adds_tools_late && before.tool_names().any(|name| is_missing(name)),
-    }
-}
-
-/// Holds back calls until the client has listed the tools again: those whose answers it would check
-/// against an old `outputSchema`, and any `reload_call`, as the client's rules cover what it has listed.
-#[derive(Default)]
-pub(super) struct Relist {
-    tools: BTreeSet<String>,
-    until: Option<Instant>,
-}
-
-impl Relist {
-    /// The client has just been told of a change, in which these tools got new output schemas.
-    pub(super) fn begin(&mut self, tools: BTreeSet<String>, now: Instant) {
-        // A client that let the last such wait run out does not list again.
-        let was_ignored = self.until.is_some_and(|until| until <= now);
-        if !was_ignored {
-            self.tools.extend(tools);
-            self.until = Some(now + RELIST_TIMEOUT);
-        }
-    }
-
-    pub(super) fn on_listed(&mut self) {
-        *self = Self::default();
-    }
-
-    pub(super) fn is_awaited(&self, now: Instant) -> bool {
-        self.until.is_some_and(|until| now < until)
-    }
-
-    /// Until when `held` waits.
-    pub(super) fn holds_back(&self, held: &HeldLine) -> Option<Instant> {
-        let tool = held.called_tool()?;
-        self.until
-            .filter(|_| held.is_through_reload_call || self.tools.contains(tool))
     }
 }

@@ -9,7 +9,7 @@ use super::ClientSide;
 use super::catalog::{self, Features};
 use super::held::{ClientLine, HeldLine};
 use super::link::{Handshake, Link, OwnRequest, Pending};
-use super::purpose::{Kind, List, Purpose};
+use super::purpose::{List, Offering, Purpose};
 use crate::explain::{NotUp, Refusal};
 use crate::wire::compose::{self, METHOD_NOT_FOUND};
 use crate::wire::{Era, Id, Message, Outcome, PROTOCOL_META, Request, Response, json};
@@ -47,16 +47,12 @@ pub(crate) fn begin(client: &mut ClientSide, link: Option<&mut Link>, why: NotUp
     }
 }
 
-pub(crate) fn end(client: &mut ClientSide) {
-    client.standing_in = None;
-}
-
 /// Answers the oldest held line without a child. Returns whether there was one.
 pub(crate) fn refuse_next_held(client: &mut ClientSide, why: &NotUp) -> bool {
     let Some(held) = client.held.pop_front() else {
         return false;
     };
-    match held.into_line() {
+    match held.line {
         ClientLine::Request(request) => refuse(client, &request, why),
         ClientLine::Notification(notification) => client.session.on_notification(&notification),
         ClientLine::Batch(line) => {
@@ -99,7 +95,7 @@ pub(crate) fn refuse_held_probes(client: &mut ClientSide) {
 /// Queues a line for a child, unless the proxy is standing in and can deal with it.
 pub(super) fn answer_or_hold(client: &mut ClientSide, held: HeldLine) {
     if let Some(why) = client.standing_in.clone() {
-        match held.line() {
+        match &held.line {
             ClientLine::Request(request) if answer(client, request, &why) => return,
             ClientLine::Notification(notification)
                 if notification.method == "notifications/initialized" =>
@@ -146,13 +142,13 @@ fn answer(client: &mut ClientSide, request: &Request, why: &NotUp) -> bool {
         Purpose::Handshake(_) => discovered(client, request),
         Purpose::List { list, .. } => {
             let items = match list.kind {
-                Kind::Tools => client.list_own_tools(None, Some(why)),
-                Kind::Prompts | Kind::Resources => Vec::new(),
+                Offering::Tools => client.list_own_tools(None, Some(why)),
+                Offering::Prompts | Offering::Resources => Vec::new(),
             };
             compose::uncached_result(id, era, list.result(items))
         }
         Purpose::SetLevel { params } => {
-            client.session.set_log_level(params);
+            client.session.log_level = Some(params);
             compose::result(id, era, json!({}))
         }
         _ => return false,
@@ -205,7 +201,7 @@ pub(super) fn keep_claim(
 /// Clients read capabilities once, so whatever the child may turn out to have is claimed now.
 fn capabilities() -> Value {
     let mut capabilities = json!({"logging": {}, "completions": {}});
-    for kind in Kind::ALL {
+    for kind in Offering::ALL {
         capabilities[kind.name()] = json!({"listChanged": true});
     }
     capabilities["resources"]["subscribe"] = true.into();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::held::{ClientLine, Stamp};
 use super::link::{Link, OwnRequest, Pending};
-use super::purpose::{Kind, Purpose};
+use super::purpose::{Offering, Purpose};
 use super::{ClientSide, bridge, reach, stand_in};
 use crate::text::shorten;
 use crate::wire::{Era, Message, Request, compose};
@@ -19,8 +19,8 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
     let Some(held) = client.held.pop_front() else {
         return;
     };
-    let (stamp, needs_permission) = (held.stamp(), held.is_through_reload_call);
-    match held.into_line() {
+    let (stamp, needs_permission) = (held.stamp, held.is_through_reload_call);
+    match held.line {
         // Judged only now, as the call may have waited for the code that has its tool.
         ClientLine::Request(ref call)
             if needs_permission
@@ -36,13 +36,13 @@ pub(crate) fn release_next_held(client: &mut ClientSide, link: &mut Link, now: I
             client.session.on_notification(&notification);
             client
                 .out
-                .forward(link.generation(), Message::Notification(notification));
+                .forward(link.generation, Message::Notification(notification));
         }
         // Everything in it has been cancelled.
         ClientLine::Batch(line) if line.trim() == "[]" => {}
         ClientLine::Batch(line) => {
             expect_batch(client, link, &line, stamp, now);
-            client.out.forward(link.generation(), Message::Batch(line));
+            client.out.forward(link.generation, Message::Batch(line));
         }
     }
 }
@@ -64,8 +64,8 @@ pub(super) fn forward(
         && link.features.lacks(list.kind)
     {
         let items = match list.kind {
-            Kind::Tools => client.list_own_tools(Some(link), None),
-            Kind::Prompts | Kind::Resources => Vec::new(),
+            Offering::Tools => client.list_own_tools(Some(link), None),
+            Offering::Prompts | Offering::Resources => Vec::new(),
         };
         let answer = compose::uncached_result(&request.id, request.era(), list.result(items));
         return client.out.client(answer);
@@ -75,11 +75,11 @@ pub(super) fn forward(
     if link.is_bridged {
         return client
             .out
-            .child(link.generation(), bridge::legacy_line(&request));
+            .child(link.generation, bridge::legacy_line(&request));
     }
     client
         .out
-        .forward(link.generation(), Message::Request(request));
+        .forward(link.generation, Message::Request(request));
 }
 
 /// A batch goes on as it is, and each request in it is owed an answer like any other.
@@ -100,7 +100,8 @@ fn expect_batch(
                     Purpose::ToolCall { .. } => Some(now + BATCH_TIMEOUT),
                     _ => Some(now),
                 };
-                link.expect_in_batch(request.id, pending);
+                link.batch_ids.insert(request.id.clone());
+                link.expect(request.id, pending);
             }
             Message::Notification(notification) => client.session.on_notification(&notification),
             _ => {}
@@ -136,14 +137,14 @@ pub(crate) fn sync_listens(client: &mut ClientSide, link: &mut Link, now: Instan
         return;
     }
     for line in link.listens.sync(&client.listens, now) {
-        client.out.child(link.generation(), line);
+        client.out.child(link.generation, line);
     }
 }
 
 /// Asks a child for a sign of life, unless it has yet to answer the last such request. An outside
 /// server is asked for its tools, which may be all that shows a restart.
 pub(crate) fn ping(client: &mut ClientSide, link: &mut Link, now: Instant) {
-    if link.unanswered_ping().is_some() {
+    if link.pinged_at.is_some() {
         return;
     }
     link.pinged_at = Some(now);

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use super::watch_event::Generation;
 use crate::files::paths;
 
 /// Where Apple's Python keeps bytecode, below the home folder.
@@ -17,11 +18,11 @@ const APPLE_CACHE: &str = "Library/Caches/com.apple.python";
 #[derive(Default)]
 pub(super) struct StaleBytecode {
     /// Each changed source, with the newest generation that may have read it before the change.
-    sources: BTreeMap<PathBuf, u64>,
+    sources: BTreeMap<PathBuf, Generation>,
 }
 
 impl StaleBytecode {
-    pub(super) fn note_change(&mut self, path: &Path, newest_generation: u64) {
+    pub(super) fn note_change(&mut self, path: &Path, newest_generation: Generation) {
         if paths::extension(path) == "py" {
             self.sources.insert(path.to_owned(), newest_generation);
         }
@@ -29,7 +30,7 @@ impl StaleBytecode {
 
     /// Lists each cache folder once. A source is remembered for as long as a child that has seen its
     /// old text lives, since that child may yet write the bytecode.
-    pub(super) fn remove(&mut self, prefix: Option<&Path>, oldest_generation: u64) {
+    pub(super) fn remove(&mut self, prefix: Option<&Path>, oldest_generation: Generation) {
         let mut stems: BTreeMap<&Path, BTreeSet<&OsStr>> = BTreeMap::new();
         for source in self.sources.keys() {
             if let Some((folder, stem)) = source.parent().zip(source.file_stem()) {

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::print::hash;
+use super::print::{hash, hash_variables, is_env_file};
 use super::watch_event::NotReloaded;
 use crate::files::paths::{self, name};
 use crate::files::text_file;
-use crate::project::{Scope, kinds};
+use crate::project::Scope;
 
 /// Where clients keep their servers, in a project or in the home folder.
 const CONFIGS: [&str; 6] = [
@@ -35,16 +35,33 @@ pub(super) struct ClientSetup {
     /// The proxy's own arguments, by which its entry is known.
     own_args: Vec<String>,
     cwd: PathBuf,
-    /// For each file, the hash of its part in the set-up: at first, and now.
-    parts: BTreeMap<PathBuf, (u64, u64)>,
+    pub(super) parts: BTreeMap<PathBuf, SetupPart>,
+}
+
+/// Hashes of what one file has to do with the set-up.
+pub(super) struct SetupPart {
+    at_first: u64,
+    now: u64,
+    /// What was last handed over as a note.
+    told: u64,
+}
+
+impl SetupPart {
+    fn new(hash: u64) -> Self {
+        Self {
+            at_first: hash,
+            now: hash,
+            told: hash,
+        }
+    }
 }
 
 /// The part of `~/.claude.json` that is read. The rest is large, and none of the proxy's business.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ClaudeConfig {
+struct ClaudeServers {
     mcp_servers: Value,
-    projects: BTreeMap<PathBuf, ClaudeConfig>,
+    projects: BTreeMap<PathBuf, ClaudeServers>,
 }
 
 impl ClientSetup {
@@ -72,46 +89,42 @@ impl ClientSetup {
             .chain(env_files)
         {
             if let Some(part) = setup.part(&file).filter(|it| *it != nothing()) {
-                setup.parts.insert(file, (part, part));
+                setup.parts.insert(file, SetupPart::new(part));
             }
         }
         setup
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.parts.keys()
-    }
-
-    /// Reads a file that has changed, and returns whether its part in the set-up has.
-    pub(super) fn on_change(&mut self, file: &Path) -> bool {
+    pub(super) fn on_change(&mut self, file: &Path) {
         let is_known = self.parts.contains_key(file) || is_env_file(file);
-        let Some(part) = is_known.then(|| self.part(file)).flatten() else {
-            return false;
-        };
-        let (_, now) = self
-            .parts
-            .entry(file.to_owned())
-            .or_insert((nothing(), nothing()));
-        std::mem::replace(now, part) != part
+        if let Some(hash) = is_known.then(|| self.part(file)).flatten() {
+            let part = self.parts.entry(file.to_owned());
+            part.or_insert(SetupPart::new(nothing())).now = hash;
+        }
     }
 
-    /// The note for `file`, if its part is no longer what the proxy was started with.
-    pub(super) fn note(&self, file: &Path) -> Option<NotReloaded> {
-        self.parts.get(file).filter(|(first, now)| first != now)?;
-        Some(if is_env_file(file) {
-            NotReloaded::HiddenVariable
-        } else {
-            NotReloaded::ClientEntry
-        })
+    /// The files whose part is no longer what the proxy was started with, and whether that is news.
+    pub(super) fn notes(&mut self) -> Vec<(PathBuf, NotReloaded, bool)> {
+        let mut notes = Vec::new();
+        for (file, part) in &mut self.parts {
+            let is_news = std::mem::replace(&mut part.told, part.now) != part.now;
+            let reason = if is_env_file(file) {
+                NotReloaded::HiddenVariable
+            } else {
+                NotReloaded::ClientEntry
+            };
+            notes.extend((part.now != part.at_first).then(|| (file.clone(), reason, is_news)));
+        }
+        notes
     }
 
     /// `None` for a config that cannot be read, as in the middle of a save.
     fn part(&self, file: &Path) -> Option<u64> {
         if is_env_file(file) {
-            return Some(hash_lines(file, true));
+            return Some(hash_variables(file, true));
         }
         let tables = if name(file) == ".claude.json" {
-            let config: ClaudeConfig =
+            let config: ClaudeServers =
                 serde_json::from_reader(BufReader::new(File::open(file).ok()?)).ok()?;
             let projects = config
                 .projects
@@ -159,30 +172,6 @@ impl ClientSetup {
             .any(|word| word.contains("mcp-reload"))
             && words[start..].iter().zip(&self.own_args).all(matches)
     }
-}
-
-/// For an `.env` file, a hash of the lines that a reload can apply.
-pub(super) fn hash_of_env_file(file: &Path) -> Option<u64> {
-    is_env_file(file).then(|| hash_lines(file, false))
-}
-
-fn is_env_file(file: &Path) -> bool {
-    kinds::is_env_file(name(file)) && !kinds::is_dropping(name(file))
-}
-
-/// A hash of those lines of an `.env` file whose variable the proxy's environment sets, or of the rest.
-fn hash_lines(file: &Path, are_hidden: bool) -> u64 {
-    let is_hidden = |line: &str| {
-        let key = line
-            .split_once('=')
-            .map(|(key, _)| key.trim().trim_start_matches("export "));
-        key.is_some_and(|key| env::var_os(key).is_some())
-    };
-    hash(Vec::from_iter(
-        text_file::lossy(file)
-            .lines()
-            .filter(|line| is_hidden(line) == are_hidden),
-    ))
 }
 
 /// The hash of a file that has no part in the set-up.

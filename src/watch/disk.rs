@@ -15,8 +15,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::coverage::Freshness;
 use super::events::{Events, Hint};
-use super::inputs::Change;
-use super::tree::{Depth, Look, Probe, Tree};
+use super::tree::{Change, Depth, Look, Probe, Tree};
 use crate::files::paths::{self, name};
 use crate::project::{Scope, kinds};
 
@@ -73,7 +72,7 @@ impl Disk {
             next_scan: Box::pin(tokio::time::sleep(POLL_INTERVAL)),
             recent: VecDeque::new(),
         };
-        disk.begin_first_scan([].into_iter());
+        disk.begin_first_scan(Vec::new());
         disk
     }
 
@@ -82,46 +81,25 @@ impl Disk {
     }
 
     /// Goes over to another scope. `wanted` is as for [`Self::follow_only`].
-    pub(super) fn set_scope<'a>(
-        &mut self,
-        scope: Scope,
-        wanted: impl Iterator<Item = (&'a Path, Probe)>,
-    ) {
+    pub(super) fn set_scope(&mut self, scope: Scope, wanted: Vec<(PathBuf, Probe)>) {
         self.tree.rules.set_scope(scope);
         self.begin_first_scan(wanted);
     }
 
     /// Takes `path` into the picture, and brings it up to date there.
     pub(super) fn follow(&mut self, path: &Path, probe: Probe) {
-        let mut added = self.tree.add_probe(path, probe);
-        let is_new = added.pop().is_some();
-        added
-            .into_iter()
-            .for_each(|folder| self.look_now(folder, Depth::Itself, true));
-        let depth = if is_new && probe > Probe::Edits {
-            Depth::Below
-        } else {
-            Depth::Itself
-        };
-        if is_new || probe != Probe::Edits {
-            self.look_now(path.to_owned(), depth, is_new);
+        let added = self.tree.add_probe(path, probe);
+        if added.is_empty() && probe != Probe::Edits {
+            let look = self.unprompted(path.to_owned(), Depth::Itself);
+            self.urgent.extend(self.tree.look(look));
         }
+        added.into_iter().for_each(|path| self.look_anew(path));
     }
 
     /// Follows the scope's paths and `wanted`, and no others.
-    pub(super) fn follow_only<'a>(&mut self, wanted: impl Iterator<Item = (&'a Path, Probe)>) {
-        for path in self.tree.set_probes(wanted) {
-            let is_listed = self.tree.probes.get(&path) > Some(&Probe::Edits);
-            self.look_now(
-                path,
-                if is_listed {
-                    Depth::Below
-                } else {
-                    Depth::Itself
-                },
-                true,
-            );
-        }
+    pub(super) fn follow_only(&mut self, wanted: Vec<(PathBuf, Probe)>) {
+        let changed = self.tree.set_probes(wanted);
+        changed.into_iter().for_each(|path| self.look_anew(path));
     }
 
     pub(super) fn take_changes(&mut self) -> Vec<Change> {
@@ -212,18 +190,11 @@ impl Disk {
         self.next_scan.as_mut().reset(Instant::now() + delay);
     }
 
-    fn begin_first_scan<'a>(&mut self, wanted: impl Iterator<Item = (&'a Path, Probe)>) {
+    fn begin_first_scan(&mut self, wanted: Vec<(PathBuf, Probe)>) {
         self.is_first_scan = true;
-        let changed = self.tree.set_probes(wanted);
         // Named files come first, so that a large tree cannot keep them waiting.
-        for path in changed {
-            let look = Look {
-                path,
-                hint: Hint::Maybe,
-                depth: Depth::Itself,
-                is_first: true,
-            };
-            self.tree.look(look);
+        for path in self.tree.set_probes(wanted) {
+            self.tree.look(Look::first(path));
         }
         (self.routine, self.spent) = (self.scan(Depth::Below), (Duration::ZERO, 0));
         self.work_on_scan(START);
@@ -268,43 +239,42 @@ impl Disk {
             .collect()
     }
 
-    fn look_now(&mut self, path: PathBuf, depth: Depth, is_first: bool) {
+    /// Looks at a path whose probe has changed.
+    fn look_anew(&mut self, path: PathBuf) {
+        let depth = if self.tree.is_listed(&path) {
+            Depth::Below
+        } else {
+            Depth::Itself
+        };
         let mut look = self.unprompted(path, depth);
-        look.is_first |= is_first;
+        look.is_first = true;
         self.urgent.extend(self.tree.look(look));
     }
 
+    /// Puts `paths` at the front of the queue. A folder that only a probe lists is listed again.
     fn urge(&mut self, paths: BTreeSet<PathBuf>) {
         for path in paths.into_iter().rev() {
-            self.urgent.push_front(self.unprompted(path, Depth::Itself));
+            let is_walked = self
+                .tree
+                .entries
+                .get(&path)
+                .is_some_and(|it| it.root.is_some());
+            let is_listed = self.tree.is_listed(&path) && !is_walked && !self.trusts_events();
+            let depth = if is_listed {
+                Depth::Below
+            } else {
+                Depth::Itself
+            };
+            self.urgent.push_front(self.unprompted(path, depth));
         }
     }
 
     /// For when there is no time to look at everything.
     fn urge_known_files(&mut self) {
-        let is_listed = |folder: &Path| self.tree.probes.get(folder) > Some(&Probe::Edits);
-        let probed = self
-            .tree
-            .probes
-            .keys()
-            .filter(|it| !paths::is_installed(it) || is_listed(it));
-        let paths = BTreeSet::from_iter(probed.chain(&self.tree.aliases).chain(&self.recent));
-        let looks = paths.into_iter().map(|path| {
-            let is_walked = self
-                .tree
-                .entries
-                .get(path)
-                .is_some_and(|it| it.root.is_some());
-            let depth = if is_listed(path) && !is_walked {
-                Depth::Below
-            } else {
-                Depth::Itself
-            };
-            self.unprompted(path.clone(), depth)
-        });
-        for look in Vec::from_iter(looks).into_iter().rev() {
-            self.urgent.push_front(look);
-        }
+        let probed = self.tree.probes.keys();
+        let probed = probed.filter(|it| !paths::is_installed(it) || self.tree.is_listed(it));
+        let paths = probed.chain(&self.tree.aliases).chain(&self.recent);
+        self.urge(paths.cloned().collect());
     }
 
     /// Queues what the events name, and returns whether there were any.

@@ -7,83 +7,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::input::{Circumstances, Effect, HowUsed, Input};
 use super::print::{Nanos, Print};
-use super::reason::{self, Basis, Context, Effect, Reason};
-use super::tree::below;
+use super::reason::{self, Basis, Reason};
+use super::tree::{Change, below};
 use crate::project::{Build, Role, kinds};
 
 /// Past this many differences, only those that reload are kept.
 const MAX_DIFFERENCES: usize = 1_000;
-
-/// A save, as the disk found it. It may have left the bytes as they were.
-#[derive(Clone, Debug)]
-pub(super) struct Change {
-    pub(super) path: PathBuf,
-    pub(super) role: Option<Role>,
-    pub(super) is_link: bool,
-    /// `None` if nobody was looking, so that only `time` tells whether a process has missed it.
-    pub(super) before: Option<Print>,
-    pub(super) after: Print,
-    /// `None` for a removal, which leaves no time behind.
-    pub(super) time: Option<Nanos>,
-    /// It was touched, or cannot be told from that.
-    pub(super) is_touch: bool,
-}
-
-/// The ways in which a report says that a path is used, from the least to the most telling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum HowUsed {
-    /// Modules of an installed package were loaded from this folder.
-    Installed,
-    /// After the server first answered.
-    ReadLater,
-    Missed,
-    ReadAtStart,
-    Listed,
-    Packages,
-    Module,
-}
-
-/// One path that may not be as a process saw it.
-#[derive(Clone, Debug)]
-pub(super) struct Input {
-    seen: Print,
-    now: Print,
-    /// Whether it was there for a listing of its folder.
-    was_there: bool,
-    pub(super) role: Option<Role>,
-    pub(super) is_link: bool,
-    pub(super) is_touched: bool,
-    /// The effect that its latest change has had.
-    told: Option<Effect>,
-}
-
-impl Input {
-    /// What a path would be if it were saved, for `why`.
-    pub(super) fn if_saved(role: Option<Role>, was_there: bool) -> Self {
-        Self {
-            seen: Print::Unknown,
-            now: Print::Unknown,
-            was_there,
-            role,
-            is_link: false,
-            is_touched: false,
-            told: None,
-        }
-    }
-
-    pub(super) fn is_there(&self) -> bool {
-        self.now != Print::Missing
-    }
-
-    pub(super) fn has_come_or_gone(&self) -> bool {
-        self.was_there != self.is_there()
-    }
-
-    fn differs(&self) -> bool {
-        !self.seen.matches(self.now) || self.has_come_or_gone()
-    }
-}
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Difference {
@@ -103,7 +34,7 @@ pub(super) struct Inputs {
     pub(super) is_reported: bool,
     pub(super) has_failed: bool,
     pub(super) used: BTreeMap<PathBuf, HowUsed>,
-    differing: BTreeMap<PathBuf, Input>,
+    pub(super) differing: BTreeMap<PathBuf, Input>,
 }
 
 impl Inputs {
@@ -126,7 +57,7 @@ impl Inputs {
     /// | Is its own, or is to data or packages that a start may have written | The path as it is, unless it differed already |
     /// | Came during its start or after its failure, is a `touch`, or has no known past | Unknown, so no undoing cancels it |
     /// | Any other | The path as it was before its first change |
-    pub(super) fn on_change(&mut self, change: &Change, is_own: bool, cx: &Context<'_>) {
+    pub(super) fn on_change(&mut self, change: &Change, is_own: bool, cx: &Circumstances<'_>) {
         let is_late = change.before.is_none();
         let is_same = change.before.is_some_and(|it| it.matches(change.after)) && !change.is_touch;
         if (is_late && change.time < Some(self.began)) || (is_same && !self.has_failed) {
@@ -141,7 +72,7 @@ impl Inputs {
         let is_in_start = self.sealed.is_none() || (is_late && change.time < self.sealed);
         let start = &cx.rules.scope.start;
         let is_data = matches!(
-            reason::of(&change.path, &input, self, cx),
+            reason::of(&change.path, &input, &self.used, cx),
             Reason::Data | Reason::Other
         );
         let is_install = start.installs && kinds::is_part_of_install(&change.path);
@@ -165,7 +96,7 @@ impl Inputs {
         now: Print,
         role: Option<Role>,
         is_current: bool,
-        cx: &Context<'_>,
+        cx: &Circumstances<'_>,
     ) {
         if self.used.get(path) == Some(&HowUsed::Listed) {
             let entries =
@@ -197,10 +128,14 @@ impl Inputs {
     }
 
     /// Every input that is not as the process saw it, and what that means.
-    pub(super) fn differences(&self, cx: &Context<'_>) -> Vec<Difference> {
-        let basis = self.basis(cx);
+    pub(super) fn differences(&self, cx: &Circumstances<'_>) -> Vec<Difference> {
+        let basis = if self.has_failed {
+            Basis::Failed
+        } else {
+            self.running_basis(cx)
+        };
         let differences = self.differing.iter().map(|(path, input)| {
-            let reason = reason::of(path, input, self, cx);
+            let reason = reason::of(path, input, &self.used, cx);
             let effect = reason::effect(reason, basis);
             Difference {
                 path: path.clone(),
@@ -212,20 +147,8 @@ impl Inputs {
         differences.collect()
     }
 
-    pub(super) fn differing_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.differing.keys()
-    }
-
-    fn basis(&self, cx: &Context<'_>) -> Basis {
-        if self.has_failed {
-            Basis::Failed
-        } else {
-            self.running_basis(cx)
-        }
-    }
-
     /// The basis that it has, or would have if it had not failed.
-    pub(super) fn running_basis(&self, cx: &Context<'_>) -> Basis {
+    pub(super) fn running_basis(&self, cx: &Circumstances<'_>) -> Basis {
         if cx.rules.scope.build == Build::OnStart {
             Basis::Build
         } else if self.is_reported {
@@ -252,7 +175,7 @@ impl Inputs {
 
     /// A build has ended. If it has left all that this server uses as it was, the server is as good
     /// as one from the new sources, and so no longer lacks them.
-    pub(super) fn on_rebuilt(&mut self, cx: &Context<'_>) {
+    pub(super) fn on_rebuilt(&mut self, cx: &Circumstances<'_>) {
         let differences = self.differences(cx);
         let is_in_use = |it: &Difference| {
             it.reason == Reason::Output

@@ -6,18 +6,19 @@
 //! differs from what each process saw, `reason` is the table of what that means, and `roster` says
 //! whose differences count. `watcher` joins them up for the main loop.
 
-mod announce;
 mod bytecode;
 mod client_setup;
 mod coverage;
 mod disk;
 mod events;
+mod input;
 mod inputs;
 mod jobs;
 mod print;
 mod reason;
 mod roster;
 mod spares;
+mod survey;
 mod tree;
 mod usage;
 mod watch_event;
@@ -27,7 +28,9 @@ mod worktrees;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
-pub(crate) use watch_event::{ChangedFile, ChildEvent, NotReloaded, Unbuilt, WatchEvent, Writer};
+pub(crate) use watch_event::{
+    ChangedFile, ChildEvent, Generation, NotReloaded, Unbuilt, UnreloadedFile, WatchEvent, Writer,
+};
 pub(crate) use watcher::Watcher;
 pub(crate) use why::Why;
 

@@ -8,8 +8,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::client_setup;
 use super::events::Hint;
+use crate::files::paths::name;
+use crate::files::text_file;
+use crate::project::kinds;
 
 /// Nanoseconds since the epoch.
 pub(super) type Nanos = i64;
@@ -25,10 +27,7 @@ pub(super) const MAX_HASHED_BYTES: u64 = 64 << 20;
 pub(super) enum Print {
     Missing,
     /// Hashes of its metadata, and of its bytes if they were read.
-    Of {
-        stat: u64,
-        bytes: Option<u64>,
-    },
+    Of(u64, Option<u64>),
     /// Nobody knows what a process saw there.
     Unknown,
 }
@@ -38,15 +37,8 @@ impl Print {
     pub(super) fn matches(self, other: Self) -> bool {
         match (self, other) {
             (Self::Missing, Self::Missing) => true,
-            (
-                Self::Of { stat, bytes },
-                Self::Of {
-                    stat: its_stat,
-                    bytes: its_bytes,
-                },
-            ) => bytes
-                .zip(its_bytes)
-                .map_or(stat == its_stat, |(a, b)| a == b),
+            (Self::Of(_, Some(bytes)), Self::Of(_, Some(its_bytes))) => bytes == its_bytes,
+            (Self::Of(stat, _), Self::Of(its_stat, _)) => stat == its_stat,
             _ => false,
         }
     }
@@ -122,8 +114,7 @@ impl Snapshot {
     }
 
     pub(super) fn print(&self) -> Print {
-        let Self { stat, bytes, .. } = *self;
-        Print::Of { stat, bytes }
+        Print::Of(self.stat, self.bytes)
     }
 
     pub(super) fn was_saved_since(&self, old: &Self) -> bool {
@@ -138,7 +129,10 @@ impl Snapshot {
             let Ok(after) = fs::metadata(path) else { break };
             if Self::of(&after).stat == self.stat {
                 let (bytes, file) = hashes.unzip();
-                self.bytes = client_setup::hash_of_env_file(path).or(bytes);
+                // No reload can apply a variable that the environment hides.
+                self.bytes = is_env_file(path)
+                    .then(|| hash_variables(path, false))
+                    .or(bytes);
                 (self.body, self.hashed_size) = (hash((bytes, file)), size.try_into().ok());
                 break;
             }
@@ -180,6 +174,25 @@ pub(super) fn modified(metadata: &Metadata) -> Nanos {
 
 pub(super) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+pub(super) fn is_env_file(file: &Path) -> bool {
+    kinds::is_env_file(name(file)) && !kinds::is_dropping(name(file))
+}
+
+/// A hash of those lines of an `.env` file whose variable the proxy's environment sets, or of the rest.
+pub(super) fn hash_variables(file: &Path, are_hidden: bool) -> u64 {
+    let is_hidden = |line: &str| {
+        let key = line
+            .split_once('=')
+            .map(|(key, _)| key.trim().trim_start_matches("export "));
+        key.is_some_and(|key| std::env::var_os(key).is_some())
+    };
+    hash(Vec::from_iter(
+        text_file::lossy(file)
+            .lines()
+            .filter(|line| is_hidden(line) == are_hidden),
+    ))
 }
 
 fn nanos(time: SystemTime) -> Nanos {

@@ -1,15 +1,13 @@
 //! What a change means: [`of`] says what a path is to a process, and [`effect`] is the table of what
 //! follows. There is no I/O here.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::inputs::{HowUsed, Input, Inputs};
+use super::input::{Circumstances, Effect, HowUsed, Input, Uses};
 use super::tree::below;
-use super::usage::Written;
 use super::watch_event::NotReloaded;
 use crate::files::paths::{extension, is_installed};
-use crate::project::{Build, Role, Rules, kinds};
+use crate::project::{Build, Role, kinds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reason {
@@ -55,22 +53,6 @@ pub(super) enum Basis {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Effect {
-    Reload,
-    Note(NotReloaded),
-    Nothing,
-}
-
-/// What holds for every process.
-pub(super) struct Context<'a> {
-    pub(super) rules: &'a Rules,
-    /// The paths that servers have reported writing.
-    pub(super) written: &'a BTreeMap<PathBuf, Written>,
-    /// A build or a server is starting, and may write data that no report names.
-    pub(super) is_starting: bool,
-}
-
 pub(super) fn effect(reason: Reason, basis: Basis) -> Effect {
     use Reason::*;
     match (reason, basis) {
@@ -90,8 +72,8 @@ pub(super) fn effect(reason: Reason, basis: Basis) -> Effect {
     }
 }
 
-/// What `path` is to the process that has these `inputs`.
-pub(super) fn of(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Reason {
+/// What `path` is to a process that has `used` these paths.
+pub(super) fn of(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) -> Reason {
     let scope = &cx.rules.scope;
     if scope.files.iter().any(|file| file == path) {
         return if kinds::configures_runtime(path) {
@@ -103,9 +85,9 @@ pub(super) fn of(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) 
         return Reason::Ignored;
     }
     let is_script = scope.script.as_deref() == Some(path);
-    let reported = by_report(path, input, inputs, cx)
+    let reported = by_report(path, input, used, cx)
         .or((is_script && scope.is_replaced).then_some(Reason::Module));
-    let inferred = by_role(path, input, inputs, cx);
+    let inferred = by_role(path, input, used, cx);
     let is_outside_watch = scope.is_replaced && input.role.is_none() && !scope.is_in_a_root(path);
     match reported {
         _ if scope.excludes(path) => reported.map_or(Reason::Ignored, |_| Reason::Output),
@@ -120,13 +102,13 @@ pub(super) fn of(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) 
     }
 }
 
-fn by_report(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Option<Reason> {
+fn by_report(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) -> Option<Reason> {
     let scope = &cx.rules.scope;
     let of = |path: &Path| {
         let is_packages = scope.packages.iter().any(|it| it == path);
         is_packages
             .then_some(HowUsed::Packages)
-            .or(inputs.used.get(path).copied())
+            .or(used.get(path).copied())
     };
     let is_program = kinds::is_code(extension(path)) && !kinds::is_template(extension(path));
     let is_argument = scope.arguments.iter().any(|file| file == path);
@@ -153,13 +135,13 @@ fn by_report(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> O
     })
 }
 
-fn by_role(path: &Path, input: &Input, inputs: &Inputs, cx: &Context<'_>) -> Reason {
+fn by_role(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) -> Reason {
     let scope = &cx.rules.scope;
     // Runtimes and launchers read their settings natively, or before the preload runs.
     let is_read_unseen = |folder: &Path| {
         scope.roots.iter().any(|root| root.path.starts_with(folder))
             || scope.cwd == folder
-            || below(&inputs.used, folder).next().is_some()
+            || below(used, folder).next().is_some()
     };
     match input.role {
         Some(Role::Code | Role::Output) => {

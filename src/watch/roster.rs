@@ -2,14 +2,15 @@
 //!
 //! The newest has the say: the one that is starting, or else those that failed, built and serve.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Change, HowUsed, Inputs};
-use super::reason::{Context, Effect, Reason};
-use super::usage::{Usage, Written};
-use super::watch_event::{NotReloaded, Writer};
+use super::input::{Circumstances, Effect, HowUsed, Written};
+use super::inputs::Inputs;
+use super::reason::Reason;
+use super::tree::Change;
+use super::usage::Usage;
+use super::watch_event::{Generation, NotReloaded, Writer};
 use crate::project::{Role, Rules, kinds};
 
 #[derive(Default)]
@@ -24,22 +25,20 @@ pub(super) struct Member {
 #[derive(Default)]
 pub(super) struct Roster {
     /// Each by its generation: all that are alive, and those that the next four fields name.
-    pub(super) members: BTreeMap<u64, Member>,
+    pub(super) members: BTreeMap<Generation, Member>,
     /// A build, or a server that has yet to take over.
-    pub(super) starting: Option<u64>,
+    pub(super) starting: Option<Generation>,
     /// The last server to take over, even if it has stopped since.
-    pub(super) serving: Option<u64>,
-    pub(super) failed: Option<u64>,
+    pub(super) serving: Option<Generation>,
+    pub(super) failed: Option<Generation>,
     /// The last good build, whose output every server runs.
-    built: Option<u64>,
+    built: Option<Generation>,
     /// A later build has begun, and may have left anything in that output.
     is_output_spoilt: bool,
     /// The serving child has been found stale.
     is_stale: bool,
     /// It runs from another worktree than the scope's, so its inputs say nothing any more.
     pub(super) is_left_behind: bool,
-    /// Its differences that have had a note.
-    noted: BTreeSet<PathBuf>,
     pub(super) written: BTreeMap<PathBuf, Written>,
 }
 
@@ -49,16 +48,17 @@ pub(super) struct Judgement {
     /// The new causes for a reload, each with whether it may be part of what runs.
     pub(super) causes: BTreeMap<PathBuf, (Reason, bool)>,
     pub(super) is_reverted: bool,
-    pub(super) notes: BTreeMap<NotReloaded, Vec<PathBuf>>,
-    pub(super) withdrawn: Vec<PathBuf>,
+    /// The serving child's present differences that get a note, each with whether it is news.
+    pub(super) notes: Vec<(PathBuf, NotReloaded, bool)>,
 }
 
 impl Roster {
-    pub(super) fn begin(&mut self, generation: u64, mut member: Member) {
+    pub(super) fn begin(&mut self, generation: Generation, mut member: Member) {
         let build = self.get(self.built).filter(|_| !member.is_build);
         member.inputs = Inputs::begin(member.inputs.began, build.map(|it| &it.inputs));
         // After a crash the last good build runs again, and the failed one still awaits its fix.
-        let is_replaced = |failed: &mut u64| member.is_build || !self.members[failed].is_build;
+        let is_replaced =
+            |failed: &mut Generation| member.is_build || !self.members[failed].is_build;
         let failed = self.failed.take_if(is_replaced);
         // A start that is tried again without the preload most likely uses the same files.
         if let Some(failed) = self
@@ -73,9 +73,9 @@ impl Roster {
     }
 
     /// `is_seen_whole` says that every write of the build has been taken in.
-    pub(super) fn on_built(&mut self, generation: u64, is_seen_whole: bool, rules: &Rules) {
+    pub(super) fn on_built(&mut self, generation: Generation, is_seen_whole: bool, rules: &Rules) {
         (self.built, self.starting, self.is_output_spoilt) = (Some(generation), None, false);
-        let cx = Context {
+        let cx = Circumstances {
             rules,
             written: &self.written,
             is_starting: false,
@@ -94,20 +94,19 @@ impl Roster {
         }
     }
 
-    pub(super) fn on_serving(&mut self, generation: u64) {
+    pub(super) fn on_serving(&mut self, generation: Generation) {
         let previous = self.serving.replace(generation);
         self.written
             .retain(|_, write| Some(write.generation) >= previous);
         (self.starting, self.is_stale) = (None, false);
         self.is_left_behind = false;
-        self.noted.clear();
     }
 
     pub(super) fn on_moved(&mut self) {
         (self.is_left_behind, self.built, self.failed) = (true, None, None);
     }
 
-    pub(super) fn on_stopped(&mut self, generation: u64) {
+    pub(super) fn on_stopped(&mut self, generation: Generation) {
         self.starting.take_if(|it| *it == generation);
         self.members
             .entry(generation)
@@ -122,7 +121,7 @@ impl Roster {
         self.members.len() < count
     }
 
-    pub(super) fn get(&self, generation: Option<u64>) -> Option<&Member> {
+    pub(super) fn get(&self, generation: Option<Generation>) -> Option<&Member> {
         self.members.get(&generation?)
     }
 
@@ -136,29 +135,23 @@ impl Roster {
         self.live_server().or(self.members.values().last())
     }
 
-    pub(super) fn context<'a>(&'a self, rules: &'a Rules) -> Context<'a> {
-        let is_starting = self
-            .get(self.starting)
-            .is_some_and(|it| it.inputs.sealed.is_none());
-        Context {
-            rules,
-            written: &self.written,
-            is_starting,
-        }
+    /// Whether a build or a server has begun, and has yet to end or answer.
+    pub(super) fn is_starting(&self) -> bool {
+        self.get(self.starting)
+            .is_some_and(|it| it.inputs.sealed.is_none())
     }
 
     /// Gives a change to every member, and returns whether it is someone else's than theirs.
     pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) -> bool {
         let (path, scope) = (change.path.as_path(), &rules.scope);
-        let is_starting = self.context(rules).is_starting;
         // A tool may edit the server's own code, but what each start writes is generated.
         let is_named = scope.files.iter().any(|it| it == path) && !kinds::configures_runtime(path);
         let write = self.written.get(path).filter(|it| it.covers(change.time));
         let is_own = write.is_some_and(|it| !(is_named || (it.is_by_call && self.is_module(path))));
-        let cx = Context {
+        let cx = Circumstances {
             rules,
             written: &self.written,
-            is_starting,
+            is_starting: self.is_starting(),
         };
         for member in self.members.values_mut() {
             member.inputs.on_change(change, is_own, &cx);
@@ -171,11 +164,10 @@ impl Roster {
         let expects_report = self
             .get(self.serving)
             .is_none_or(|it| it.usage.is_complete());
-        let is_starting = self.context(rules).is_starting;
-        let cx = Context {
+        let cx = Circumstances {
             rules,
             written: &self.written,
-            is_starting,
+            is_starting: self.is_starting(),
         };
         let mut judgement = Judgement::default();
         let (mut is_stale, mut is_output_stale) = (false, self.is_output_spoilt);
@@ -200,7 +192,6 @@ impl Roster {
             let reloads = differences.iter().any(|it| it.effect == Effect::Reload);
             is_stale |= reloads && is_serving;
             is_output_stale |= reloads && self.built == Some(generation);
-            let mut noted = BTreeSet::new();
             for difference in differences {
                 let path = &difference.path;
                 match difference.effect {
@@ -210,10 +201,9 @@ impl Roster {
                         cause.or_insert((difference.reason, false)).1 |= is_in_use;
                     }
                     Effect::Note(why) if is_live && !(reloads && difference.is_news) => {
-                        noted.insert(path.clone());
-                        if difference.is_news {
-                            judgement.notes.entry(why).or_default().push(path.clone());
-                        }
+                        judgement
+                            .notes
+                            .push((path.clone(), why, difference.is_news));
                     }
                     // A note waits until its server serves and is not about to be replaced.
                     Effect::Note(_) if is_live || self.starting == Some(generation) => continue,
@@ -221,17 +211,14 @@ impl Roster {
                 }
                 inputs.on_told(&difference);
             }
-            if is_live {
-                let before = mem::replace(&mut self.noted, noted);
-                judgement.withdrawn = before.difference(&self.noted).cloned().collect();
-            }
         }
         if self.is_stale && !is_stale && !is_output_stale && self.live_server().is_some() {
             (judgement.is_reverted, self.is_stale, self.failed) = (true, false, None);
             judgement.causes.clear();
         }
+        // A new note waits to see whether the reload succeeds.
         if !judgement.causes.is_empty() {
-            judgement.notes.clear();
+            judgement.notes.retain(|(.., is_news)| !is_news);
         }
         self.is_stale |= is_stale;
         judgement

@@ -6,32 +6,33 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Change, Inputs};
+use super::input::Circumstances;
+use super::inputs::Inputs;
 use super::print;
-use super::reason::Context;
-use super::tree::Probe;
+use super::tree::{Change, Probe};
 use super::usage::Usage;
-use super::watch_event::WatchEvent;
+use super::watch_event::{Generation, WatchEvent};
 use crate::files::paths;
-use crate::preload::{Cold, Gate, Record, Report, SpareEvent, Use, Version, Warmup};
+use crate::preload::{Cold, Gate, Record, Report, SpareEvent, Use, Used, Version, Warmup};
 use crate::process;
 use crate::project::{Rules, Scope, kinds};
 
 const MAX_SPARE_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
-pub(super) struct Spares {
-    waiting: BTreeMap<u64, Spare>,
+pub(super) struct SpareFiles {
+    /// One that is not here cannot be released.
+    pub(super) waiting: BTreeMap<Generation, WaitingSpare>,
     /// The gate of each spare, released or not, and the last event that has been told of it.
-    gates: BTreeMap<u64, (Gate, Option<SpareEvent>)>,
+    gates: BTreeMap<Generation, (Gate, Option<SpareEvent>)>,
 }
 
-struct Spare {
+pub(super) struct WaitingSpare {
     report: Report,
     inputs: Inputs,
 }
 
-impl Spares {
+impl SpareFiles {
     /// Why there can be no spare for the `serving` child.
     pub(super) fn obstacle(serving: Option<&Usage>) -> Option<Cold> {
         let Some(report) = serving.and_then(|it| it.report.as_ref()) else {
@@ -39,28 +40,20 @@ impl Spares {
         };
         // A script that starts another interpreter would be the one to wait.
         let is_one_process =
-            matches!(report.servers(), [pid] if process::start_time(*pid).is_some());
+            matches!(report.servers[..], [pid] if process::start_time(pid).is_some());
         let is_known = is_one_process && report.flaw().is_none();
         report
-            .warmup()
+            .warmup
             .obstacle()
             .or((!is_known).then_some(Cold::NowhereToWait))
     }
 
-    pub(super) fn add(&mut self, generation: u64, report: Report, gate: Gate) {
+    pub(super) fn add(&mut self, generation: Generation, report: Report, gate: Gate) {
         let mut inputs = Inputs::begin(print::file_clock(), None);
         inputs.sealed = Some(inputs.began);
-        self.waiting.insert(generation, Spare { report, inputs });
+        self.waiting
+            .insert(generation, WaitingSpare { report, inputs });
         self.gates.insert(generation, (gate, None));
-    }
-
-    /// None of those that wait can be released after this.
-    pub(super) fn disown(&mut self) {
-        self.waiting.clear();
-    }
-
-    pub(super) fn any_waits(&self) -> bool {
-        !self.waiting.is_empty()
     }
 
     /// Where a runtime or a launcher may read something that the preload does not see.
@@ -71,22 +64,18 @@ impl Spares {
             .into_iter()
             .chain(&scope.workspace);
         let folders = folders.map(Path::to_owned).chain(tops.cloned());
-        (folders.map(|it| (it, Probe::Entries)))
-            .chain(
-                scope
-                    .start
-                    .files
-                    .iter()
-                    .map(|it| (it.clone(), Probe::Itself)),
-            )
-            .chain(
-                scope
-                    .start
-                    .packages
-                    .iter()
-                    .map(|it| (it.clone(), Probe::Packages)),
-            )
-            .collect()
+        let files = scope
+            .start
+            .files
+            .iter()
+            .map(|it| (it.clone(), Probe::Itself));
+        let packages = scope
+            .start
+            .packages
+            .iter()
+            .map(|it| (it.clone(), Probe::Packages));
+        let folders = folders.map(|it| (it, Probe::Entries));
+        folders.chain(files).chain(packages).collect()
     }
 
     /// A spare has yet to load the project's code, so only its surroundings are its inputs.
@@ -96,7 +85,7 @@ impl Spares {
             || paths::is_installed(path)
             || rules.scope.start.files.contains(path)
         {
-            let cx = Context {
+            let cx = Circumstances {
                 rules,
                 written: &BTreeMap::new(),
                 is_starting: false,
@@ -108,11 +97,12 @@ impl Spares {
     }
 
     /// Lets a spare go on if all that it has used is as it was, and returns its report.
-    pub(super) fn release(&mut self, generation: u64) -> Result<Report, Cold> {
+    pub(super) fn release(&mut self, generation: Generation) -> Result<Report, Cold> {
         let mut spare = self.waiting.remove(&generation).ok_or(Cold::NoSpare)?;
         let (packages, files): (Vec<_>, Vec<_>) = spare
             .inputs
-            .differing_paths()
+            .differing
+            .keys()
             .partition(|it| paths::is_installed(it));
         if !files.is_empty() || spare.report.peek().iter().any(is_outdated) {
             return Err(Cold::FilesChanged);
@@ -120,7 +110,7 @@ impl Spares {
         let is_changed = |file: &PathBuf| {
             !fs::metadata(file).is_ok_and(|it| print::changed(&it) <= spare.inputs.began)
         };
-        let dependencies = spare.report.take_dependencies();
+        let dependencies = spare.report.warmup.take_dependencies();
         if !packages.is_empty() || dependencies.iter().any(is_changed) {
             return Err(Cold::PackagesChanged);
         }
@@ -132,7 +122,7 @@ impl Spares {
     /// What the reports say that has not been said yet. `warmup_of` gives that of a released spare.
     pub(super) fn events<'a>(
         &mut self,
-        warmup_of: impl Fn(u64) -> Option<&'a Warmup>,
+        warmup_of: impl Fn(Generation) -> Option<&'a Warmup>,
     ) -> Vec<WatchEvent> {
         let mut events = Vec::new();
         for (&generation, (_, told)) in &mut self.gates {
@@ -143,27 +133,27 @@ impl Spares {
             };
             if let Some(event) = event.filter(|it| told.as_ref() != Some(it)) {
                 *told = Some(event.clone());
-                events.push(WatchEvent::Spare { generation, event });
+                events.push(WatchEvent::Spare(generation, event));
             }
         }
         events
     }
 
     /// The child serves or has been stopped, so it is no spare any more.
-    pub(super) fn forget(&mut self, generation: u64) {
+    pub(super) fn forget(&mut self, generation: Generation) {
         self.waiting.remove(&generation);
         self.gates.remove(&generation);
     }
 }
 
-impl Spare {
+impl WaitingSpare {
     /// That it is ready, or why it is of no use.
     fn first_event(&mut self) -> Option<SpareEvent> {
         self.report.peek();
-        let event = self.report.warmup().latest()?.clone();
+        let event = self.report.warmup.latest()?.clone();
         let sizes = self
             .report
-            .servers()
+            .servers
             .iter()
             .filter_map(|pid| process::resident_bytes(*pid));
         Some(if sizes.sum::<u64>() > MAX_SPARE_BYTES {
@@ -175,7 +165,7 @@ impl Spare {
 }
 
 fn is_outdated(record: &Record) -> bool {
-    matches!(record, Record::Used { how, path, version }
+    matches!(record, Record::Used(Used { how, path, version })
         if !how.may_write() && *how != Use::Found && version_of(path) != *version && !is_generated(path))
 }
 

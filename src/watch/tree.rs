@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::events::{Events, Extent, Hint};
-use super::inputs::Change;
 use super::print::{self, MAX_HASHED_BYTES, Nanos, Print, Snapshot};
 use crate::files::paths::{self, extension, name};
 use crate::project::{self, Role, Root, RootKind, Rules, Scope, kinds};
@@ -33,6 +32,21 @@ pub(super) enum Probe {
     Packages,
 }
 
+/// A save, as the disk found it. It may have left the bytes as they were.
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    pub(super) path: PathBuf,
+    pub(super) role: Option<Role>,
+    pub(super) is_link: bool,
+    /// `None` if nobody was looking, so that only `time` tells whether a process has missed it.
+    pub(super) before: Option<Print>,
+    pub(super) after: Print,
+    /// `None` for a removal, which leaves no time behind.
+    pub(super) time: Option<Nanos>,
+    /// It was touched, or cannot be told from that.
+    pub(super) is_touch: bool,
+}
+
 pub(super) struct Look {
     pub(super) path: PathBuf,
     pub(super) hint: Hint,
@@ -41,7 +55,19 @@ pub(super) struct Look {
     pub(super) is_first: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+impl Look {
+    /// A look at a path that has only just come to count.
+    pub(super) fn first(path: PathBuf) -> Self {
+        Self {
+            path,
+            hint: Hint::Maybe,
+            depth: Depth::Itself,
+            is_first: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Depth {
     /// A folder is listed only if it is new.
     Itself,
@@ -100,6 +126,11 @@ impl Tree {
         self.rules.named_role(path).or_else(walked)
     }
 
+    /// Whether the entries of `folder` are asked about, whatever their names.
+    pub(super) fn is_listed(&self, folder: &Path) -> bool {
+        self.probes.get(folder) > Some(&Probe::Edits)
+    }
+
     /// Adds a probe, and returns the paths that are to be looked at for it, outermost first.
     pub(super) fn add_probe(&mut self, path: &Path, probe: Probe) -> Vec<PathBuf> {
         if self.probes.get(path) >= Some(&probe) {
@@ -118,10 +149,7 @@ impl Tree {
     }
 
     /// Keeps only the scope's probes and `wanted`, and returns the paths whose probe has changed.
-    pub(super) fn set_probes<'a>(
-        &mut self,
-        wanted: impl Iterator<Item = (&'a Path, Probe)>,
-    ) -> BTreeSet<PathBuf> {
+    pub(super) fn set_probes(&mut self, wanted: Vec<(PathBuf, Probe)>) -> BTreeSet<PathBuf> {
         let (old, scope) = (mem::take(&mut self.probes), &self.rules.scope);
         self.tops.clear();
         let roots = scope
@@ -134,10 +162,9 @@ impl Tree {
             .packages
             .iter()
             .map(|path| (path.clone(), Probe::Packages));
-        for (path, probe) in Vec::from_iter(own.chain(packages)) {
+        for (path, probe) in Vec::from_iter(own.chain(packages).chain(wanted)) {
             self.add_probe(&path, probe);
         }
-        wanted.for_each(|(path, probe)| drop(self.add_probe(path, probe)));
         let paths = old.keys().chain(self.probes.keys());
         paths
             .filter(|it| old.get(*it) != self.probes.get(*it))
@@ -339,13 +366,7 @@ impl Tree {
             paths.extend(self.add_probe(&root.path, Probe::Itself));
             paths.push(root.path.clone());
         }
-        let first = |path| Look {
-            path,
-            hint: Hint::Maybe,
-            depth: Depth::Itself,
-            is_first: true,
-        };
-        paths.into_iter().map(first).collect()
+        paths.into_iter().map(Look::first).collect()
     }
 
     /// Watches and lists a folder, and returns a look at each entry that it has or had.
@@ -382,29 +403,20 @@ impl Tree {
                 }
             }
         }
-        let Look {
-            depth, is_first, ..
-        } = look;
-        let depth = if depth == Depth::Itself {
-            Depth::Below
-        } else {
-            depth
-        };
+        let depth = look.depth.max(Depth::Below);
         // What has happened to a folder says nothing certain of the files in it.
         let hint = if look.hint == Hint::Redated && look.depth > Depth::Itself {
             look.hint
         } else {
             Hint::Maybe
         };
-        inside
-            .into_iter()
-            .map(|path| Look {
-                path,
-                hint,
-                depth,
-                is_first,
-            })
-            .collect()
+        let look_at = |path| Look {
+            path,
+            hint,
+            depth,
+            is_first: look.is_first,
+        };
+        inside.into_iter().map(look_at).collect()
     }
 
     /// A folder of code that changed before it was first listed, though no entry did, has lost a

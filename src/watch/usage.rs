@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{HowUsed, Inputs};
-use super::print::{self, Nanos, SECOND};
+use super::input::{HowUsed, Written};
+use super::inputs::Inputs;
+use super::print;
 use super::tree::Probe;
+use super::watch_event::Generation;
 use crate::files::paths::{self, extension, name};
-use crate::preload::{self, Record, Report, Use, Version};
+use crate::preload::{self, Record, Report, Use, Used, Version};
 use crate::process;
 use crate::project::{Rules, kinds};
 
 /// Past this many paths only modules are followed, to keep the proxy's memory small.
 const MAX_PATHS: usize = 5_000;
-/// A record comes just before its write, so a change this soon after it is the server's own.
-const WRITE_TIME: Nanos = SECOND / 4;
 /// The system makes these anew for each reader, or changes them only with itself.
 const SYSTEM_FOLDERS: [&str; 8] = [
     "/proc",
@@ -28,41 +28,12 @@ const SYSTEM_FOLDERS: [&str; 8] = [
     "/System",
 ];
 
-/// A path that a server has reported writing.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Written {
-    pub(super) generation: u64,
-    /// That server had answered by then.
-    pub(super) is_by_call: bool,
-    /// A change up to this time is that server's own.
-    pub(super) until: Nanos,
-    records: usize,
-}
-
-impl Written {
-    /// A removal has no time, and is taken for the server's own.
-    pub(super) fn covers(&self, time: Option<Nanos>) -> bool {
-        time <= Some(self.until)
-    }
-}
-
 /// A path that a record has just made an input, or has named again.
 pub(super) struct Sighting {
     pub(super) path: PathBuf,
     pub(super) probe: Probe,
     /// The file as the server found it, where what the server has of it dates from this record.
     pub(super) version: Option<Option<Version>>,
-}
-
-impl HowUsed {
-    pub(super) fn probe(self) -> Probe {
-        match self {
-            Self::Installed => Probe::Edits,
-            Self::Listed => Probe::Entries,
-            Self::Packages => Probe::Packages,
-            _ => Probe::Itself,
-        }
-    }
 }
 
 #[derive(Default)]
@@ -86,13 +57,14 @@ impl Usage {
         }
     }
 
+    /// The processes that run the project's code.
+    fn servers(&self) -> &[u32] {
+        self.report.as_ref().map_or(&[], |it| &it.servers)
+    }
+
     /// Whether a process that runs the project's code is reporting.
     pub(super) fn has_report(&self) -> bool {
-        !self.is_silent
-            && self
-                .report
-                .as_ref()
-                .is_some_and(|it| !it.servers().is_empty())
+        !self.is_silent && !self.servers().is_empty()
     }
 
     /// Whether a file that the report does not name is known not to be loaded.
@@ -114,20 +86,16 @@ impl Usage {
     pub(super) fn on_answered(&mut self, has_loaded_script: bool) {
         self.is_silent = !self.has_report();
         self.report.iter_mut().for_each(Report::on_answered);
-        let Some(servers) = self
-            .report
-            .as_ref()
-            .filter(|_| !self.is_silent)
-            .map(Report::servers)
-        else {
+        if self.is_silent {
             return;
-        };
-        let is_running = servers
+        }
+        let is_running = self
+            .servers()
             .iter()
             .any(|pid| process::start_time(*pid).is_some());
         if !is_running || !has_loaded_script {
             self.doubt = Some("it does not come from the process that runs the server");
-        } else if preload::has_silent_interpreter(servers) {
+        } else if preload::has_silent_interpreter(self.servers()) {
             self.doubt = Some("another interpreter runs beside the server");
         }
     }
@@ -135,7 +103,7 @@ impl Usage {
     /// Reads the new records into `inputs` and `written`.
     pub(super) fn read(
         &mut self,
-        generation: u64,
+        generation: Generation,
         inputs: &mut Inputs,
         written: &mut BTreeMap<PathBuf, Written>,
         rules: &Rules,
@@ -150,19 +118,19 @@ impl Usage {
         };
         // The records may be read long after they were written.
         let time =
-            fs::metadata(report.path()).map_or_else(|_| print::now(), |it| print::modified(&it));
+            fs::metadata(&report.path).map_or_else(|_| print::now(), |it| print::modified(&it));
         let has_answered = inputs.sealed.is_some();
         let mut sightings = Vec::new();
         for record in records {
             let (used, named, version) = match record {
-                Record::Used { how, path, .. } if how.may_write() => {
+                Record::Used(Used { how, path, .. }) if how.may_write() => {
                     if written.len() < 4 * MAX_PATHS {
                         let write = written.entry(paths::real(&path)).or_default();
                         write.on_record(generation, has_answered, how, time);
                     }
                     continue;
                 }
-                Record::Used { how, path, version } => {
+                Record::Used(Used { how, path, version }) => {
                     let used = match how {
                         Use::Module => HowUsed::Module,
                         Use::Read | Use::Missed if has_answered => HowUsed::ReadLater,
@@ -223,28 +191,6 @@ impl Usage {
             }
         }
         sightings
-    }
-}
-
-impl Written {
-    fn on_record(&mut self, generation: u64, is_by_call: bool, how: Use, time: Nanos) {
-        let records = if self.generation == generation {
-            self.records + 1
-        } else {
-            1
-        };
-        let is_last = how == Use::Database || records >= preload::MAX_REPEATS;
-        let until = if is_last {
-            Nanos::MAX
-        } else {
-            time + WRITE_TIME
-        };
-        *self = Self {
-            generation,
-            is_by_call,
-            until: until.max(self.until),
-            records,
-        };
     }
 }
 

@@ -6,6 +6,16 @@ use std::path::PathBuf;
 use super::coverage::{CACHED_COPY, Coverage};
 use crate::preload::SpareEvent;
 
+/// Names one process that the proxy started, so that its late output is never taken for another's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Generation(pub(crate) u64);
+
+impl fmt::Display for Generation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "child {}", self.0)
+    }
+}
+
 /// A step in the life of a build or a server.
 #[derive(Clone, Debug)]
 pub(crate) enum ChildEvent {
@@ -24,7 +34,7 @@ pub(crate) enum ChildEvent {
     Gone,
 }
 
-/// Files are named for people: relative to the project where they can be, and only the first few.
+/// Files are named for people: relative to the project where they can be.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum WatchEvent {
     /// A reload is called for.
@@ -34,23 +44,13 @@ pub(crate) enum WatchEvent {
     },
     /// Every file that counts again has the bytes that the serving child started from.
     Reverted,
-    /// These changes cause no reload, which the next answer should say.
-    NotReloaded {
-        files: Vec<String>,
-        reason: NotReloaded,
-    },
-    /// The server has loaded these after all, or their change was undone.
-    NoteWithdrawn {
-        files: Vec<String>,
-    },
+    /// The present differences that cause no reload, and that an answer should mention.
+    Unreloaded(Vec<UnreloadedFile>),
     Unbuilt(Option<Unbuilt>),
     Coverage(Coverage),
     /// The server's code has been edited in this other worktree, for the first time.
     EditedIn(PathBuf),
-    Spare {
-        generation: u64,
-        event: SpareEvent,
-    },
+    Spare(Generation, SpareEvent),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +59,14 @@ pub(crate) struct ChangedFile {
     pub(crate) writer: Writer,
     /// It is or may be part of what runs, and is not only a reason to try again.
     pub(crate) is_in_use: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UnreloadedFile {
+    pub(crate) name: String,
+    pub(crate) reason: NotReloaded,
+    /// It has changed since it was last handed over.
+    pub(crate) is_news: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::inputs::{Input, Inputs};
-use super::reason::{self, Effect, Reason};
+use super::input::{Circumstances, Effect, Input};
+use super::inputs::Inputs;
+use super::reason::{self, Reason};
 use super::roster::Roster;
 use super::tree::{Probe, Tree};
 use crate::files::paths;
@@ -32,18 +33,22 @@ pub(crate) struct Explained {
 }
 
 pub(super) fn answer(path: Option<&Path>, roster: &Roster, tree: &Tree) -> Why {
-    let cx = roster.context(&tree.rules);
+    let cx = Circumstances {
+        rules: &tree.rules,
+        written: &roster.written,
+        is_starting: false,
+    };
     // The answer is for the server that runs, or would. `awaits_fix` says the rest.
     let blank = Inputs::default();
     let inputs = roster.current().map_or(&blank, |it| &it.inputs);
     let basis = inputs.running_basis(&cx);
     let explain = |path: &Path, exists: bool, is_folder: bool| {
         let input = Input::if_saved(tree.role(path).filter(|_| !is_folder), exists && !is_folder);
-        let reason = match reason::of(path, &input, inputs, &cx) {
+        let reason = match reason::of(path, &input, &inputs.used, &cx) {
             Reason::Unrelated if paths::is_installed(path) => Reason::Installed,
             reason => reason,
         };
-        let is_asked_about = !is_folder || tree.probes.get(path) > Some(&Probe::Edits);
+        let is_asked_about = !is_folder || tree.is_listed(path);
         let words = if is_asked_about {
             reason.explanation(basis)
         } else {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{HowUsed, Inputs};
+use super::input::HowUsed;
+use super::inputs::Inputs;
 use super::tree::{Probe, Tree};
 use crate::files::paths::{self, extension};
 use crate::project::{Relocation, Role, Scope, Worktree, kinds};

@@ -27,8 +27,8 @@ pub(crate) fn notification(method: &str) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"method\":{}}}\n", quote(method))
 }
 
-pub(crate) fn batch(lines: &[String]) -> String {
-    let messages: Vec<&str> = lines.iter().map(|line| line.trim()).collect();
+pub(crate) fn batch(lines: impl IntoIterator<Item = String>) -> String {
+    let messages = Vec::from_iter(lines.into_iter().map(|line| line.trim().to_owned()));
     format!("[{}]\n", messages.join(","))
 }
 

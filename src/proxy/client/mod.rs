@@ -7,20 +7,17 @@ use std::future::poll_fn;
 use std::io::{self, Cursor};
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain};
+use tokio::io::{AsyncReadExt, Chain};
 
-use super::reader::{LineReader, Read};
-use super::writer::LineWriter;
+use super::reader::{LineReader, Read, Reader};
+use super::writer::{LineWriter, Writer};
 use crate::router::QUEUE_LIMIT;
 use crate::wire::Frame;
 
 /// With this much unwritten, children's output is left unread until the client catches up.
 const MOST_UNWRITTEN: usize = 1 << 20;
 
-type Reader = Box<dyn AsyncRead + Unpin + Send>;
-type Writer = Box<dyn AsyncWrite + Unpin + Send>;
-
-pub(super) struct Client {
+pub(super) struct ClientStdio {
     stdin: LineReader<Chain<Cursor<Vec<u8>>, Reader>>,
     stdout: LineWriter<Writer>,
     was_behind: bool,
@@ -28,7 +25,7 @@ pub(super) struct Client {
     _modes: unix::SavedModes,
 }
 
-pub(super) enum Received {
+pub(super) enum FromStdio {
     Frames(Vec<Frame>),
     /// The end of input, and a last line that had no newline.
     End(Option<Vec<u8>>),
@@ -37,7 +34,7 @@ pub(super) enum Received {
     Broken,
 }
 
-impl Client {
+impl ClientStdio {
     pub(super) fn open(early_input: Vec<u8>, max_message: usize) -> io::Result<Self> {
         #[cfg(unix)]
         let (_modes, reader, writer) = (unix::SavedModes::save()?, unix::stdin()?, unix::stdout()?);
@@ -48,7 +45,7 @@ impl Client {
         let writer = writer.unwrap_or_else(|| Box::new(tokio::io::stdout()));
         Ok(Self {
             stdin: LineReader::new(Cursor::new(early_input).chain(reader), max_message),
-            stdout: LineWriter::new(writer),
+            stdout: LineWriter::new(writer, 0),
             was_behind: false,
             #[cfg(unix)]
             _modes,
@@ -70,26 +67,26 @@ impl Client {
     }
 
     pub(super) fn backlog(&self) -> usize {
-        self.stdout.backlog()
+        self.stdout.backlog
     }
 
     /// Cancel-safe.
-    pub(super) async fn receive(&mut self) -> Received {
+    pub(super) async fn receive(&mut self) -> FromStdio {
         poll_fn(|context| {
             if let Poll::Ready(Err(_)) = self.stdout.poll_flush(context) {
-                return Poll::Ready(Received::Broken);
+                return Poll::Ready(FromStdio::Broken);
             }
             if self.was_behind && !self.is_behind() {
                 self.was_behind = false;
-                return Poll::Ready(Received::CaughtUp);
+                return Poll::Ready(FromStdio::CaughtUp);
             }
             // Even refusals would pile up without end for a client that only writes.
             if self.stdout.backlog_less_largest() >= QUEUE_LIMIT {
                 return Poll::Pending;
             }
             self.stdin.poll_read(context).map(|read| match read {
-                Read::Frames(frames) => Received::Frames(frames),
-                Read::End(last_line) => Received::End(last_line),
+                Read::Frames(frames) => FromStdio::Frames(frames),
+                Read::End(last_line) => FromStdio::End(last_line),
             })
         })
         .await

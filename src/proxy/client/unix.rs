@@ -8,7 +8,8 @@ use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
 use rustix::stdio;
 use tokio::net::unix::pipe;
 
-use super::{Reader, Writer};
+use crate::proxy::reader::Reader;
+use crate::proxy::writer::Writer;
 
 /// Non-blocking mode is shared with whoever else has these files, so it is put back at the end.
 pub(super) struct SavedModes([(BorrowedFd<'static>, OFlags); 2]);

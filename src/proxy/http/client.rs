@@ -1,6 +1,6 @@
 //! Plain HTTP to one server: pooled connections, redirects, and bodies of a bounded size.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::connector::Connector;
 use super::endpoint::redirect_target;
+use super::remote::Remote;
 use crate::explain::HttpProblem;
 
 /// Node and uvicorn close an idle connection after 5 s. A request that crossed with that could not
@@ -23,26 +24,20 @@ const MOST_REDIRECTS: usize = 5;
 type Pool = Client<Connector, Full<Bytes>>;
 
 pub(super) struct HttpClient {
-    connector: Connector,
+    pub(super) connector: Connector,
     pool: Mutex<Pool>,
     uri: Uri,
-    headers: HeaderMap,
-    pub(super) max_message: usize,
+    remote: Arc<Remote>,
 }
 
 impl HttpClient {
-    pub(super) fn new(
-        connector: Connector,
-        uri: Uri,
-        headers: HeaderMap,
-        max_message: usize,
-    ) -> Self {
+    pub(super) fn new(remote: &Arc<Remote>) -> Self {
+        let connector = Connector::new(remote.endpoint.addresses(remote.port), remote.owner);
         Self {
             pool: Mutex::new(pool(&connector)),
             connector,
-            uri,
-            headers,
-            max_message,
+            uri: remote.endpoint.uri(remote.port),
+            remote: Arc::clone(remote),
         }
     }
 
@@ -72,7 +67,7 @@ impl HttpClient {
         for _ in 0..MOST_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
-            *request.headers_mut() = self.headers.clone();
+            *request.headers_mut() = self.remote.endpoint.headers().clone();
             request.headers_mut().extend(headers.clone());
             let response = self.pool().request(request);
             let response = response.await.map_err(|error| {
@@ -100,14 +95,10 @@ impl HttpClient {
         &self,
         response: Response<Incoming>,
     ) -> Result<Vec<u8>, HttpProblem> {
-        match Limited::new(response.into_body(), self.max_message)
-            .collect()
-            .await
-        {
+        let limit = self.remote.max_message;
+        match Limited::new(response.into_body(), limit).collect().await {
             Ok(body) => Ok(body.to_bytes().into()),
-            Err(error) if error.is::<LengthLimitError>() => {
-                Err(HttpProblem::TooLong(self.max_message))
-            }
+            Err(error) if error.is::<LengthLimitError>() => Err(HttpProblem::TooLong(limit)),
             Err(_) => Err(HttpProblem::ConnectionLost),
         }
     }

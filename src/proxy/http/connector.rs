@@ -27,9 +27,9 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(50);
 const HOLDER_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub(super) struct Connector(Arc<Target>);
+pub(super) struct Connector(Arc<Destination>);
 
-struct Target {
+struct Destination {
     addresses: Vec<SocketAddr>,
     /// `None` for a server that something else runs.
     owner: Option<Members>,
@@ -45,7 +45,7 @@ pub(super) struct NotConnected;
 
 impl Connector {
     pub(super) fn new(addresses: Vec<SocketAddr>, owner: Option<Members>) -> Self {
-        Self(Arc::new(Target {
+        Self(Arc::new(Destination {
             addresses,
             owner,
             listener: Mutex::new(None),
@@ -69,10 +69,6 @@ impl Connector {
         };
         stream.set_nodelay(true)?;
         Ok(stream)
-    }
-
-    pub(super) fn is_outside(&self) -> bool {
-        self.0.owner.is_none()
     }
 
     /// Waits until an outside server accepts a connection. Fails if it has gone or has been replaced.

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a request gets one answer from here, unless it cannot have run and is left unanswered.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hyper::body::{Bytes, Incoming};
@@ -15,13 +15,15 @@ use super::client::HttpClient;
 use super::events::{EventStream, is_event_stream};
 use super::headers::{McpHeaders, SESSION_ID};
 use super::outbox::FromServer;
+use super::remote::Remote;
 use crate::explain::{HttpProblem, HttpStatus};
-use crate::secret::Redactor;
 use crate::wire::compose::{self, INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::wire::{Frame, Id, Message, MethodKind, json};
 
 /// How long a stream may stay open after its last answer, to leave its connection fit for reuse.
 const END_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a child's exit is waited for once its connections fail.
+const CRASH_DELAY: Duration = Duration::from_millis(250);
 /// How often a server that says "not yet" is sent its handshake again.
 const WARM_UP_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -30,12 +32,10 @@ pub(super) struct SessionOver(pub(super) HttpProblem);
 
 pub(super) struct Exchanger {
     pub(super) client: HttpClient,
-    pub(super) headers: Mutex<McpHeaders>,
+    pub(super) remote: Arc<Remote>,
     pub(super) from_server: mpsc::Sender<FromServer>,
-    pub(super) redactor: Redactor,
-    /// How long a lost connection is kept quiet, so that a crash is reported first, with its cause.
-    pub(super) crash_delay: Duration,
-    pub(super) reopen_streams: Notify,
+    headers: Mutex<McpHeaders>,
+    reopen_streams: Notify,
 }
 
 /// A message on its way, with the ids that are still to be answered.
@@ -47,6 +47,23 @@ pub(super) struct Outgoing {
 }
 
 impl Exchanger {
+    pub(super) fn new(remote: &Arc<Remote>, from_server: mpsc::Sender<FromServer>) -> Self {
+        Self {
+            client: HttpClient::new(remote),
+            remote: Arc::clone(remote),
+            from_server,
+            headers: Mutex::default(),
+            reopen_streams: Notify::new(),
+        }
+    }
+
+    /// Keeps a lost connection quiet for a moment, so that a crash is reported first, with its cause.
+    pub(super) async fn await_crash(&self) {
+        if self.remote.owner.is_some() {
+            sleep(CRASH_DELAY).await;
+        }
+    }
+
     pub(super) fn is_modern(&self) -> bool {
         self.headers().is_modern()
     }
@@ -97,7 +114,7 @@ impl Exchanger {
             }
         };
         if problem == HttpProblem::ConnectionLost {
-            sleep(self.crash_delay).await;
+            self.await_crash().await;
         }
         self.fail(outgoing, problem).await;
         Ok(())
@@ -191,7 +208,7 @@ impl Exchanger {
         let retry_after = response.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|it| it.to_str().ok()?.parse().ok());
         let body = self.client.whole_body(response).await?;
-        let hidden = self.redactor.redact(&*body);
+        let hidden = self.remote.redactor.redact(&*body);
         let mut status = HttpStatus::new(code, &String::from_utf8_lossy(hidden.as_bytes()));
         status.retry_after = retry_after;
 
@@ -350,7 +367,7 @@ impl Exchanger {
     }
 
     fn event_stream(&self) -> EventStream {
-        EventStream::new(self.client.max_message)
+        EventStream::new(self.remote.max_message)
     }
 
     fn headers(&self) -> MutexGuard<'_, McpHeaders> {

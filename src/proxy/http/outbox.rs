@@ -1,6 +1,7 @@
 //! What passes between the main loop and a session's task.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU8;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
@@ -20,12 +21,14 @@ pub(super) enum FromServer {
 /// waits its turn stays here, so that it outlives the server.
 #[derive(Default)]
 pub(super) struct Outbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<Unsent>,
     changed: Notify,
+    /// How many sessions in a row have ended without serving a call.
+    pub(super) lost_sessions: AtomicU8,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Unsent {
     messages: BTreeMap<u64, Message>,
     count: u64,
     bytes: usize,
@@ -73,7 +76,7 @@ impl Outbox {
         self.queue().bytes
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
+    fn queue(&self) -> MutexGuard<'_, Unsent> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
 
-use super::connector::Connector;
 use super::exchange::Exchanger;
 
 const KNOCK_INTERVAL: Duration = Duration::from_millis(500);
@@ -17,13 +16,9 @@ const BUSY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Returns once the server has gone or has been replaced. Each time that it stops accepting, the
 /// proxy's connections are released.
-pub(super) async fn until_gone(
-    connector: &Connector,
-    exchanger: &Exchanger,
-    is_busy: impl Fn() -> bool,
-) {
+pub(super) async fn until_gone(exchanger: &Exchanger, is_busy: impl Fn() -> bool) {
     loop {
-        let (mut knock, began) = (pin!(connector.knock()), Instant::now());
+        let (mut knock, began) = (pin!(exchanger.client.connector.knock()), Instant::now());
         let knocked = loop {
             if let Ok(knocked) = timeout(KNOCK_INTERVAL, &mut knock).await {
                 break knocked;

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Notify, Semaphore, oneshot};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use super::connector::Connector;
 use super::exchange::{Exchanger, SessionOver};
 use super::outbox::{FromServer, Outbox};
 use super::outside;
+use super::remote::Remote;
 use crate::explain::Fault;
 use crate::wire::{Id, Message, MethodKind};
 
@@ -26,18 +26,16 @@ const STREAM_TIMEOUT: Duration = Duration::from_millis(50);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const DELETE_TIMEOUT: Duration = Duration::from_millis(200);
 /// Each call takes a connection, and a process may have as few as 256 descriptors.
-pub(super) const MOST_CALLS: usize = 128;
+const MOST_CALLS: usize = 128;
 /// After this many sessions in a row that served no call, a request fails and is not sent again.
 const MOST_LOST_SESSIONS: u8 = 3;
 
-pub(super) struct Session {
-    pub(super) connector: Connector,
-    pub(super) exchanger: Exchanger,
-    pub(super) outbox: Arc<Outbox>,
-    pub(super) lost_sessions: Arc<AtomicU8>,
-    pub(super) slots: Semaphore,
+struct HttpSession {
+    exchanger: Exchanger,
+    outbox: Arc<Outbox>,
+    slots: Semaphore,
     /// Each request that may do work holds a clone while it is with the server.
-    pub(super) work: Arc<()>,
+    work: Arc<()>,
 }
 
 /// The exchanges that are under way. Each ends with the id that can cancel it, or with the session.
@@ -58,9 +56,24 @@ enum Errand {
     Other,
 }
 
-impl Session {
+/// Returns what comes from the server, and the session's task.
+pub(super) fn begin(
+    remote: &Arc<Remote>,
+    outbox: &Arc<Outbox>,
+) -> (mpsc::Receiver<FromServer>, JoinHandle<()>) {
+    let (from_server, receiver) = mpsc::channel(8);
+    let session = Arc::new(HttpSession {
+        exchanger: Exchanger::new(remote, from_server),
+        outbox: Arc::clone(outbox),
+        slots: Semaphore::new(MOST_CALLS),
+        work: Arc::default(),
+    });
+    (receiver, tokio::spawn(session.run()))
+}
+
+impl HttpSession {
     /// Runs until the session is lost, or the transport is closed.
-    pub(super) async fn run(self: Arc<Self>) {
+    async fn run(self: Arc<Self>) {
         let from_server = &self.exchanger.from_server;
         tokio::select! {
             () = self.serve() => {
@@ -78,28 +91,27 @@ impl Session {
         let is_busy = || Arc::strong_count(&self.work) > 1;
         tokio::select! {
             () = self.post_all(&mut exchanges) => {}
-            () = outside::until_gone(&self.connector, &self.exchanger, is_busy),
-                if self.connector.is_outside() => {}
+            () = outside::until_gone(&self.exchanger, is_busy), if self.exchanger.remote.owner.is_none() => {}
         }
         self.slots.close();
         exchanges.streams.abort_all();
         let drained = async { while exchanges.calls.join_next().await.is_some() {} };
         let _ = timeout(DRAIN_TIMEOUT, drained).await;
-        sleep(self.exchanger.crash_delay).await;
-        self.lost_sessions.fetch_add(1, Ordering::Relaxed);
+        self.exchanger.await_crash().await;
+        self.outbox.lost_sessions.fetch_add(1, Ordering::Relaxed);
     }
 
     /// No event tells of a new socket, so this looks often at first and then less so.
     async fn await_server(&self) {
         let (began, mut next_check) = (Instant::now(), Instant::now());
-        let mut was_elsewhere = false;
-        while self.connector.connect().await.is_err() {
+        let (connector, mut was_elsewhere) = (&self.exchanger.client.connector, false);
+        while connector.connect().await.is_err() {
             if Instant::now() >= next_check {
                 next_check += ADDRESS_INTERVAL;
                 // A server that takes both addresses has only one of them for a moment.
-                let elsewhere = self.connector.other_address().await;
+                let elsewhere = connector.other_address().await;
                 let is_lasting = std::mem::replace(&mut was_elsewhere, elsewhere.is_some());
-                let fault = self.connector.stranger().await;
+                let fault = connector.stranger().await;
                 self.report(fault.or(elsewhere.filter(|_| is_lasting)))
                     .await;
             }
@@ -184,7 +196,7 @@ impl Session {
         };
         let work = (kind == Some(MethodKind::Work)).then(|| Arc::clone(&self.work));
         let mut outgoing = self.exchanger.prepare(message);
-        let lost_sessions = &self.lost_sessions;
+        let lost_sessions = &self.outbox.lost_sessions;
         match self.exchanger.post(&mut outgoing).await {
             Ok(()) if work.is_some() => lost_sessions.store(0, Ordering::Relaxed),
             Ok(()) => {}
@@ -209,14 +221,10 @@ impl Session {
     async fn open_stream(self: &Arc<Self>, exchanges: &mut Exchanges) {
         let (session, opened) = (Arc::clone(self), Arc::new(Notify::new()));
         let has_opened = Arc::clone(&opened);
-        let stream = async move {
-            session
-                .exchanger
-                .follow_stream(&opened)
-                .await
-                .map(|()| None)
-        };
-        exchanges.streams.spawn(stream);
+        exchanges.streams.spawn(async move {
+            session.exchanger.follow_stream(&opened).await?;
+            Ok(None)
+        });
         let _ = timeout(STREAM_TIMEOUT, has_opened.notified()).await;
     }
 }

@@ -22,7 +22,7 @@ const SYSTEM_FOLDERS: Words = Words(
 
 /// The paths that a new server relies on, each as it was before the old server was stopped.
 #[derive(Default)]
-pub(super) struct Snapshot(Vec<(PathBuf, Aspect, State)>);
+pub(super) struct DataSnapshot(Vec<(PathBuf, Aspect, Condition)>);
 
 /// What a server relies on in a path.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ enum Aspect {
 }
 
 #[derive(PartialEq)]
-enum State {
+enum Condition {
     Missing,
     Exists,
     Hash(u64),
@@ -52,7 +52,7 @@ pub(super) fn compare(
     open: &BTreeSet<PathBuf>,
     older: Vec<Option<Vec<Used>>>,
     cwd: &Path,
-) -> (Data, Snapshot) {
+) -> (Data, DataSnapshot) {
     let has_unknown = older.contains(&None);
     let old: Vec<Used> = older.into_iter().flatten().flatten().collect();
     let (of_new, of_old) = (UsesByPath::of(new), UsesByPath::of(&old));
@@ -73,13 +73,13 @@ pub(super) fn compare(
     };
     // The old server's uses count too, since the new one may load the same data on its first call.
     if !has_unknown && open.is_empty() && !new.iter().chain(&old).any(is_data) {
-        return (Data::None, Snapshot::default());
+        return (Data::None, DataSnapshot::default());
     }
 
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = DataSnapshot::default();
     for path in of_new.0.keys().filter(|path| may_be_data(path)) {
         if of_new.is_outdated(path, &of_old) {
-            return (Data::Changed(path.to_path_buf()), Snapshot::default());
+            return (Data::Changed(path.to_path_buf()), DataSnapshot::default());
         }
         snapshot.extend(path, of_new.aspect(path));
         if of_new.has(path, Use::Database) {
@@ -99,7 +99,7 @@ pub(super) fn last_look(mut uses: Vec<Used>) -> Option<PathBuf> {
     (!last.how.may_write()).then_some(last.path)
 }
 
-impl Snapshot {
+impl DataSnapshot {
     pub(super) fn first_change(&self) -> Option<PathBuf> {
         let mut paths = self.0.iter();
         let changed = paths.find(|(path, aspect, state)| aspect.state_of(path) != *state);
@@ -113,25 +113,25 @@ impl Snapshot {
 }
 
 impl Aspect {
-    fn state_of(&self, path: &Path) -> State {
+    fn state_of(&self, path: &Path) -> Condition {
         let Ok(file) = fs::metadata(path) else {
-            return State::Missing;
+            return Condition::Missing;
         };
         match self {
             Self::Entries(own) => {
                 let entries = fs::read_dir(path).into_iter().flatten().flatten();
                 let names = entries.map(|entry| entry.file_name());
-                State::Entries(
+                Condition::Entries(
                     names
                         .filter(|it| !own.contains(it) && it != "__pycache__")
                         .collect(),
                 )
             }
             Self::Content if file.is_file() => match read_if_small(path) {
-                Some(bytes) => State::Hash(xxh3_64(&bytes)),
-                None => State::Version(Version::of(&file)),
+                Some(bytes) => Condition::Hash(xxh3_64(&bytes)),
+                None => Condition::Version(Version::of(&file)),
             },
-            Self::Content | Self::Existence => State::Exists,
+            Self::Content | Self::Existence => Condition::Exists,
         }
     }
 }

@@ -16,9 +16,9 @@ use crate::preload::{Use, Used};
 const MAX_FILES: usize = 50;
 
 /// The data files that a server has read as it started.
-pub(super) struct Loaded(BTreeMap<PathBuf, File>);
+pub(super) struct Loaded(BTreeMap<PathBuf, LoadedFile>);
 
-struct File {
+struct LoadedFile {
     hash: u64,
     /// What someone else has saved there since.
     edit: Option<Vec<u8>>,
@@ -31,7 +31,7 @@ impl Loaded {
             .filter(|it| it.how == Use::Read && may_be_data(&it.path));
         let file = |used: &Used| {
             let hash = xxh3_64(&read_if_small(&used.path)?);
-            Some((used.path.clone(), File { hash, edit: None }))
+            Some((used.path.clone(), LoadedFile { hash, edit: None }))
         };
         Self(read.take(MAX_FILES).filter_map(file).collect())
     }

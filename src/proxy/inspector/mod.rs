@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::children::Children;
+use super::processes::Processes;
 use crate::preload::Used;
 use crate::process::{Holdings, OpenWatch};
 use crate::reload::{Data, Inspect, Inspection, Moment, StopMode};
-use crate::router::Generation;
+use crate::watch::Generation;
 use crate::watch::Watcher;
-use data::Snapshot;
+use data::DataSnapshot;
 use edits::Loaded;
 use lock_files::Maker;
 
@@ -27,7 +27,7 @@ pub(super) struct Inspector {
     /// On the files that the serving child had locked before the new one started.
     locks: Option<OpenWatch>,
     /// The new server's data as it was before the old one was stopped.
-    snapshot: Snapshot,
+    snapshot: DataSnapshot,
     /// Each killed server that is not gone yet, and the servers that ran beside it.
     killed: BTreeMap<Generation, (Maker, Vec<Maker>)>,
 }
@@ -47,15 +47,11 @@ impl Inspector {
     pub(super) fn inspect(
         &mut self,
         whom: &Inspect,
-        children: &Children,
+        processes: &Processes,
         watcher: &Watcher,
     ) -> Inspection {
         let data = match whom.moment {
-            Moment::Answered
-                if whom
-                    .new
-                    .is_some_and(|new| watcher.has_complete_report(new.0)) =>
-            {
+            Moment::Answered if whom.new.is_some_and(|it| watcher.has_complete_report(it)) => {
                 Data::None
             }
             Moment::Answered => Data::Unknown,
@@ -63,7 +59,7 @@ impl Inspector {
                 .snapshot
                 .first_change()
                 .map_or(Data::Shared, Data::Changed),
-            _ => return self.inspect_holdings(whom, children, watcher),
+            _ => return self.inspect_holdings(whom, processes, watcher),
         };
         Inspection {
             data,
@@ -74,13 +70,13 @@ impl Inspector {
     fn inspect_holdings(
         &mut self,
         whom: &Inspect,
-        children: &Children,
+        processes: &Processes,
         watcher: &Watcher,
     ) -> Inspection {
         let mut inspection = Inspection {
-            serving: holdings(whom.serving.as_slice(), children),
-            stopping: holdings(&whom.stopping, children),
-            new: holdings(whom.new.as_slice(), children),
+            serving: holdings(whom.serving.as_slice(), processes),
+            stopping: holdings(&whom.stopping, processes),
+            new: holdings(whom.new.as_slice(), processes),
             was_lock_opened: self.locks.as_ref().is_some_and(OpenWatch::has_seen_one),
             data: Data::None,
         };
@@ -124,7 +120,7 @@ impl Inspector {
         &mut self,
         server: Generation,
         mode: StopMode,
-        children: &Children,
+        processes: &Processes,
         watcher: &Watcher,
     ) {
         if let Some(loaded) = self.loaded.get_mut(&server)
@@ -136,7 +132,7 @@ impl Inspector {
         if mode != StopMode::Kill || !self.began.contains_key(&server) {
             return;
         }
-        let maker = |child| self.maker(child, holdings(&[child], children), watcher);
+        let maker = |child| self.maker(child, holdings(&[child], processes), watcher);
         let others = self.began.keys().filter(|other| **other != server);
         let makers = (maker(server), others.map(|other| maker(*other)).collect());
         self.killed.insert(server, makers);
@@ -169,23 +165,23 @@ impl Inspector {
 }
 
 fn uses(server: Generation, watcher: &Watcher) -> Option<Vec<Used>> {
-    watcher.report(server.0)?.all_uses()
+    watcher.report(server)?.all_uses()
 }
 
 fn complete_uses(server: Generation, watcher: &Watcher) -> Option<Vec<Used>> {
-    uses(server, watcher).filter(|_| watcher.has_complete_report(server.0))
+    uses(server, watcher).filter(|_| watcher.has_complete_report(server))
 }
 
-fn holdings(servers: &[Generation], children: &Children) -> Holdings {
+fn holdings(servers: &[Generation], processes: &Processes) -> Holdings {
     let trees = servers
         .iter()
-        .filter_map(|server| children.members(*server));
+        .filter_map(|server| processes.members(*server));
     let pids: Vec<u32> = trees.flat_map(|tree| tree.with_detached()).collect();
     if pids.is_empty() {
         return Holdings::default();
     }
     let mut holdings = Holdings::of(&pids);
-    let own_ports = children.own_ports();
+    let own_ports = processes.own_ports();
     holdings.ports.retain(|port| !own_ports.contains(port));
     holdings
 }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Next, Plan, Stepper};
+use super::{Plan, Stepped, Stepper};
 use crate::explain::Fault;
 use crate::reload::child::Server;
 use crate::reload::conflicts::Moment;
-use crate::reload::context::Context;
 use crate::reload::event::{Action, Connection};
 use crate::reload::phase::Phase;
 use crate::reload::timers::Timer;
@@ -27,17 +26,19 @@ impl Stepper<'_> {
         Phase::Handshaking(server)
     }
 
-    pub(super) fn await_handshake(&mut self, mut server: Server, plan: &mut Plan) -> Next {
+    pub(super) fn await_handshake(&mut self, mut server: Server, plan: &mut Plan) -> Stepped {
         let cx = &mut *self.cx;
-        lifecycle::shake_hands(&mut cx.client, server.link_mut(), cx.timers.now());
-        match server.link().handshake().clone() {
+        lifecycle::shake_hands(&mut cx.client, &mut server.link, cx.timers.now());
+        match server.link.handshake.clone() {
             Handshake::Answered => {
-                server.on_answered(cx.timers.now());
+                server
+                    .start_time
+                    .get_or_insert(cx.timers.now() - server.began);
                 cx.act(Action::Milestone(
-                    server.child().generation(),
+                    server.child.generation,
                     ChildEvent::Answered,
                 ));
-                return Next::Phase(Phase::Ready(server));
+                return Stepped::Phase(Phase::Ready(server));
             }
             Handshake::Refused(fault) => return self.on_refusal_or_exit(server, fault, plan),
             Handshake::NotSent => cx.timers.stop(Timer::Handshake),
@@ -47,7 +48,7 @@ impl Stepper<'_> {
             Handshake::Sent => {}
         }
         if self.cx.timers.has_expired(Timer::Inspect)
-            && *server.link().handshake() == Handshake::Sent
+            && server.link.handshake == Handshake::Sent
             && let Some(inspection) =
                 self.children
                     .inspection(self.cx, Moment::Starting, Some(&server))
@@ -60,17 +61,12 @@ impl Stepper<'_> {
                 return self.yield_to_rivals(server, plan);
             }
         }
-        Next::Phase(Phase::Handshaking(server))
+        Stepped::Phase(Phase::Handshaking(server))
     }
 
     /// A first start has no old server to go back to, so it gets longer, unless it is in the way.
     fn exceeded_start_limit(&mut self) -> Option<Duration> {
-        let Context {
-            settings,
-            timers,
-            client,
-            ..
-        } = &mut *self.cx;
+        let (settings, timers) = (&self.cx.settings, &mut self.cx.timers);
         if settings.connection == Connection::Attached {
             return None;
         }
@@ -78,7 +74,7 @@ impl Stepper<'_> {
             timers.start(Timer::Handshake, settings.start_timeout);
             timers.start(Timer::FirstHandshake, settings.first_start_timeout);
         }
-        if client.has_been_served() || self.is_in_the_way {
+        if self.cx.client.has_been_served || self.is_in_the_way {
             timers
                 .has_expired(Timer::Handshake)
                 .then_some(settings.start_timeout)
@@ -91,8 +87,8 @@ impl Stepper<'_> {
 }
 
 fn inspect_interval(server: &Server) -> Duration {
-    match server.rivals() {
-        Some(rivals) if !rivals.holdings().is_empty() => INSPECT_INTERVAL,
+    match server.rivals.as_ref() {
+        Some(rivals) if !rivals.held.is_empty() => INSPECT_INTERVAL,
         _ => SLOW_INSPECT_INTERVAL,
     }
 }

@@ -1,16 +1,15 @@
 //! One attempt to bring up a server, and the table of steps from each phase to the next.
 //!
-//! Invariant: only [`Attempt::step`] changes the phase.
+//! Invariant: only [`Stepper::step`] changes the phase.
 
 mod handover;
 mod handshake;
 mod setbacks;
 
-use std::mem;
 use std::time::{Duration, Instant};
 
 use super::child::{Child, Server};
-use super::children::{Children, Role};
+use super::children::{ChildKind, Children};
 use super::conflicts::{Data, Moment, Rivals};
 use super::context::Context;
 use super::event::Action;
@@ -28,18 +27,18 @@ use crate::watch::ChildEvent;
 pub(super) const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Attempt {
-    plan: Plan,
-    phase: Phase,
-    last_step: Instant,
+    pub(super) plan: Plan,
+    pub(super) phase: Phase,
 }
 
 /// The part of an attempt that outlasts its phases.
-#[derive(Clone)]
 pub(super) struct Plan {
     pub(super) cause: Cause,
     pub(super) stamp: Stamp,
     pub(super) began: Instant,
+    /// Where the time has gone, up to `last_step`.
     pub(super) times: Times,
+    last_step: Instant,
     /// A server was serving when it began.
     pub(super) replaces_server: bool,
     pub(super) second_start: Option<SecondStart>,
@@ -71,116 +70,50 @@ pub(super) struct Stepper<'a> {
     pub(super) is_asked: bool,
 }
 
-pub(super) enum Step {
-    Waiting(Attempt),
-    Moved(Attempt),
-    Up(Plan, Server),
-    Failed(Plan, Failure),
-    Abandoned,
-    /// The code with this stamp works, but newer code is on disk, so the old server is kept.
-    Overtaken(Stamp),
-}
-
-/// A [`Step`], before the plan is put with it.
-enum Next {
+pub(super) enum Stepped {
     Phase(Phase),
     Up(Server),
     Failed(Failure),
     Abandoned,
+    /// The code works, but newer code is on disk, so the old server is kept.
     Overtaken,
 }
 
-impl Plan {
-    pub(super) fn new(cause: Cause, stamp: Stamp, began: Instant) -> Self {
-        Self {
+impl Attempt {
+    pub(super) fn begin(cx: &mut Context, cause: Cause, stamp: Stamp, phase: Phase) -> Self {
+        tracing::debug!("attempt begins: {cause:?} for {stamp:?}");
+        cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
+        let plan = Plan {
             cause,
             stamp,
-            began,
+            began: cx.timers.now(),
             times: Times::default(),
+            last_step: cx.timers.now(),
             replaces_server: false,
             second_start: None,
             survived_probe: false,
             cold: None,
             preload_off: None,
-        }
-    }
-}
-
-impl Attempt {
-    /// `phase` is [`Phase::WaitingToBuild`], or [`Phase::Built`] if there is nothing to build.
-    pub(super) fn new(plan: Plan, phase: Phase, cx: &mut Context) -> Self {
-        tracing::debug!("attempt begins: {:?} for {:?}", plan.cause, plan.stamp);
-        cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
-        let last_step = cx.timers.now();
-        Self {
-            plan,
-            phase,
-            last_step,
-        }
-    }
-
-    pub(super) fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    pub(super) fn phase(&self) -> &Phase {
-        &self.phase
-    }
-
-    pub(super) fn server_mut(&mut self) -> Option<&mut Server> {
-        self.phase.server_mut()
-    }
-
-    pub(super) fn child_mut(&mut self) -> Option<&mut Child> {
-        match self.phase {
-            Phase::Building(ref mut build) => Some(build),
-            _ => self.server_mut().map(Server::child_mut),
-        }
-    }
-
-    pub(super) fn into_phase(self) -> Phase {
-        self.phase
-    }
-
-    /// Takes the attempt one phase on, if the facts allow.
-    pub(super) fn step(self, mut stepper: Stepper<'_>) -> Step {
-        let (mut plan, phase, last_step) = (self.plan, self.phase, stepper.cx.timers.now());
-        if let Some(time) = phase.part_of(&mut plan.times) {
-            *time += last_step - self.last_step;
-        }
-        let before = mem::discriminant(&phase);
-        match stepper.next(phase, &mut plan) {
-            Next::Phase(phase) if mem::discriminant(&phase) == before => Step::Waiting(Self {
-                plan,
-                phase,
-                last_step,
-            }),
-            Next::Phase(phase) => {
-                tracing::debug!("attempt is in phase {}", phase.name());
-                Step::Moved(Self {
-                    plan,
-                    phase,
-                    last_step,
-                })
-            }
-            Next::Up(server) => Step::Up(plan, server),
-            Next::Failed(failure) => Step::Failed(plan, failure),
-            Next::Abandoned => Step::Abandoned,
-            Next::Overtaken => Step::Overtaken(plan.stamp),
-        }
+        };
+        Self { plan, phase }
     }
 }
 
 impl Stepper<'_> {
-    fn next(&mut self, phase: Phase, plan: &mut Plan) -> Next {
+    /// Takes the attempt one phase on, if the facts allow.
+    pub(super) fn step(&mut self, phase: Phase, plan: &mut Plan) -> Stepped {
+        if let Some(time) = phase.part_of(&mut plan.times) {
+            *time += self.cx.timers.now() - plan.last_step;
+        }
+        plan.last_step = self.cx.timers.now();
         if self.is_asked {
             plan.cold = Some(Cold::Asked);
         }
         let setback = phase.server().and_then(|it| self.warm_setback(it, plan));
         let (cx, children) = (&mut *self.cx, &mut *self.children);
-        Next::Phase(match phase {
+        Stepped::Phase(match phase {
             Phase::WaitingToBuild
-                if self.may_use_build_output && !children.is_stopping(Role::Build) =>
+                if self.may_use_build_output && !children.is_stopping(ChildKind::Build) =>
             {
                 cx.timers.start(Timer::Build, cx.settings.build_timeout);
                 Phase::Building(children.start_build(cx))
@@ -188,11 +121,13 @@ impl Stepper<'_> {
             Phase::Building(build) => return self.await_build(build, plan),
             Phase::Built if cx.settings.stop_first => Phase::WaitingForIdle,
             Phase::Built if !children.has_servers() => Phase::StoppingOld,
-            Phase::Built if children.serving().is_none() && !cx.settings.stateless => {
+            Phase::Built if children.serving.is_none() && !cx.settings.stateless => {
                 Phase::StoppingOld
             }
             // What a killed server has left is cleared away once it is gone.
-            Phase::Built if self.may_use_build_output && !children.is_stopping(Role::Trial) => {
+            Phase::Built
+                if self.may_use_build_output && !children.is_stopping(ChildKind::Trial) =>
+            {
                 self.start_beside_old(plan)
             }
             Phase::WaitingForIdle if !self.is_old_server_busy => return self.stop_old_first(plan),
@@ -200,7 +135,7 @@ impl Stepper<'_> {
                 self.start_server(None, plan)
             }
             Phase::StoppingOld
-                if children.serving().is_some() && !children.is_stopping(Role::Server) =>
+                if children.serving.is_some() && !children.is_stopping(ChildKind::Server) =>
             {
                 Phase::Built
             }
@@ -212,18 +147,18 @@ impl Stepper<'_> {
             | Phase::Handshaking(server)
             | Phase::Ready(server)
             | Phase::Replaying(server, _)
-                if let Some(fault) = server.child().fault().cloned() =>
+                if let Some(fault) = server.child.fault().cloned() =>
             {
                 return self.on_refusal_or_exit(server, fault, plan);
             }
-            Phase::Spawning(server) if server.child().is_spawned() => self.begin_handshake(server),
+            Phase::Spawning(server) if server.child.is_spawned => self.begin_handshake(server),
             Phase::Handshaking(server) => return self.await_handshake(server, plan),
             // A job began with no request. The session may move on before it ends.
             Phase::Replaying(server, _) if self.is_old_server_busy => {
                 children.discard(cx, server);
-                return Next::Abandoned;
+                return Stepped::Abandoned;
             }
-            Phase::Ready(server) if self.is_old_server_busy || !server.warmth().may_serve() => {
+            Phase::Ready(server) if self.is_old_server_busy || !server.warmth.may_serve() => {
                 Phase::Ready(server)
             }
             Phase::Ready(server) => self.replay(server),
@@ -232,23 +167,23 @@ impl Stepper<'_> {
         })
     }
 
-    fn await_build(&mut self, build: Child, plan: &Plan) -> Next {
+    fn await_build(&mut self, build: Child, plan: &Plan) -> Stepped {
         let cx = &mut *self.cx;
         let fault = match build.fault() {
             Some(fault) => fault.clone(),
             None if cx.timers.has_expired(Timer::Build) => {
                 Fault::BuildTimeout(cx.settings.build_timeout)
             }
-            None => return Next::Phase(Phase::Building(build)),
+            None => return Stepped::Phase(Phase::Building(build)),
         };
         let next = if matches!(fault, Fault::Exited(exit) if exit.success()) {
-            self.stamps.on_built(plan.stamp);
-            cx.act(Action::Milestone(build.generation(), ChildEvent::Built));
-            Next::Phase(Phase::Built)
+            self.stamps.built = Some(plan.stamp);
+            cx.act(Action::Milestone(build.generation, ChildEvent::Built));
+            Stepped::Phase(Phase::Built)
         } else {
             let command = cx.settings.build.clone().unwrap_or_default();
             cx.act(build.failed_milestone());
-            Next::Failed(build.failure(Stage::Build(command), fault))
+            Stepped::Failed(build.failure(Stage::Build(command), fault))
         };
         self.children.stop_build(cx, build);
         next
@@ -284,26 +219,26 @@ impl Stepper<'_> {
     }
 
     fn replay(&mut self, mut server: Server) -> Phase {
-        if server.rivals().is_some() && !self.cx.settings.stateless {
+        if server.rivals.is_some() && !self.cx.settings.stateless {
             match self
                 .children
                 .inspection(self.cx, Moment::Answered, Some(&server))
             {
-                Some(inspection) => server.link_mut().is_trial = inspection.data == Data::Unknown,
+                Some(inspection) => server.link.is_trial = inspection.data == Data::Unknown,
                 None => return Phase::Ready(server),
             }
         }
         let now = self.cx.timers.now();
-        lifecycle::replay_session(&mut self.cx.client, server.link_mut(), now);
+        lifecycle::replay_session(&mut self.cx.client, &mut server.link, now);
         self.cx.timers.start(Timer::Settle, SETTLE_TIMEOUT);
         Phase::Replaying(server, now)
     }
 
-    fn await_settling(&mut self, mut server: Server, since: Instant, plan: &mut Plan) -> Next {
+    fn await_settling(&mut self, mut server: Server, since: Instant, plan: &mut Plan) -> Stepped {
         let cx = &mut *self.cx;
-        lifecycle::list_new_tools(&mut cx.client, server.link_mut());
-        let old = self.children.serving().map(Server::link);
-        match settling::of_child(&cx.client, server.link(), old, since, cx.timers.now()) {
+        lifecycle::list_new_tools(&mut cx.client, &mut server.link);
+        let old = self.children.serving.as_ref().map(|it| &it.link);
+        match settling::of_child(&cx.client, &server.link, old, since, cx.timers.now()) {
             _ if cx.timers.has_expired(Timer::Settle) => {
                 return self.hand_over(server, since, plan);
             }
@@ -311,6 +246,6 @@ impl Stepper<'_> {
             Settling::Until(time) => cx.timers.set(Timer::SettleStep, Some(time)),
             Settling::Waiting => {}
         }
-        Next::Phase(Phase::Replaying(server, since))
+        Stepped::Phase(Phase::Replaying(server, since))
     }
 }

@@ -3,15 +3,15 @@
 
 use std::mem;
 
-use super::{Next, Plan, Stepper};
+use super::{Plan, Stepped, Stepper};
 use crate::explain::{Fault, PreloadOff, SecondStart, Stage};
 use crate::preload::Cold;
 use crate::reload::child::Server;
 use crate::reload::conflicts::{Moment, has_traceback, may_be_conflict};
-use crate::reload::event::{Connection, Settings};
+use crate::reload::event::Connection;
 use crate::reload::phase::Phase;
-use crate::reload::spares::Warmth;
 use crate::reload::timers::Timer;
+use crate::reload::warmth::Warmth;
 use crate::router::{lifecycle, stand_in};
 
 impl Stepper<'_> {
@@ -21,39 +21,39 @@ impl Stepper<'_> {
         mut server: Server,
         fault: Fault,
         plan: &mut Plan,
-    ) -> Next {
+    ) -> Stepped {
         if fault == Fault::SessionLost {
             lifecycle::discard(
                 &mut self.cx.client,
                 server.renew_link(),
                 self.cx.timers.now(),
             );
-            return Next::Phase(Phase::Spawning(server));
+            return Stepped::Phase(Phase::Spawning(server));
         }
         // Over HTTP, each request stands alone.
         let may_be_the_probe = self.cx.settings.connection == Connection::Stdio
-            && lifecycle::may_blame_probe(&self.cx.client, server.link())
-            && !server.child().left_probe_unread();
+            && lifecycle::may_blame_probe(&self.cx.client, &server.link)
+            && !server.child.left_probe_unread();
         if !may_be_the_probe || mem::replace(&mut plan.survived_probe, true) {
             return self.fail(server, fault, plan);
         }
         self.children.discard(self.cx, server);
         stand_in::refuse_held_probes(&mut self.cx.client);
-        Next::Phase(Phase::StoppingOld)
+        Stepped::Phase(Phase::StoppingOld)
     }
 
-    pub(super) fn fail(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if server.rivals().is_none() && !matches!(fault, Fault::StartTimeout(_)) {
+    pub(super) fn fail(&mut self, mut server: Server, fault: Fault, plan: &mut Plan) -> Stepped {
+        if server.rivals.is_none() && !matches!(fault, Fault::StartTimeout(_)) {
             return self.give_up(server, fault, plan);
         }
         let Some(inspection) = self
             .children
             .inspection(self.cx, Moment::Failed, Some(&server))
         else {
-            return Next::Phase(Phase::Handshaking(server));
+            return Stepped::Phase(Phase::Handshaking(server));
         };
         server.on_inspection(&inspection);
-        let mut output = server.child().output();
+        let mut output = server.child.output.excerpt();
         if let Fault::RefusedHandshake(message) = &fault {
             output = format!("{output}\n{message}");
         }
@@ -63,7 +63,7 @@ impl Stepper<'_> {
             && matches!(fault, Fault::Exited(exit) if exit.success())
             && !has_traceback(&output);
         if has_run_out
-            || server.rivals().is_some_and(|it| {
+            || server.rivals.as_ref().is_some_and(|it| {
                 it.are_in_the_way(&output) || (has_ended && it.are_blamed(&output))
             })
         {
@@ -74,16 +74,17 @@ impl Stepper<'_> {
 
     /// A server may wait for its lock, or take another port, rather than exit for want of its own.
     pub(super) fn is_kept_waiting_by_rivals(&self, server: &Server) -> bool {
-        let took_another_port = self.rivals_have_the_port(server) && server.port().is_some();
+        let took_another_port = self.rivals_have_the_port(server) && server.port.is_some();
         took_another_port
             || server
-                .rivals()
-                .is_some_and(|it| it.are_in_the_way(&server.child().output()))
+                .rivals
+                .as_ref()
+                .is_some_and(|it| it.are_in_the_way(&server.child.output.excerpt()))
     }
 
     /// Why a released spare is to be given up before it has failed.
     pub(super) fn warm_setback(&self, server: &Server, plan: &Plan) -> Option<Cold> {
-        match server.warmth() {
+        match server.warmth {
             Warmth::Cold(_) => None,
             Warmth::Refused(why) => Some(why),
             Warmth::Releasing(_) if self.cx.timers.has_expired(Timer::Release) => {
@@ -99,44 +100,44 @@ impl Stepper<'_> {
         Phase::Built
     }
 
-    pub(super) fn yield_to_rivals(&mut self, server: Server, plan: &mut Plan) -> Next {
-        let held = server.rivals().map(|it| it.holdings().clone());
+    pub(super) fn yield_to_rivals(&mut self, server: Server, plan: &mut Plan) -> Stepped {
+        let held = server.rivals.as_ref().map(|it| it.held.clone());
         let why = SecondStart::Held(Box::new(held.unwrap_or_default()));
-        Next::Phase(self.start_again_alone(server, why, plan))
+        Stepped::Phase(self.start_again_alone(server, why, plan))
     }
 
     fn rivals_have_the_port(&self, server: &Server) -> bool {
         self.cx.settings.connection == Connection::FixedPort
             && server
-                .rivals()
-                .is_some_and(|it| !it.holdings().ports.is_empty())
+                .rivals
+                .as_ref()
+                .is_some_and(|it| !it.held.ports.is_empty())
     }
 
-    fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Next {
-        if server.warmth().is_from_spare() {
-            return Next::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
+    fn give_up(&mut self, server: Server, fault: Fault, plan: &mut Plan) -> Stepped {
+        if server.warmth.is_from_spare() {
+            return Stepped::Phase(self.start_again_cold(server, Cold::SpareFailed, plan));
         }
-        let Settings {
-            connection,
-            command,
-            ..
-        } = &self.cx.settings;
+        let (connection, command) = (self.cx.settings.connection, &self.cx.settings.command);
         let stage = match connection {
             Connection::Attached => Stage::Connect(command.clone()),
             _ => Stage::Start(command.clone()),
         };
-        let mut failure = server.child().failure(stage, fault);
-        if *connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
-            failure.listens_on = server.port();
+        let mut failure = server.child.failure(stage, fault);
+        if connection == Connection::Stdio && matches!(failure.fault, Fault::StartTimeout(_)) {
+            failure.listens_on = server.port;
         }
-        let rivals = server.rivals().filter(|_| may_be_conflict(&failure.output));
-        failure.old_server_holds = rivals.map(|it| Box::new(it.holdings().clone()));
-        self.cx.act(server.child().failed_milestone());
+        let rivals = server
+            .rivals
+            .as_ref()
+            .filter(|_| may_be_conflict(&failure.output));
+        failure.old_server_holds = rivals.map(|it| Box::new(it.held.clone()));
+        self.cx.act(server.child.failed_milestone());
         self.children.discard(self.cx, server);
         if self.uses_preload(plan) && self.preloading.may_have_caused(&failure) {
             plan.preload_off = Some(PreloadOff::after(&failure));
-            return Next::Phase(Phase::Built);
+            return Stepped::Phase(Phase::Built);
         }
-        Next::Failed(failure)
+        Stepped::Failed(failure)
     }
 }

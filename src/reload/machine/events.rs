@@ -4,21 +4,25 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::ReloadProxy;
-use crate::explain::{Advice, LogEntry, PauseReply, ReloadReply};
+use crate::explain::{Advice, Files, LogEntry, PauseReply, ReloadReply};
+use crate::reload::attempt::SETTLE_TIMEOUT;
 use crate::reload::child::Server;
 use crate::reload::event::{Action, Connection, ControlId, Event};
 use crate::reload::timers::Timer;
 use crate::reload::upkeep;
-use crate::reload::waiters::ReplyTo;
+use crate::reload::waiters::{ReloadWaiter, ReplyTo, Wants};
 use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
-use crate::router::{Generation, Stamp, lifecycle};
+use crate::router::{Stamp, lifecycle, outside};
 use crate::secret::Redacted;
+use crate::watch::Generation;
 use crate::watch::WatchEvent;
 use crate::wire::Frame;
 
 /// How long accepted requests get to be answered after the end of input.
 const END_OF_INPUT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the hook waits for a reload's outcome.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl ReloadProxy {
     pub(super) fn record_fact(&mut self, now: Instant, event: Event) {
@@ -33,17 +37,21 @@ impl ReloadProxy {
             Event::FromChild(child, frame) => self.on_child_line(child, frame),
             Event::Spawned { child, pid } => {
                 if let Some(child) = reloader.child_mut(child) {
-                    child.on_spawned(pid);
+                    (child.is_spawned, child.pid) = (true, pid);
                 }
             }
             Event::Printed(child, printed) => self.on_printed(child, &printed),
-            Event::Inspected(inspection) => reloader.on_inspected(inspection),
-            Event::BuildLocked => reloader.on_build_locked(),
-            Event::Withdrawn(id) => self.waiters.withdraw(id),
+            Event::Inspected(inspection) => reloader.children.on_inspected(inspection),
+            Event::BuildLocked => reloader.build_lock.on_locked(),
+            Event::Withdrawn(id) => self
+                .waiters
+                .remove(|it| matches!(it, ReplyTo::Control(it) if *it == id)),
             Event::Exited(child, termination) => reloader.on_exit(child, termination),
-            Event::Gone(child) => reloader.on_gone(child),
+            Event::Gone(child) => drop(reloader.children.stopping.remove(&child)),
             Event::Watched(event) => self.on_watch_event(event),
-            Event::JobsListed(names) => self.work.on_job_files(names),
+            Event::JobsListed(names) => {
+                (self.work.job_files, self.work.is_listing_current) = (names, true)
+            }
             Event::Restart {
                 id,
                 force,
@@ -52,34 +60,36 @@ impl ReloadProxy {
             Event::Moved(outcome) => self.on_moved(outcome),
             Event::SetPaused { id, paused } => self.on_pause_asked(id, paused),
             Event::Settle(id) => {
-                reloader.want_latest();
-                self.waiters.await_settled(id, now);
+                reloader.stamps.want_latest();
+                let waiter = (ReplyTo::Control(id), Wants::Settled, now + HOOK_TIMEOUT);
+                self.waiters.timed.push(waiter);
             }
         }
     }
 
     fn on_watch_event(&mut self, event: WatchEvent) {
         let cx = &mut self.cx;
+        let is_outside = cx.settings.connection == Connection::Attached;
         match event {
+            WatchEvent::Changed { files, .. } if is_outside => {
+                let files = Files(files.into_iter().map(|file| file.name).collect());
+                outside::on_edit(&mut cx.client, files, cx.timers.now());
+            }
             WatchEvent::Changed { code_stamp, files } => {
                 self.reloader.on_code_changed(cx, Stamp(code_stamp), files)
             }
             WatchEvent::Reverted => self.reloader.on_reverted(),
-            WatchEvent::NotReloaded { files, reason } => cx.client.on_not_reloaded(files, reason),
-            WatchEvent::NoteWithdrawn { files } => cx.client.on_note_withdrawn(&files),
-            WatchEvent::Spare { generation, event } => {
-                self.reloader
-                    .on_spare_event(cx, Generation(generation), event)
-            }
+            WatchEvent::Unreloaded(files) => cx.client.unreloaded.set(files),
+            WatchEvent::Spare(child, event) => self.reloader.on_spare_event(cx, child, event),
             WatchEvent::EditedIn(tree) => {
                 cx.advise(Advice::OtherWorktree(tree.display().to_string()))
             }
             WatchEvent::Unbuilt(why) => self.watched.unbuilt = why,
             WatchEvent::Coverage(coverage) => {
-                let is_news = self.watched.coverage.is_none()
-                    && cx.settings.connection != Connection::Attached;
-                cx.client
-                    .set_watches_nothing(is_news && coverage.watches_nothing());
+                cx.client.notices.withdraw(&Advice::NothingWatched);
+                if self.watched.coverage.is_none() && coverage.watches_nothing() && !is_outside {
+                    cx.client.notices.advise(Advice::NothingWatched);
+                }
                 self.watched.coverage = Some(coverage);
             }
         }
@@ -89,8 +99,8 @@ impl ReloadProxy {
         let now = self.cx.timers.now();
         let line = FromClient {
             client: &mut self.cx.client,
-            code_stamp: self.reloader.stamps().code_stamp(),
-            link: self.reloader.servers_mut().next().map(Server::link_mut),
+            code_stamp: self.reloader.stamps.code_stamp,
+            link: self.reloader.servers_mut().next().map(|it| &mut it.link),
             now,
             backlog,
         };
@@ -99,7 +109,7 @@ impl ReloadProxy {
                 Demand::Request => self.reloader.on_request(&self.cx),
                 Demand::ToolCall => {
                     self.reloader.on_request(&self.cx);
-                    self.reloader.on_tool_call();
+                    self.reloader.loops.on_tool_call();
                 }
                 Demand::Reload {
                     call,
@@ -107,28 +117,33 @@ impl ReloadProxy {
                     worktree,
                 } => self.on_reload_asked(ReplyTo::Tool(call), force, worktree),
                 Demand::Status { call, with_tools } => {
-                    if with_tools && let Some(server) = self.reloader.serving_mut() {
-                        lifecycle::list_tools(&mut self.cx.client, server.link_mut());
+                    if with_tools && let Some(server) = &mut self.reloader.children.serving {
+                        lifecycle::list_tools(&mut self.cx.client, &mut server.link);
                     }
-                    self.waiters.await_status(call, with_tools, now);
+                    let (reply_to, wants) = (ReplyTo::Tool(call), Wants::Status { with_tools });
+                    self.waiters
+                        .timed
+                        .push((reply_to, wants, now + SETTLE_TIMEOUT));
                 }
-                Demand::Cancel(id) => self.waiters.cancel(&id),
+                Demand::Cancel(id) => self
+                    .waiters
+                    .remove(|it| matches!(it, ReplyTo::Tool(call) if call.id == id)),
             }
         }
     }
 
     fn on_child_line(&mut self, child: Generation, frame: Frame) {
-        let is_sender = |server: &Server| server.child().generation() == child;
+        let is_sender = |server: &Server| server.child.generation == child;
         let is_serving = self.serving() == Some(child);
         let sender = self.reloader.servers().find(|it| is_sender(it));
-        let age = sender.map(|server| self.view().code_age(server));
+        let age = sender.map(|server| self.code_age(server));
         let (Some(age), Some(server)) = (age, self.reloader.servers_mut().find(|it| is_sender(it)))
         else {
             return;
         };
         let line = FromChild {
             client: &mut self.cx.client,
-            link: server.link_mut(),
+            link: &mut server.link,
             now: self.cx.timers.now(),
             age,
         };
@@ -136,7 +151,7 @@ impl ReloadProxy {
             let stray = self.cx.settings.router.redactor.redact(stray);
             // Some servers say on stdout why they cannot start.
             if !is_serving {
-                server.child_mut().on_printed(&stray);
+                server.child.output.push(&stray);
             }
             upkeep::look_for_ending(&self.cx, server, &stray);
             self.cx.act(Action::Stray(stray));
@@ -150,12 +165,12 @@ impl ReloadProxy {
         if let Some(server) = self
             .reloader
             .servers_mut()
-            .find(|it| it.child().generation() == child)
+            .find(|it| it.child.generation == child)
         {
             upkeep::look_for_ending(&self.cx, server, printed);
         }
         if let Some(child) = self.reloader.child_mut(child) {
-            child.on_printed(printed);
+            child.output.push(printed);
         }
     }
 
@@ -170,9 +185,13 @@ impl ReloadProxy {
             self.movers.push_back((reply_to, force));
             return self.cx.act(Action::Move(tree));
         }
-        self.reloader.on_reload_asked();
-        let code_stamp = self.reloader.stamps().code_stamp();
-        self.waiters.await_reload(reply_to, code_stamp, force);
+        self.reloader.crashes.reset_count();
+        self.reloader.stamps.want_latest();
+        self.waiters.reloads.push(ReloadWaiter {
+            reply_to,
+            stamp: self.reloader.stamps.code_stamp,
+            force,
+        });
     }
 
     fn on_moved(&mut self, outcome: Result<Vec<PathBuf>, String>) {
@@ -197,8 +216,7 @@ impl ReloadProxy {
         if let Some(refusal) = refusal.filter(|_| paused) {
             return ReplyTo::Control(id).send(&mut self.cx, Err(refusal.to_string()));
         }
-        let was_paused = self.reloader.is_paused();
-        self.reloader.set_paused(paused);
+        let was_paused = std::mem::replace(&mut self.reloader.is_paused, paused);
         if was_paused != paused {
             self.cx.log(LogEntry::SetPaused(paused));
         }
@@ -210,10 +228,9 @@ impl ReloadProxy {
             },
         };
         // The reply goes after the new state has been recorded.
-        self.waiters.reply_at(
-            self.cx.timers.now(),
-            ReplyTo::Control(id),
-            reply.to_string(),
-        );
+        let text = Wants::Text(reply.to_string());
+        self.waiters
+            .timed
+            .push((ReplyTo::Control(id), text, self.cx.timers.now()));
     }
 }

@@ -1,29 +1,30 @@
 //! The state machine's face: events in, actions out, and the order of the steps between.
 
 mod events;
+mod holding;
 mod replies;
+mod view;
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::child::Server;
 use super::context::Context;
 use super::event::{Action, Connection, Event, Settings};
-use super::holding::{self, Verdict};
 use super::reloader::{Conditions, Progress, Reloader};
 use super::status::Status;
 use super::timers::{Timer, Timers};
 use super::upkeep;
-use super::view::{View, Watched};
 use super::waiters::{ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
-use crate::explain::{Advice, Files, NotUp};
-use crate::router::{ClientSide, Generation, Stamp, lifecycle, outside, stand_in, to_child};
-use crate::watch::WatchEvent;
+use crate::explain::{Advice, NotUp};
+use crate::router::{ClientSide, Stamp, lifecycle, stand_in};
+use crate::watch::Generation;
+use crate::watch::{Coverage, Unbuilt};
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);
-/// The same for a server that something else runs, which may not be about to start at all.
+/// How long it waits for a server that something else runs, which may not be about to start at all.
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Give [`Self::handle`] one event, carry out everything that [`Self::poll_action`] returns, in
@@ -40,6 +41,15 @@ pub(crate) struct ReloadProxy {
     watched: Watched,
     recorded: Option<Status>,
     has_exited: bool,
+}
+
+/// What the watcher has last said, besides the stamp.
+#[derive(Default)]
+struct Watched {
+    coverage: Option<Coverage>,
+    unbuilt: Option<Unbuilt>,
+    /// What the project lacked in its worktree when it was asked to move there.
+    missing: Vec<PathBuf>,
 }
 
 impl ReloadProxy {
@@ -77,29 +87,22 @@ impl ReloadProxy {
             event,
             Event::Printed(..) | Event::JobsListed(_) | Event::Inspected(_)
         );
-        let held = self.cx.client.held_bytes();
+        let held = self.cx.client.held.bytes();
         if !matches!(event, Event::JobsListed(_)) {
-            self.reloader.forget_inspection();
+            self.reloader.children.forget_inspection();
         }
-        let is_outside = self.cx.settings.connection == Connection::Attached;
-        match event {
-            Event::Watched(WatchEvent::Changed { files, .. }) if is_outside => {
-                let files = Files(files.into_iter().map(|file| file.name).collect());
-                outside::on_edit(&mut self.cx.client, files, now);
-            }
-            event => self.record_fact(now, event),
-        }
+        self.record_fact(now, event);
         // Neither a print nor a line that only joins the queue is a reason to read the job files again.
-        let has_only_queued = is_line && held > 0 && self.cx.client.held_bytes() > held;
+        let has_only_queued = is_line && held > 0 && self.cx.client.held.bytes() > held;
         if !(keeps_listing || has_only_queued) {
-            self.work.outdate_job_files();
+            self.work.is_listing_current = false;
         }
         self.advance();
     }
 
     pub(crate) fn poll_action(&mut self) -> Option<Action> {
         let queued = self.cx.actions.pop_front();
-        let action = queued.or_else(|| self.cx.client.poll_output().map(Action::Route))?;
+        let action = queued.or_else(|| self.cx.client.out.pop().map(Action::Route))?;
         tracing::debug!("action: {action}");
         Some(action)
     }
@@ -109,28 +112,17 @@ impl ReloadProxy {
     }
 
     pub(super) fn serving(&self) -> Option<Generation> {
-        Some(self.reloader.serving()?.child().generation())
+        Some(self.reloader.serving()?.child.generation)
     }
 
     /// Whether a line from `child` must not be routed before the watcher has been asked for news: a
     /// start may have written files, and a call may have loaded the file that a note is about.
     pub(crate) fn needs_fresh_stamp(&self, child: Generation) -> bool {
-        self.serving() != Some(child) || self.cx.client.has_unreloaded_files()
-    }
-
-    fn view(&self) -> View<'_> {
-        View {
-            settings: &self.cx.settings,
-            reloader: &self.reloader,
-            waiters: &self.waiters,
-            work: &self.work,
-            watched: &self.watched,
-            has_unreloaded_change: self.cx.client.may_run_older_files(),
-        }
+        self.serving() != Some(child) || self.cx.client.unreloaded.has_untold()
     }
 
     fn advance(&mut self) {
-        if let Some(server) = self.reloader.serving_mut() {
+        if let Some(server) = &mut self.reloader.children.serving {
             upkeep::reopen_listens(&mut self.cx, server);
             upkeep::check_life_behind_watcher(&mut self.cx, server);
         }
@@ -146,16 +138,16 @@ impl ReloadProxy {
             }
         }
         self.reloader.update_build_lock(&mut self.cx);
-        if !self.is_ending() {
-            self.reloader.keep_spares(&mut self.cx);
+        if !self.is_ending() && self.reloader.attempt.is_none() {
+            self.reloader.children.keep_spares(&mut self.cx);
         }
-        let status = self.view().status();
+        let status = self.status();
         if self.recorded.as_ref() != Some(&status) {
             self.recorded = Some(status.clone());
             self.cx.act(Action::Record(Box::new(status)));
         }
         self.answer_waiters();
-        self.cx.timers.set(Timer::Hold, holding::deadline(&self.cx));
+        self.cx.timers.set(Timer::Hold, self.hold_deadline());
         if let Some(server) = self.reloader.serving() {
             upkeep::set_timers(&mut self.cx, server);
         }
@@ -163,8 +155,8 @@ impl ReloadProxy {
     }
 
     fn look_for_work(&mut self) -> Result<(), AwaitingJobFiles> {
-        let needs_idle_server = self.view().needs_idle_server();
-        match self.reloader.serving_mut() {
+        let needs_idle_server = self.needs_idle_server();
+        match &mut self.reloader.children.serving {
             Some(server) if needs_idle_server => self.work.look(&mut self.cx, server)?,
             _ => self.work.stop_looking(&mut self.cx),
         }
@@ -173,10 +165,10 @@ impl ReloadProxy {
 
     /// Until a first child is up, the proxy stands in for one that has failed or is slow.
     fn update_stand_in(&mut self) {
-        if self.cx.client.has_been_served() {
+        if self.cx.client.has_been_served {
             return self.cx.timers.stop(Timer::FirstStart);
         }
-        let why = if self.view().reload_pending() {
+        let why = if self.reload_pending() {
             // A gateway may start its servers long before it connects to them.
             if self.owes_answers() {
                 let limit = match self.cx.settings.connection {
@@ -185,49 +177,29 @@ impl ReloadProxy {
                 };
                 self.cx.timers.start_if_stopped(Timer::FirstStart, limit);
             }
-            let is_slow =
-                self.cx.timers.has_expired(Timer::FirstStart) && !self.view().is_replaying();
-            is_slow.then(|| holding::still_starting(self.view(), &self.cx))
+            let is_slow = self.cx.timers.has_expired(Timer::FirstStart) && !self.is_replaying();
+            is_slow.then(|| self.still_starting())
         } else {
             self.cx.timers.stop(Timer::FirstStart);
             self.reloader
-                .history()
+                .history
                 .last_error()
                 .cloned()
                 .map(NotUp::Failed)
         };
-        let link = self.reloader.servers_mut().next().map(Server::link_mut);
+        let link = self.reloader.servers_mut().next().map(|it| &mut it.link);
         match why {
             Some(why) => stand_in::begin(&mut self.cx.client, link, why, self.cx.timers.now()),
-            None => stand_in::end(&mut self.cx.client),
+            None => self.cx.client.standing_in = None,
         }
-    }
-
-    /// Passes on or refuses the oldest held line, if it is not to wait. Returns whether it did.
-    fn move_next_held(&mut self) -> bool {
-        let (verdict, now) = (
-            holding::verdict(self.view(), &self.cx),
-            self.cx.timers.now(),
-        );
-        let (client, link) = (
-            &mut self.cx.client,
-            self.reloader.serving_mut().map(Server::link_mut),
-        );
-        match (verdict, link) {
-            (Verdict::Refuse(why), _) => return stand_in::refuse_next_held(client, &why),
-            (Verdict::Pass, Some(link)) => to_child::release_next_held(client, link, now),
-            (Verdict::Ping, Some(link)) => to_child::ping(client, link, now),
-            _ => return false,
-        }
-        true
     }
 
     /// Returns whether the reload has moved on.
     fn step_reload(&mut self) -> bool {
         let conditions = Conditions {
             is_asked: self.waiters.want_reload(),
-            is_awaited: self.cx.client.next_held().is_some() || !self.waiters.is_empty(),
-            is_old_server_busy: self.work.waiting_on().is_some(),
+            is_awaited: self.cx.client.held.front().is_some() || !self.waiters.is_empty(),
+            is_old_server_busy: self.work.waiting_on.is_some(),
             is_ending: self.is_ending() && !self.owes_answers(),
         };
         match self.reloader.step(&mut self.cx, conditions) {
@@ -242,8 +214,7 @@ impl ReloadProxy {
     }
 
     fn owes_answers(&self) -> bool {
-        self.cx.client.awaits_answers()
-            || self.reloader.servers().any(|it| it.link().owes_answers())
+        self.cx.client.awaits_answers() || self.reloader.servers().any(|it| it.link.owes_answers())
     }
 
     fn is_ending(&self) -> bool {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::ReloadProxy;
-use crate::explain::{Failure, ReloadReply, Swap, ToolChanges};
-use crate::reload::waiters::{Awaited, DueReply, ReplyTo};
-use crate::router::Stamp;
+use crate::explain::{Failure, HowToReload, ReloadReply, Swap, ToolChanges};
+use crate::reload::timers::Timer;
+use crate::reload::waiters::{ReplyTo, Wants};
+use crate::router::{Stamp, reach};
 
 /// Claude Code does not wait for the list that `list_changed` prompts. Given this head start, it
 /// has the new tools before the model reads of them.
@@ -17,7 +18,9 @@ impl ReloadProxy {
         for reply_to in self.waiters.take_reloads(stamp) {
             // A model is also told of the earlier swaps that no note has mentioned.
             let untold = match (&reply_to, self.reloader.serving()) {
-                (ReplyTo::Tool(_), Some(server)) => self.cx.client.take_untold_swap(server.link()),
+                (ReplyTo::Tool(_), Some(server)) => {
+                    reach::take_untold_swap(&mut self.cx.client, &server.link)
+                }
                 _ => None,
             };
             let text = ReloadReply::Done {
@@ -27,8 +30,8 @@ impl ReloadProxy {
             }
             .to_string();
             if matches!(reply_to, ReplyTo::Tool(_)) && !changes.added.is_empty() {
-                self.waiters
-                    .reply_at(self.cx.timers.now() + RELIST_DELAY, reply_to, text);
+                let time = self.cx.timers.now() + RELIST_DELAY;
+                self.waiters.timed.push((reply_to, Wants::Text(text), time));
             } else {
                 reply_to.send(&mut self.cx, Ok(text));
             }
@@ -52,14 +55,14 @@ impl ReloadProxy {
         let (Some(work), true) = (self.work.waiting_long_on(), self.waiters.want_reload()) else {
             return false;
         };
-        for reply_to in self
-            .waiters
-            .take_reloads(self.reloader.stamps().code_stamp())
-        {
+        for reply_to in self.waiters.take_reloads(self.reloader.stamps.code_stamp) {
             let reply = ReloadReply::Waiting {
                 work,
-                follows: self.view().reload_pending(),
-                asked_by: reply_to.asked_by(),
+                follows: self.reload_pending(),
+                asked_by: match reply_to {
+                    ReplyTo::Tool(_) => HowToReload::Tool,
+                    ReplyTo::Control(_) => HowToReload::Command,
+                },
             };
             reply_to.send(&mut self.cx, Err(reply.to_string()));
         }
@@ -68,17 +71,25 @@ impl ReloadProxy {
 
     pub(super) fn answer_waiters(&mut self) {
         let is_stuck = self.work.waiting_long_on().is_some() || !self.cx.client.has_connected();
-        let awaited = Awaited {
-            is_settled: is_stuck || !self.view().reload_pending(),
-            has_tools: !self.reloader.servers().any(|it| it.link().is_listing()),
-        };
-        for (reply_to, reply) in self.waiters.take_due(self.cx.timers.now(), &awaited) {
-            let text = match reply {
-                DueReply::Status { with_tools } => self.view().report(with_tools),
-                DueReply::Text(text) => text,
+        let is_settled = is_stuck || !self.reload_pending();
+        let has_tools = !self.reloader.servers().any(|it| it.link.is_listing());
+        let due = self.waiters.timed.extract_if(.., |(_, wants, time)| {
+            let is_ready = match wants {
+                Wants::Settled => is_settled,
+                Wants::Status { with_tools } => has_tools || !*with_tools,
+                Wants::Text(_) => false,
+            };
+            is_ready || *time <= self.cx.timers.now()
+        });
+        for (reply_to, wants, _) in Vec::from_iter(due) {
+            let text = match wants {
+                Wants::Settled => String::new(),
+                Wants::Status { with_tools } => self.report(with_tools),
+                Wants::Text(text) => text,
             };
             reply_to.send(&mut self.cx, Ok(text));
         }
-        self.waiters.set_timer(&mut self.cx);
+        let earliest = self.waiters.timed.iter().map(|(.., time)| *time).min();
+        self.cx.timers.set(Timer::Waiter, earliest);
     }
 }

@@ -5,11 +5,10 @@ mod outcome;
 use std::mem;
 use std::time::Duration;
 
-use super::attempt::{Attempt, Cause, Plan, Step, Stepper};
+use super::attempt::{Attempt, Cause, Stepped, Stepper};
 use super::build_lock::BuildLock;
 use super::child::{Child, Server};
-use super::children::{Children, Role};
-use super::conflicts::Inspection;
+use super::children::{ChildKind, Children};
 use super::context::Context;
 use super::crashes::Crashes;
 use super::event::{Connection, StopMode, Termination};
@@ -17,35 +16,36 @@ use super::history::History;
 use super::loops::{ChangeKind, Finding, LoopGuard, SUSPECT_DELAY};
 use super::phase::Phase;
 use super::preloading::Preloading;
-use super::spares::Spares;
 use super::stamps::Stamps;
 use super::timers::Timer;
 use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges};
 use crate::preload::SpareEvent;
 use crate::process::sockets::Holder;
-use crate::router::lifecycle::{self};
-use crate::router::{Generation, Stamp};
+use crate::router::{Stamp, lifecycle};
 use crate::watch::ChangedFile;
+use crate::watch::Generation;
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);
 /// After this many, an attempt runs to its end, or steady edits would let none finish.
 const MOST_ABANDONED: u8 = 2;
+/// A start may write a whole folder of files, and a few of them say enough.
+const MOST_FINDINGS: usize = 3;
 
 pub(super) struct Reloader {
-    children: Children,
-    attempt: Option<Attempt>,
+    pub(super) children: Children,
+    pub(super) attempt: Option<Attempt>,
     /// The code has been edited since the last step.
     is_superseded: bool,
     abandoned_in_a_row: u8,
-    is_paused: bool,
+    pub(super) is_paused: bool,
     has_suggested_sources: bool,
-    stamps: Stamps,
-    loops: LoopGuard,
-    crashes: Crashes,
-    build_lock: BuildLock,
-    history: History,
-    preloading: Preloading,
+    pub(super) stamps: Stamps,
+    pub(super) loops: LoopGuard,
+    pub(super) crashes: Crashes,
+    pub(super) build_lock: BuildLock,
+    pub(super) history: History,
+    pub(super) preloading: Preloading,
 }
 
 /// What the rest of the proxy has to say about the next step.
@@ -85,76 +85,39 @@ impl Reloader {
     }
 
     pub(super) fn serving(&self) -> Option<&Server> {
-        self.children.serving()
-    }
-
-    pub(super) fn serving_mut(&mut self) -> Option<&mut Server> {
-        self.children.serving_mut()
+        self.children.serving.as_ref()
     }
 
     /// The serving child, and then the one that is starting.
     pub(super) fn servers(&self) -> impl Iterator<Item = &Server> {
         let starting = self.phase().and_then(Phase::server);
-        self.children.serving().into_iter().chain(starting)
+        self.children.serving.iter().chain(starting)
     }
 
     pub(super) fn servers_mut(&mut self) -> impl Iterator<Item = &mut Server> {
-        let starting = self.attempt.as_mut().and_then(Attempt::server_mut);
-        self.children.serving_mut().into_iter().chain(starting)
+        let starting = self.attempt.as_mut().and_then(|it| it.phase.server_mut());
+        self.children.serving.iter_mut().chain(starting)
     }
 
     /// `None` for a child that has been told to stop.
     pub(super) fn child_mut(&mut self, generation: Generation) -> Option<&mut Child> {
-        let starting = self.attempt.as_mut().and_then(Attempt::child_mut);
-        let starting = starting.filter(|child| child.generation() == generation);
+        let starting = self.attempt.as_mut().and_then(|it| it.phase.child_mut());
+        let starting = starting.filter(|child| child.generation == generation);
         starting.or_else(|| self.children.child_mut(generation))
     }
 
-    /// `None` while none are wanted.
-    pub(super) fn spares(&self) -> Option<&Spares> {
-        self.children.wants_spares.then(|| self.children.spares())
-    }
-
     pub(super) fn on_spare_event(&mut self, cx: &Context, child: Generation, event: SpareEvent) {
-        match self.attempt.as_mut().and_then(Attempt::server_mut) {
-            Some(server) if server.child().generation() == child => server.on_spare_event(event),
-            _ => self.children.spares_mut().on_event(cx, child, event),
-        }
-    }
-
-    pub(super) fn keep_spares(&mut self, cx: &mut Context) {
-        if self.attempt.is_none() {
-            self.children.keep_spares(cx);
+        match self.attempt.as_mut().and_then(|it| it.phase.server_mut()) {
+            Some(server) if server.child.generation == child => {
+                server.warmth = server.warmth.after(&event)
+            }
+            _ => self.children.spares.on_event(cx, child, event),
         }
     }
 
     /// The phase of the attempt, if one is under way.
     pub(super) fn phase(&self) -> Option<&Phase> {
-        self.attempt.as_ref().map(Attempt::phase)
-    }
-
-    pub(super) fn stamps(&self) -> &Stamps {
-        &self.stamps
-    }
-
-    pub(super) fn history(&self) -> &History {
-        &self.history
-    }
-
-    pub(super) fn preloading(&self) -> &Preloading {
-        &self.preloading
-    }
-
-    pub(super) fn looping_file(&self) -> Option<&String> {
-        self.loops.any_blamed()
-    }
-
-    pub(super) fn is_paused(&self) -> bool {
-        self.is_paused
-    }
-
-    pub(super) fn set_paused(&mut self, paused: bool) {
-        self.is_paused = paused;
+        self.attempt.as_ref().map(|it| &it.phase)
     }
 
     /// Whether a change calls for a reload. A pause protects a server's memory, so it needs a server.
@@ -162,29 +125,13 @@ impl Reloader {
         self.stamps.wants_untried_code() && !(self.is_paused && self.serving().is_some())
     }
 
-    pub(super) fn restart_wanted(&self) -> bool {
-        self.crashes.restart_wanted()
-    }
-
-    pub(super) fn on_inspected(&mut self, inspection: Box<Inspection>) {
-        self.children.on_inspected(inspection);
-    }
-
-    pub(super) fn forget_inspection(&mut self) {
-        self.children.forget_inspection();
-    }
-
-    pub(super) fn on_build_locked(&mut self) {
-        self.build_lock.on_locked();
-    }
-
     pub(super) fn on_exit(&mut self, child: Generation, termination: Termination) {
         // An older server on the port is no fault: the new one is then a trial.
         if let Fault::PortHeld(_, Holder::Pid(pid)) = termination.fault
             && self
                 .servers()
-                .flat_map(Server::rivals)
-                .any(|it| it.holdings().pids.contains(&pid))
+                .flat_map(|it| &it.rivals)
+                .any(|it| it.held.pids.contains(&pid))
         {
             return;
         }
@@ -195,7 +142,8 @@ impl Reloader {
 
     /// No save tells when an outside server is mended or a port is freed, so each request tries again.
     pub(super) fn on_request(&mut self, cx: &Context) {
-        self.want_latest();
+        // Even a file that loops is reloaded for, once someone waits for the latest code.
+        self.stamps.want_latest();
         let error = self.history.last_error();
         let is_outside = cx.settings.connection == Connection::Attached;
         if self.servers().next().is_none()
@@ -205,25 +153,25 @@ impl Reloader {
         }
     }
 
-    pub(super) fn on_gone(&mut self, child: Generation) {
-        self.children.on_gone(child);
-    }
-
     pub(super) fn on_code_changed(
         &mut self,
         cx: &mut Context,
         stamp: Stamp,
         files: Vec<ChangedFile>,
     ) {
-        let mut kinds = Vec::new();
-        for file in &files {
-            let (kind, finding) = self.loops.on_change(cx.timers.now(), file);
+        let found = files
+            .iter()
+            .map(|it| self.loops.on_change(cx.timers.now(), it));
+        let (kinds, findings): (Vec<_>, Vec<_>) = found.unzip();
+        let findings = findings
+            .into_iter()
+            .zip(&files)
+            .filter(|(it, _)| it.is_some());
+        for (finding, file) in findings.take(MOST_FINDINGS) {
             match finding {
                 Some(Finding::Blamed) => cx.advise(Advice::Looping(file.name.clone())),
-                Some(Finding::Deferred) => cx.log(LogEntry::Deferred(file.name.clone())),
-                None => {}
+                _ => cx.log(LogEntry::Deferred(file.name.clone())),
             }
-            kinds.push(kind);
         }
         let in_use = files.into_iter().filter(|file| file.is_in_use);
         self.stamps
@@ -245,28 +193,14 @@ impl Reloader {
 
     /// The serving child runs the code on disk after all.
     pub(super) fn on_reverted(&mut self) {
-        if let Some(server) = self.children.serving_mut() {
-            self.stamps.on_reverted(server.stamp());
-            self.history.on_reverted();
-            server.set_stamp(self.stamps.code_stamp());
+        if let Some(server) = &mut self.children.serving {
+            self.stamps.on_reverted(server.stamp);
+            self.history.failed = None;
+            server.stamp = self.stamps.code_stamp;
             // An attempt that someone has asked for must not go on with the undone edit.
             self.abandoned_in_a_row = 0;
             self.is_superseded = true;
         }
-    }
-
-    /// Someone waits for the latest code, so even a file that loops is reloaded for.
-    pub(super) fn want_latest(&mut self) {
-        self.stamps.want_latest();
-    }
-
-    pub(super) fn on_tool_call(&mut self) {
-        self.loops.on_tool_call();
-    }
-
-    pub(super) fn on_reload_asked(&mut self) {
-        self.crashes.reset_count();
-        self.stamps.want_latest();
     }
 
     /// Stops a serving child that has ended, and an attempt that is overtaken or no longer wanted.
@@ -300,20 +234,20 @@ impl Reloader {
     pub(super) fn update_build_lock(&mut self, cx: &mut Context) {
         if self.phase().is_some_and(Phase::uses_build_output) {
             self.build_lock.take(cx);
-        } else if !self.children.is_stopping(Role::Build) {
+        } else if !self.children.is_stopping(ChildKind::Build) {
             self.build_lock.release(cx);
         }
     }
 
     /// Begins an attempt or takes it one phase on, if the facts allow.
     pub(super) fn step(&mut self, cx: &mut Context, conditions: Conditions) -> Option<Progress> {
-        let Some(attempt) = self.attempt.take() else {
+        let Some(Attempt { mut plan, phase }) = self.attempt.take() else {
             let cause = self.due_cause(cx, conditions)?;
             self.begin(cx, cause);
             return Some(Progress::Moved);
         };
-        let stepper = Stepper {
-            is_in_the_way: conditions.is_asked || self.stamps.has_edit_after(attempt.plan().stamp),
+        let mut stepper = Stepper {
+            is_in_the_way: conditions.is_asked || self.stamps.has_edit_after(plan.stamp),
             is_asked: conditions.is_asked,
             is_old_server_busy: conditions.is_old_server_busy,
             may_use_build_output: self.build_lock.allows_use(cx),
@@ -322,36 +256,36 @@ impl Reloader {
             preloading: &self.preloading,
             cx,
         };
-        match attempt.step(stepper) {
-            Step::Waiting(attempt) => {
-                self.attempt = Some(attempt);
-                return None;
+        let before = phase.name();
+        match stepper.step(phase, &mut plan) {
+            Stepped::Phase(phase) => {
+                let after = phase.name();
+                self.attempt = Some(Attempt { plan, phase });
+                if after == before {
+                    return None;
+                }
+                tracing::debug!("attempt is in phase {after}");
             }
-            Step::Moved(attempt) => self.attempt = Some(attempt),
-            Step::Abandoned => self.abandon(cx),
+            Stepped::Abandoned => self.abandon(cx),
             // Calls that waited for this code get the old server's answer, or steady edits would starve them.
-            Step::Overtaken(stamp) => {
-                self.stamps.on_tried(stamp);
+            Stepped::Overtaken => {
+                self.stamps.on_tried(plan.stamp);
                 self.abandon(cx);
             }
-            Step::Up(plan, server) => return Some(self.swap(cx, plan, server, conditions)),
-            Step::Failed(plan, failure) => return Some(self.fail(cx, plan, failure)),
+            Stepped::Up(server) => return Some(self.swap(cx, plan, server, conditions)),
+            Stepped::Failed(failure) => return Some(self.fail(cx, plan, failure)),
         }
         Some(Progress::Moved)
     }
 
     /// Closes every link. The serving child and a build are left to the main loop, which stops them as it exits.
     pub(super) fn close(&mut self, cx: &mut Context) {
-        if let Some(server) = self
-            .attempt
-            .take()
-            .and_then(|it| it.into_phase().into_server())
-        {
+        if let Some(server) = self.attempt.take().and_then(|it| it.phase.into_server()) {
             self.children.discard(cx, server);
         }
         self.children.stop_spares(cx);
-        if let Some(server) = self.children.take_serving() {
-            lifecycle::close(&mut cx.client, server.into_link(), &NotUp::ClientGone);
+        if let Some(server) = self.children.serving.take() {
+            lifecycle::close(&mut cx.client, server.link, &NotUp::ClientGone);
         }
     }
 
@@ -359,10 +293,10 @@ impl Reloader {
         if conditions.is_ending {
             None
         } else if !(self.wants_untried_code() || conditions.is_asked) {
-            self.restart_wanted().then_some(Cause::Crash)
+            self.crashes.restart_wanted().then_some(Cause::Crash)
         } else if !reload_due(cx, conditions) {
             None
-        } else if self.stamps.tried().is_none() {
+        } else if self.stamps.tried.is_none() {
             Some(Cause::First)
         } else {
             Some(Cause::Reload)
@@ -372,28 +306,28 @@ impl Reloader {
     fn begin(&mut self, cx: &mut Context, cause: Cause) {
         // After a crash, the last good build runs again.
         let built = if cause == Cause::Crash {
-            self.stamps.built()
+            self.stamps.built
         } else {
             self.stamps.on_attempt();
             None
         };
-        let stamp = built.unwrap_or(self.stamps.code_stamp());
+        let stamp = built.unwrap_or(self.stamps.code_stamp);
         self.loops.on_start(cx.timers.now());
-        if let Some(old) = self.children.serving_mut() {
-            lifecycle::list_tools(&mut cx.client, old.link_mut());
+        if let Some(old) = &mut self.children.serving {
+            lifecycle::list_tools(&mut cx.client, &mut old.link);
         }
-        let mut plan = Plan::new(cause, stamp, cx.timers.now());
-        plan.replaces_server = self.serving().is_some();
         let phase = match cx.settings.build {
             Some(_) if built.is_none() => Phase::WaitingToBuild,
             _ => Phase::Built,
         };
-        self.attempt = Some(Attempt::new(plan, phase, cx));
+        let mut attempt = Attempt::begin(cx, cause, stamp, phase);
+        attempt.plan.replaces_server = self.serving().is_some();
+        self.attempt = Some(attempt);
     }
 
     fn abandon(&mut self, cx: &mut Context) {
         tracing::debug!("attempt is abandoned");
-        let phase = self.attempt.take().map(Attempt::into_phase);
+        let phase = self.attempt.take().map(|it| it.phase);
         if let Some(Phase::Building(build)) = phase {
             self.children.stop_build(cx, build);
         } else if let Some(server) = phase.and_then(Phase::into_server) {

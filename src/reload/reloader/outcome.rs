@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::{Conditions, Progress, Reloader};
-use crate::explain::{Failure, Fault, Files, LogEntry, NotUp, Stage, Swap};
+use crate::explain::{Failure, Fault, Files, LogEntry, NotUp, Stage, Swap, ToolChanges};
 use crate::reload::attempt::{Attempt, Cause, Plan};
 use crate::reload::child::Server;
 use crate::reload::context::Context;
 use crate::reload::event::{Action, StopMode};
 use crate::reload::phase::Phase;
 use crate::reload::preloading::Preloading;
+use crate::reload::status::{LastReload, LastToolChanges};
 use crate::reload::timers::Timer;
 use crate::router::lifecycle::{self, Announce};
 use crate::watch::ChildEvent;
@@ -25,7 +26,7 @@ impl Reloader {
         mut server: Server,
         conditions: Conditions,
     ) -> Progress {
-        tracing::debug!("attempt succeeded: {} serves", server.child().generation());
+        tracing::debug!("attempt succeeded: {} serves", server.child.generation);
         let now = cx.timers.now();
         // Clients list after `list_changed`, and each list would reload for a looping file again.
         let announce =
@@ -38,7 +39,7 @@ impl Reloader {
         self.children
             .stop_serving(cx, &NotUp::Reloaded, StopMode::Graceful);
         cx.act(Action::Milestone(
-            server.child().generation(),
+            server.child.generation,
             ChildEvent::Serving,
         ));
         self.conclude(cx, &plan);
@@ -60,14 +61,14 @@ impl Reloader {
         {
             cx.log(LogEntry::CouldRunSources);
         }
-        let swap = match self.crashes.take_pending() {
-            _ if !cx.client.has_been_served() => Swap::Started(files),
+        let swap = match self.crashes.pending.take() {
+            _ if !cx.client.has_been_served => Swap::Started(files),
             Some(fault) if plan.cause == Cause::Crash => Swap::RestartedAfter(fault),
             _ => Swap::Reloaded(files),
         };
         let changes = lifecycle::open(
             &mut cx.client,
-            server.link_mut(),
+            &mut server.link,
             swap.clone(),
             announce,
             now,
@@ -76,24 +77,18 @@ impl Reloader {
             swap: swap.clone(),
             took: now - plan.began,
             times: plan.times,
-            pid: server.child().pid(),
+            pid: server.child.pid,
             start: server.start().0,
             changes: changes.clone(),
         });
-        if server.rivals().is_some() {
+        if server.rivals.is_some() {
             cx.timers.start(Timer::LateBind, LATE_BIND_TIMEOUT);
         } else {
             cx.timers.stop(Timer::LateBind);
         }
         self.children.serve(cx, server, plan.times);
 
-        if plan.cause == Cause::Reload {
-            self.history.on_reload(plan.times, plan.second_start);
-        }
-        self.history.on_swap(plan.stamp, &changes);
-        if self.history.failure().is_none() {
-            self.stamps.on_attempted_files_served();
-        }
+        self.record_swap(&plan, &changes);
         Progress::Swapped(plan.stamp, swap, changes)
     }
 
@@ -109,7 +104,7 @@ impl Reloader {
         }
         // What is on disk has just failed to start, so there is nothing to restart.
         if !matches!(failure.stage, Stage::Build(_)) {
-            self.crashes.take_pending();
+            self.crashes.pending.take();
         }
         cx.log(LogEntry::GaveUp {
             files: self.stamps.attempted_files(),
@@ -118,27 +113,28 @@ impl Reloader {
             failure: failure.clone(),
         });
         cx.client.on_failed_attempt();
-        self.history.on_failure(plan.stamp, failure.clone());
+        self.history.errors += 1;
+        (self.history.failed, self.history.crash) = (Some((plan.stamp, failure.clone())), None);
         Progress::Failed(plan.stamp, failure)
     }
 
     pub(super) fn stop_crashed_server(&mut self, cx: &mut Context) {
-        let Some(server) = self.children.serving_mut() else {
+        let Some(server) = &mut self.children.serving else {
             return;
         };
-        let Some(end) = server.child_mut().take_termination() else {
+        let Some(end) = server.child.termination.take() else {
             return;
         };
         lifecycle::take_back(
             &mut cx.client,
-            server.link_mut(),
+            &mut server.link,
             end.unsent,
             cx.timers.now(),
         );
         if end.fault == Fault::SessionLost && self.attempt.is_none() {
             return self.renew_session(cx);
         }
-        let failure = server.child().failure(Stage::Serving, end.fault.clone());
+        let failure = server.child.failure(Stage::Serving, end.fault.clone());
 
         self.children
             .stop_serving(cx, &NotUp::Failed(failure.clone()), StopMode::Immediate);
@@ -153,7 +149,25 @@ impl Reloader {
         }
         self.stamps.on_tried(plan.stamp);
         self.abandoned_in_a_row = 0;
-        self.children.spares_mut().loss = None;
+        self.children.spares.loss = None;
+    }
+
+    fn record_swap(&mut self, plan: &Plan, changes: &ToolChanges) {
+        let history = &mut self.history;
+        if plan.cause == Cause::Reload {
+            history.last_reload = Some(LastReload::new(plan.times, plan.second_start.as_ref()));
+            history.reloads += 1;
+        }
+        if let Some(details) = changes.details() {
+            let reload = history.reloads;
+            history.tool_changes = Some(LastToolChanges { reload, details });
+        }
+        history.crash = None;
+        // After a crash, an older build may run while the reason for that still holds.
+        history.failed.take_if(|(failed, _)| *failed <= plan.stamp);
+        if history.failed.is_none() {
+            self.stamps.attempted.clear();
+        }
     }
 
     fn judge_preload(&mut self, cx: &mut Context, plan: &Plan) {
@@ -170,18 +184,19 @@ impl Reloader {
 
     /// Shakes hands again with a server that has forgotten the session, or has been away.
     fn renew_session(&mut self, cx: &mut Context) {
-        let Some(mut server) = self.children.take_serving() else {
+        let Some(mut server) = self.children.serving.take() else {
             return;
         };
         lifecycle::close(&mut cx.client, server.renew_link(), &NotUp::SessionLost);
         self.crashes.on_session_lost();
-        let plan = Plan::new(Cause::Crash, server.stamp(), cx.timers.now());
-        self.attempt = Some(Attempt::new(plan, Phase::Spawning(server), cx));
+        let (stamp, phase) = (server.stamp, Phase::Spawning(server));
+        self.attempt = Some(Attempt::begin(cx, Cause::Crash, stamp, phase));
     }
 
     fn report_crash(&mut self, cx: &mut Context, mut failure: Failure) {
         failure.over_crash_limit = self.crashes.exceeded_limit();
         cx.log(LogEntry::Crashed(failure.clone()));
-        self.history.on_crash(failure);
+        self.history.errors += 1;
+        self.history.crash = Some(failure);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::server::Time;
-use crate::router::Generation;
+use crate::watch::Generation;
 use crate::wire::SUBSCRIPTION_ID;
 
 #[derive(Default)]

@@ -3,8 +3,8 @@
 use super::server::{Bug, Code, Storage, Time};
 use super::world::{World, settings};
 use crate::reload::{KeepSpares, Settings};
-use crate::router::Generation;
 use crate::secret::CommandName;
+use crate::watch::Generation;
 use crate::wire::Era;
 
 /// A spare's start takes this long from its release, whatever its imports took.

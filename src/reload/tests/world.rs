@@ -15,8 +15,9 @@ use crate::reload::{
     Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
 };
 use crate::reload::{Connection, Data, Inspect, Inspection, KeepSpares, Moment};
-use crate::router::{self, Generation, Output, Stamp};
+use crate::router::{self, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
+use crate::watch::Generation;
 use crate::watch::{ChangedFile, ChildEvent, WatchEvent, Writer};
 use crate::wire::{Era, Frame};
 
@@ -85,7 +86,7 @@ enum Happening {
 pub(super) fn settings() -> Settings {
     let (name, id_prefix) = ("sim".to_owned(), "own".to_owned());
     Settings {
-        router: router::Settings {
+        router: router::RouterSettings {
             name,
             id_prefix,
             tool_rules: Default::default(),
@@ -609,7 +610,7 @@ impl World {
         after: Time,
         event: SpareEvent,
     ) {
-        let event = Event::Watched(WatchEvent::Spare { generation, event });
+        let event = Event::Watched(WatchEvent::Spare(Generation(generation), event));
         self.plan(after, Happening::Event(event));
     }
 

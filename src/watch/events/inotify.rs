@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::{Extent, Hint, Hints, Source};
+use super::source::{EventSource, Extent, Hint, Hints};
 
 /// Closing is the only sign of a write through a memory map, which is how linkers write.
 const FLAGS: WatchFlags = WatchFlags::CREATE
@@ -62,7 +62,7 @@ impl Inotify {
     }
 }
 
-impl Source for Inotify {
+impl EventSource for Inotify {
     fn is_synchronous(&self) -> bool {
         true
     }

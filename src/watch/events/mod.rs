@@ -7,66 +7,22 @@
 mod inotify;
 #[cfg(any(test, debug_assertions, not(target_os = "linux")))]
 mod portable;
+mod source;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::task::{Context, Poll};
 
 #[cfg(target_os = "linux")]
 use inotify::Inotify as Native;
 #[cfg(not(target_os = "linux"))]
 use portable::Portable as Native;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Hint {
-    /// It may have changed, and if it was written or touched, another event says so.
-    Maybe,
-    /// A new time with the same bytes is a `touch`: its attributes were set, or no event can tell.
-    Redated,
-    /// It was written, created, renamed or removed.
-    Written,
-}
-
-/// What a watch of a folder is for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Extent {
-    /// The folders below it are going to be watched too.
-    Tree,
-    Folder,
-    /// Where watches are scarce, or keep a folder from being renamed, it is left to the scans.
-    IfCheap,
-}
-
-#[derive(Default)]
-pub(super) struct Hints {
-    pub(super) paths: BTreeMap<PathBuf, Hint>,
-    /// Some events were dropped, so anything may have changed.
-    pub(super) overflowed: bool,
-}
-
-impl Hints {
-    fn add(&mut self, path: PathBuf, hint: Hint) {
-        let known = self.paths.entry(path).or_insert(hint);
-        *known = hint.max(*known);
-    }
-}
-
-trait Source {
-    /// Whether a write's event can be read as soon as the write has returned.
-    fn is_synchronous(&self) -> bool;
-    /// Whether the saves that the waiting events tell of seem to be over.
-    fn has_settled(&self) -> bool;
-    /// An error is the reason, for people, why some changes will send no event.
-    fn watch(&mut self, folder: &Path, extent: Extent) -> Result<(), String>;
-    fn unwatch(&mut self, folder: &Path);
-    fn drain(&mut self) -> Hints;
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<()>;
-}
+use source::{EventSource, Hints};
+pub(super) use source::{Extent, Hint};
 
 /// The default has no events at all.
 #[derive(Default)]
 pub(super) struct Events {
-    source: Option<Box<dyn Source>>,
+    source: Option<Box<dyn EventSource>>,
     /// Why some changes send no event.
     pub(super) gap: Option<String>,
 }
@@ -93,7 +49,7 @@ impl Events {
         Self::from(portable::Portable::new())
     }
 
-    fn from(source: Result<impl Source + 'static, String>) -> Self {
+    fn from(source: Result<impl EventSource + 'static, String>) -> Self {
         let mut events = Self::default();
         match source {
             Ok(source) => events.source = Some(Box::new(source)),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::{Extent, Hint, Hints, Source};
+use super::source::{EventSource, Extent, Hint, Hints};
 
 /// Past this many paths, one rescan is cheaper than remembering them all.
 const MAX_HINTS: usize = 4096;
@@ -99,7 +99,7 @@ impl Portable {
     }
 }
 
-impl Source for Portable {
+impl EventSource for Portable {
     fn is_synchronous(&self) -> bool {
         false
     }

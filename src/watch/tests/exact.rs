@@ -61,10 +61,10 @@ async fn every_save_raises_the_stamp() {
     watched.scratch.write("a.py", "0");
     watched.expect("a.py");
     for round in 0..100 {
-        let before = watched.watcher.code_stamp();
+        let before = watched.watcher.code_stamp;
         watched.rewrite_unnoticeably("a.py", &((round + 1) % 10).to_string());
         watched.expect("a.py");
-        assert!(watched.watcher.code_stamp() > before);
+        assert!(watched.watcher.code_stamp > before);
     }
 }
 

@@ -28,6 +28,8 @@ struct Watched {
     watcher: Watcher,
     generation: u64,
     oldest: u64,
+    /// The files in the last list of unreloaded ones.
+    unreloaded: Vec<String>,
     /// Where the newest server's preload would write.
     report: Option<PathBuf>,
 }
@@ -41,6 +43,7 @@ impl Watched {
             scratch,
             generation: 0,
             oldest: 1,
+            unreloaded: Vec::new(),
             report: None,
         };
         watched.reload();
@@ -49,23 +52,27 @@ impl Watched {
 
     fn spawn(&mut self) {
         self.generation += 1;
-        let mut environment = self.watcher.spawning(self.generation, true).into_iter();
+        let mut environment = self
+            .watcher
+            .spawning(Generation(self.generation), true)
+            .into_iter();
         let report = environment.find(|(name, _)| *name == "MCP_RELOAD_REPORT");
         self.report = report.map(|(_, path)| path.into());
     }
 
     fn tell(&mut self, event: ChildEvent) {
-        self.watcher.on_child(self.generation, event);
+        self.watcher.on_child(Generation(self.generation), event);
     }
 
     /// Has the newest server take over from all the others.
     fn swap(&mut self) {
         self.tell(ChildEvent::Serving);
         for old in self.oldest..self.generation {
-            self.watcher.on_child(old, ChildEvent::Stopped);
-            self.watcher.on_child(old, ChildEvent::Gone);
+            self.watcher.on_child(Generation(old), ChildEvent::Stopped);
+            self.watcher.on_child(Generation(old), ChildEvent::Gone);
         }
         self.oldest = self.generation;
+        self.unreloaded.clear();
     }
 
     fn reload(&mut self) {
@@ -89,19 +96,31 @@ impl Watched {
                 WatchEvent::Changed { .. } => format!("reload {}", changed(vec![event]).join(" ")),
                 WatchEvent::EditedIn(tree) => format!("edited in {}", tree.display()),
                 WatchEvent::Reverted => "reverted".to_owned(),
-                WatchEvent::NotReloaded { files, reason } => {
-                    format!("{reason:?} {}", files.join(" "))
-                }
-                WatchEvent::NoteWithdrawn { files } => format!("withdrawn {}", files.join(" ")),
+                WatchEvent::Unreloaded(files) => self.news_among(files)?,
                 WatchEvent::Unbuilt(Some(Unbuilt::NewerThanOutput { source })) => {
                     format!("unbuilt {source}")
                 }
-                WatchEvent::Unbuilt(_) | WatchEvent::Coverage(_) | WatchEvent::Spare { .. } => {
+                WatchEvent::Unbuilt(_) | WatchEvent::Coverage(_) | WatchEvent::Spare(..) => {
                     return None;
                 }
             })
         });
         Vec::from_iter(words).join("; ").trim().replace('\\', "/")
+    }
+
+    /// How the list of unreloaded files differs from the last.
+    fn news_among(&mut self, files: Vec<UnreloadedFile>) -> Option<String> {
+        let names = files.iter().map(|it| it.name.clone()).collect();
+        let before = std::mem::replace(&mut self.unreloaded, names);
+        let gone = before.iter().filter(|it| !self.unreloaded.contains(it));
+        let news = files
+            .iter()
+            .filter(|it| it.is_news || !before.contains(&it.name));
+        let words = Vec::from_iter(
+            gone.map(|name| format!("withdrawn {name}"))
+                .chain(news.map(|it| format!("{:?} {}", it.reason, it.name))),
+        );
+        (!words.is_empty()).then(|| words.join("; "))
     }
 
     /// Saves a file as editors do, by renaming, and gives the outcome.
@@ -117,9 +136,9 @@ impl Watched {
 
     fn coverage(&self) -> Coverage {
         let (disk, server) = (&self.watcher.disk, self.watcher.roster.current());
-        Coverage::of(
+        survey::coverage(
             disk,
-            coverage::count(&disk.tree, server),
+            survey::count(&disk.tree, server),
             server.map(|it| &it.usage),
         )
     }

@@ -159,10 +159,10 @@ async fn an_edit_in_an_installed_package_gets_a_note() {
     watched.scratch.write("../site-packages/a/b.py", "new");
     let mut events = watched.rescan();
     events.retain(|event| !matches!(event, WatchEvent::Coverage(_)));
-    let [WatchEvent::NotReloaded { files, reason }] = &events[..] else {
+    let [WatchEvent::Unreloaded(files)] = &events[..] else {
         panic!("{events:?}");
     };
-    assert!(files[0].ends_with("b.py") && *reason == NotReloaded::OutsideProject);
+    assert!(files[0].name.ends_with("b.py") && files[0].reason == NotReloaded::OutsideProject);
 }
 
 #[tokio::test]

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use crate::project::{Role, Root, RootKind, Rules, Scope};
 use crate::watch::NotReloaded::{self, MayBeCached, MayBeRead, NeverLoaded, OutsideProject};
-use crate::watch::inputs::{Change, HowUsed, Inputs};
+use crate::watch::input::Effect::{self, Note, Nothing, Reload};
+use crate::watch::input::{Circumstances, HowUsed};
+use crate::watch::inputs::Inputs;
 use crate::watch::print::Print;
-use crate::watch::reason::Effect::{self, Note, Nothing, Reload};
-use crate::watch::reason::{Basis, Context, Reason, effect};
+use crate::watch::reason::{Basis, Reason, effect};
+use crate::watch::tree::Change;
 
 #[test]
 #[rustfmt::skip]
@@ -61,10 +63,7 @@ impl Imagined {
     fn save(&mut self, path: &str, before: Option<u64>, after: u64, time: i64) -> Vec<Effect> {
         let print = |bytes| match bytes {
             0 => Print::Missing,
-            _ => Print::Of {
-                stat: 0,
-                bytes: Some(bytes),
-            },
+            _ => Print::Of(0, Some(bytes)),
         };
         let role = if path.ends_with(".py") {
             Role::Code
@@ -80,7 +79,7 @@ impl Imagined {
             time: Some(time),
             is_touch: false,
         };
-        let cx = Context {
+        let cx = Circumstances {
             rules: &self.rules,
             written: &BTreeMap::new(),
             is_starting: false,

@@ -96,7 +96,7 @@ async fn after_a_failure_anything_tries_again() {
     let mut watched = python("");
     for file in ["cert.pem", "README.md", "conf/new.ini", "tests/a.py"] {
         fail(&mut watched);
-        assert_eq!(watched.save("server.log", file), "");
+        assert!(!watched.save("server.log", file).contains("reload"));
         assert!(watched.save(file, "new").starts_with("reload"), "{file}");
     }
 }

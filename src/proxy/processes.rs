@@ -7,20 +7,19 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep};
 
-use super::http::{Endpoint, HttpTransport};
-use super::launch::Launch;
+use super::commands::Spawn;
+use super::http::{HttpTransport, Remote};
 use super::stdio::StdioTransport;
-use super::supervisor::{Process, Report, Reports, Stdout, StopPlan};
+use super::supervisor::{NewsSender, Process, ProcessNews, StopPlan};
 use super::transport::{Received, Transport};
 use crate::explain::Fault;
 use crate::process::Members;
 use crate::reload::{Event, StopMode, Termination};
-use crate::router::Generation;
 use crate::secret::Redactor;
+use crate::watch::Generation;
 use crate::wire::{Frame, Message};
 
 /// How long a server that has served gets to exit by itself, once its stdin is closed.
@@ -30,20 +29,21 @@ const DRAIN_DELAY: Duration = Duration::from_millis(5);
 /// More reads than a full pipe takes. A grandchild that keeps printing is not followed.
 const MOST_DRAIN_READS: usize = 64;
 
-pub(super) struct Children {
-    children: BTreeMap<Generation, Child>,
-    reports: mpsc::Receiver<(Generation, Report)>,
-    report_to: Reports,
+pub(super) struct Processes {
+    children: BTreeMap<Generation, Supervised>,
+    reports: mpsc::Receiver<(Generation, ProcessNews)>,
+    report_to: NewsSender,
     max_message: usize,
     stop_timeout: Duration,
     redactor: Redactor,
 }
 
-struct Child {
+#[derive(Default)]
+struct Supervised {
     /// `None` for a server that something else runs.
     process: Option<Process>,
-    /// Becomes the transport when the child is released.
-    way_in: Option<WayIn>,
+    /// Makes the transport, when the child is released.
+    opener: Option<Opener>,
     transport: Option<Box<dyn Transport>>,
     /// The transport of a child that is being killed, which must not see its input end first.
     unclosed: Option<Box<dyn Transport>>,
@@ -52,10 +52,7 @@ struct Child {
     draining: Option<Draining>,
 }
 
-enum WayIn {
-    Stdio(ChildStdin, ChildStdout),
-    Http(Endpoint, u16),
-}
+type Opener = Box<dyn FnOnce() -> Box<dyn Transport>>;
 
 /// An exit that is reported once the last of the child's output has been.
 struct Draining {
@@ -70,7 +67,7 @@ pub(super) enum FromChildren {
     Event(Event),
 }
 
-impl Children {
+impl Processes {
     pub(super) fn new(max_message: usize, stop_timeout: Duration, redactor: Redactor) -> Self {
         let (report_to, reports) = mpsc::channel(8);
         Self {
@@ -83,123 +80,74 @@ impl Children {
         }
     }
 
-    /// Returns [`Event::Spawned`], or else [`Event::Exited`].
-    pub(super) fn start(&mut self, child: Generation, launch: io::Result<Launch>) -> Event {
-        let event = self.start_spare(child, launch);
-        self.release(child);
-        event
+    /// Returns [`Event::Spawned`], or else [`Event::Exited`]. Until the child is released, its output
+    /// stays in its pipes, and nothing looks for its port.
+    pub(super) fn start(&mut self, child: Generation, spawn: io::Result<Spawn>) -> Event {
+        let fault = match spawn.and_then(|spawn| self.spawn(child, spawn)) {
+            Ok(pid) => return Event::Spawned { child, pid },
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Fault::NotFound,
+            Err(error) => Fault::CannotRun(error.to_string()),
+        };
+        Event::Exited(child, Termination::of(fault))
     }
 
-    /// The same, but the child's output stays in its pipes, and nothing looks for its port.
-    pub(super) fn start_spare(&mut self, child: Generation, launch: io::Result<Launch>) -> Event {
-        match launch.and_then(|launch| self.spawn(child, launch)) {
-            Ok(record) => {
-                let pid = record.process.as_ref().map(Process::pid);
-                self.children.insert(child, record);
-                Event::Spawned { child, pid }
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Event::Exited(child, Termination::of(Fault::NotFound))
-            }
-            Err(error) => {
-                Event::Exited(child, Termination::of(Fault::CannotRun(error.to_string())))
-            }
-        }
-    }
-
-    fn spawn(&self, child: Generation, launch: Launch) -> io::Result<Child> {
-        let spawn = |command, stdout| {
-            Process::spawn(
-                child,
+    fn spawn(&mut self, generation: Generation, spawn: Spawn) -> io::Result<Option<u32>> {
+        let (max_message, redactor) = (self.max_message, self.redactor.clone());
+        let mut child = Supervised::default();
+        if let Some(command) = spawn.command {
+            let reports = self.report_to.clone();
+            let (process, pipes) = Process::spawn(
+                generation,
                 command,
-                stdout,
-                self.report_to.clone(),
-                self.redactor.clone(),
-            )
-        };
-        let (process, way_in) = match launch {
-            Launch::Build(command) => (Some(spawn(command, Stdout::Log)?.0), None),
-            Launch::Stdio(command) => {
-                let (process, pipes) = spawn(command, Stdout::Protocol)?;
-                let stdio = |(stdin, stdout)| WayIn::Stdio(stdin, stdout);
-                (Some(process), pipes.map(stdio))
+                spawn.is_stdio,
+                reports,
+                redactor.clone(),
+            )?;
+            if let Some((stdin, stdout)) = pipes {
+                let transport = StdioTransport::new(stdin, stdout, max_message, redactor.clone());
+                child.opener = Some(Box::new(|| Box::new(transport)));
             }
-            Launch::Http(command, endpoint, port) => {
-                let (process, _) = spawn(command, Stdout::Log)?;
-                (Some(process), Some(WayIn::Http(endpoint, port)))
-            }
-            Launch::Attach(endpoint, port) => (None, Some(WayIn::Http(endpoint, port))),
-        };
-        Ok(Child {
-            process,
-            way_in,
-            transport: None,
-            unclosed: None,
-            is_paused: false,
-            draining: None,
-        })
+            child.process = Some(process);
+        }
+        if let Some((endpoint, port)) = spawn.http {
+            let remote = Remote {
+                endpoint,
+                port,
+                owner: child.process.as_ref().map(|it| it.members),
+                max_message,
+                redactor,
+            };
+            child.opener = Some(Box::new(|| Box::new(HttpTransport::open(remote))));
+        }
+        let pid = child.process.as_ref().map(|it| it.pid);
+        self.children.insert(generation, child);
+        Ok(pid)
     }
 
     /// Begins to read a child's output, and to speak MCP with it if it is a server.
     pub(super) fn release(&mut self, child: Generation) {
-        let Some(child) = self.children.get_mut(&child) else {
-            return;
-        };
-        self.redactor.read_env_files();
-        child.process.iter().for_each(Process::relay_output);
-        child.transport = child.way_in.take().map(|way_in| -> Box<dyn Transport> {
-            match way_in {
-                WayIn::Stdio(stdin, stdout) => {
-                    let redactor = self.redactor.clone();
-                    Box::new(StdioTransport::new(
-                        stdin,
-                        stdout,
-                        self.max_message,
-                        redactor,
-                    ))
-                }
-                WayIn::Http(endpoint, port) => {
-                    let owner = child.process.as_ref().map(Process::members);
-                    Box::new(HttpTransport::open(
-                        endpoint,
-                        port,
-                        owner,
-                        self.max_message,
-                        self.redactor.clone(),
-                    ))
-                }
-            }
-        });
+        if let Some(child) = self.children.get_mut(&child) {
+            self.redactor.read_env_files();
+            child.process.iter().for_each(Process::relay_output);
+            child.transport = child.opener.take().map(|open| open());
+        }
     }
 
     pub(super) fn send(&mut self, child: Generation, message: Message) {
-        if let Some(transport) = self
-            .children
-            .get_mut(&child)
-            .and_then(|it| it.transport.as_mut())
-        {
+        let child = self.children.get_mut(&child);
+        if let Some(transport) = child.and_then(|it| it.transport.as_mut()) {
             transport.send(message);
         }
     }
 
-    /// The bytes that are still to be written to children.
+    /// The bytes that are still to be written to children, less the largest line for each.
     pub(super) fn backlog(&self) -> usize {
         let transports = self.children.values().flat_map(|child| &child.transport);
         transports.map(|it| it.backlog()).sum()
     }
 
-    /// The same, less the largest line for each: one message alone does not fill a queue.
-    pub(super) fn queued(&self) -> usize {
-        let transports = self.children.values().flat_map(|child| &child.transport);
-        transports.map(|it| it.queued()).sum()
-    }
-
     pub(super) fn members(&self, child: Generation) -> Option<Members> {
-        self.children
-            .get(&child)?
-            .process
-            .as_ref()
-            .map(Process::members)
+        Some(self.children.get(&child)?.process.as_ref()?.members)
     }
 
     /// The ports that were picked for one child each, and so are in no other's way.
@@ -259,15 +207,11 @@ impl Children {
                 (Duration::ZERO, Duration::ZERO)
             }
         };
-        child.stop(
-            generation,
-            StopPlan {
-                term_after,
-                kill_after,
-            }
-            .within(self.stop_timeout),
-            &self.report_to,
-        );
+        let plan = StopPlan {
+            term_after,
+            kill_after,
+        };
+        child.stop(generation, plan.within(self.stop_timeout), &self.report_to);
         true
     }
 
@@ -284,12 +228,12 @@ impl Children {
     fn poll_reports(&mut self, context: &mut Context<'_>) -> Poll<FromChildren> {
         while let Some((generation, report)) = ready!(self.reports.poll_recv(context)) {
             let event = match report {
-                Report::Printed(bytes) => Event::Printed(generation, bytes),
-                Report::Gone => {
+                ProcessNews::Printed(bytes) => Event::Printed(generation, bytes),
+                ProcessNews::Gone => {
                     self.children.remove(&generation);
                     Event::Gone(generation)
                 }
-                Report::Exited(fault) => {
+                ProcessNews::Exited(fault) => {
                     self.children
                         .entry(generation)
                         .and_modify(|it| it.on_exit(fault));
@@ -302,7 +246,7 @@ impl Children {
     }
 }
 
-impl Child {
+impl Supervised {
     fn on_exit(&mut self, fault: Fault) {
         let latency = self.transport.as_ref().map(|it| it.latency());
         let delay = DRAIN_DELAY + latency.unwrap_or_default();
@@ -319,6 +263,10 @@ impl Child {
         generation: Generation,
         context: &mut Context<'_>,
     ) -> Poll<FromChildren> {
+        let exited = |fault, unsent| {
+            let event = Event::Exited(generation, Termination { fault, unsent });
+            Poll::Ready(FromChildren::Event(event))
+        };
         let may_read = match &self.draining {
             Some(draining) => draining.reads < MOST_DRAIN_READS,
             None => !self.is_paused,
@@ -339,10 +287,7 @@ impl Child {
                 // An exit says more than the lost session that it causes.
                 let exit = self.draining.take_if(|_| fault == Fault::SessionLost);
                 let fault = exit.map_or(fault, |exit| exit.fault);
-                return Poll::Ready(FromChildren::Event(Event::Exited(
-                    generation,
-                    Termination { fault, unsent },
-                )));
+                return exited(fault, unsent);
             }
             Some(Poll::Pending) | None => {}
         }
@@ -355,16 +300,11 @@ impl Child {
         let Some(Draining { fault, .. }) = self.draining.take_if(is_drained) else {
             return Poll::Pending;
         };
-        let unsent = self
-            .transport
-            .as_mut()
-            .map(|it| it.take_unsent())
-            .unwrap_or_default();
-        let exited = Event::Exited(generation, Termination { fault, unsent });
-        Poll::Ready(FromChildren::Event(exited))
+        let unsent = self.transport.as_mut().map(|it| it.take_unsent());
+        exited(fault, unsent.unwrap_or_default())
     }
 
-    fn stop(&mut self, generation: Generation, mut plan: StopPlan, reports: &Reports) {
+    fn stop(&mut self, generation: Generation, mut plan: StopPlan, reports: &NewsSender) {
         let session = self.transport.take().and_then(Transport::close);
         match (&self.process, session) {
             (Some(process), session) => {
@@ -379,7 +319,7 @@ impl Child {
                 let reports = reports.clone();
                 tokio::spawn(async move {
                     let _ = session.await;
-                    reports.send((generation, Report::Gone)).await
+                    reports.send((generation, ProcessNews::Gone)).await
                 });
             }
             (None, None) => {}

@@ -14,8 +14,8 @@ use super::program_file;
 use crate::preload::Environment;
 use crate::process;
 use crate::project::Relocation;
-use crate::router::Generation;
 use crate::secret::Secret;
+use crate::watch::Generation;
 
 #[derive(Clone)]
 pub(crate) struct Commands {
@@ -31,16 +31,17 @@ pub(crate) struct Commands {
     pub(crate) relocation: Option<Relocation>,
 }
 
-pub(super) enum Launch {
-    Build(Command),
-    Stdio(Command),
-    /// Each with the server's port.
-    Http(Command, Endpoint, u16),
-    Attach(Endpoint, u16),
+/// What makes up a child: a process, a server's HTTP address, or both.
+#[derive(Default)]
+pub(super) struct Spawn {
+    pub(super) command: Option<Command>,
+    /// The process speaks MCP on its stdin and stdout.
+    pub(super) is_stdio: bool,
+    pub(super) http: Option<(Endpoint, u16)>,
 }
 
 impl Commands {
-    /// The same commands in the worktree that the server has moved to, if any.
+    /// These commands as they are run in the worktree that the server has moved to, if any.
     pub(super) fn relocated(&self, relocation: Option<&Relocation>) -> Cow<'_, Self> {
         let Some(to) = relocation else {
             return Cow::Borrowed(self);
@@ -76,24 +77,26 @@ impl Commands {
     }
 
     /// `preload` is the variables that add the preload.
-    pub(super) fn server(&self, jobs_folder: &Path, preload: Environment) -> io::Result<Launch> {
-        let Some(endpoint) = self.endpoint.clone() else {
-            return Ok(Launch::Stdio(self.command(jobs_folder, preload, None)));
-        };
-        let port = endpoint.pick_port()?;
-        if self.program.is_none() {
-            return Ok(Launch::Attach(endpoint, port));
-        }
-        let picked = endpoint.fixed_port().is_none().then_some(port);
-        Ok(Launch::Http(
-            self.command(jobs_folder, preload, picked),
-            endpoint,
-            port,
-        ))
+    pub(super) fn server(&self, jobs_folder: &Path, preload: Environment) -> io::Result<Spawn> {
+        let endpoint = self.endpoint.clone();
+        let port = endpoint.as_ref().map(Endpoint::pick_port).transpose()?;
+        let picked = port.filter(|_| endpoint.iter().all(|it| it.fixed_port().is_none()));
+        let command = |program| self.command(program, jobs_folder, preload, picked);
+        Ok(Spawn {
+            command: self.program.as_ref().map(command),
+            is_stdio: endpoint.is_none(),
+            http: endpoint.zip(port),
+        })
     }
 
-    fn command(&self, jobs_folder: &Path, preload: Environment, port: Option<u16>) -> Command {
-        let mut command = Command::new(self.program.as_deref().unwrap_or_default());
+    fn command(
+        &self,
+        program: &OsString,
+        jobs_folder: &Path,
+        preload: Environment,
+        port: Option<u16>,
+    ) -> Command {
+        let mut command = Command::new(program);
         // By its path: if the folder has been replaced, the proxy itself is still in the old one.
         if self.cwd.is_dir() {
             command.current_dir(&self.cwd);
@@ -114,7 +117,7 @@ impl Commands {
     }
 
     /// Also makes way for the build's output, where the system would not let it be replaced.
-    pub(super) fn prepare_build(&self, build: Generation) -> Launch {
+    pub(super) fn prepare_build(&self, build: Generation) -> Spawn {
         if cfg!(windows) {
             for program in self.running_build_outputs() {
                 if let Err(error) = program_file::move_aside(&program, build) {
@@ -126,7 +129,10 @@ impl Commands {
         let mut command = process::shell(self.build.expose());
         command.envs(self.variables(Vec::new()));
         command.current_dir(&self.project_root).stdin(Stdio::null());
-        Launch::Build(command)
+        Spawn {
+            command: Some(command),
+            ..Spawn::default()
+        }
     }
 
     /// The running programs in the project that the command names, as in `dotnet server.dll` too.
