@@ -41,18 +41,11 @@ pub enum Contender {
     Direct,
     Relay,
     Proxy,
-    Mcpmon,
 }
 
 impl Contender {
     /// In the order of the variants, so that `contender as usize` is its place.
-    pub fn installed() -> Vec<Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let has_mcpmon = env::split_paths(&path).any(|folder| folder.join("mcpmon").is_file());
-        let mut all = vec![Self::Direct, Self::Relay, Self::Proxy];
-        all.extend(has_mcpmon.then_some(Self::Mcpmon));
-        all
-    }
+    pub const ALL: [Self; 3] = [Self::Direct, Self::Relay, Self::Proxy];
 
     pub fn command(self) -> Vec<&'static str> {
         let front: &[&str] = match self {
@@ -60,13 +53,8 @@ impl Contender {
             Self::Relay => &["sh", "-c", r#"cat | "$@" | cat"#, "sh"],
             // The stand-in gives no report, so it would otherwise be started twice.
             Self::Proxy => &[proxy(), "--stateless", "--"],
-            Self::Mcpmon => &["mcpmon", "--watch", ".", "--ext", "js", "--"],
         };
         [front, &["node", SCRIPT]].concat()
-    }
-
-    pub fn reloads(self) -> bool {
-        matches!(self, Self::Proxy | Self::Mcpmon)
     }
 }
 
@@ -76,7 +64,6 @@ impl fmt::Display for Contender {
             Self::Direct => "no proxy",
             Self::Relay => "`cat` relay",
             Self::Proxy => "mcp-reload",
-            Self::Mcpmon => "mcpmon",
         })
     }
 }

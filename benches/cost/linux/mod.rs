@@ -1,7 +1,6 @@
-//! Picks the sections to run. This one executable is also the server and the dev process.
+//! Picks the sections to run. This one executable is also the server.
 
 mod contender;
-mod dev;
 mod footprint;
 mod growth;
 mod http;
@@ -22,16 +21,14 @@ use report::Report;
 
 type Section = fn(&Projects, &mut Report) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 10] = [
+const SECTIONS: [(&str, Section); 8] = [
     ("round-trip", speed::round_trip),
     ("big-tree", speed::round_trip_in_big_tree),
     ("http", http::round_trip),
     ("connect", speed::connect),
-    ("save", speed::save_to_answer),
-    ("save-sdk", sdks::save_to_answer),
+    ("save", sdks::save_to_answer),
     ("memory", footprint::memory),
     ("growth", growth::tenfold),
-    ("dev", dev::ready_to_reply),
     ("idle", footprint::idle),
 ];
 
@@ -40,7 +37,6 @@ pub fn main() -> Result<()> {
     match args.first().map(String::as_str) {
         Some(server::SCRIPT) if args.iter().any(|arg| arg == http::FLAG) => http::serve(),
         Some(server::SCRIPT) => server::serve(),
-        Some(dev::SCRIPT) => dev::serve(),
         _ if args.iter().any(|arg| arg == "--bench") => measure(&args),
         // `cargo test --all-targets` runs this too.
         _ => Ok(()),

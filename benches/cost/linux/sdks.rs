@@ -157,7 +157,7 @@ fn typescript_sources(root: &Path, modules: &Path, report: &mut Report) -> Resul
     Ok(())
 }
 
-fn servers(root: &Path) -> Result<[Server; 6]> {
+fn servers(root: &Path) -> Result<[Server; 5]> {
     let read = |name| fs::read_to_string(root.join("tests/peers/servers").join(name));
     let python = |name, environment: &str, source, peer| Server {
         name,
@@ -171,12 +171,6 @@ fn servers(root: &Path) -> Result<[Server; 6]> {
     let reload = &["fastmcp", "run", "server.py", "--reload", "--no-banner"];
     Ok([
         python("Python SDK", "sdks/py2", sdk.clone(), &[]),
-        python(
-            "Python SDK with pandas",
-            "pandas",
-            format!("import pandas\n{sdk}"),
-            &[],
-        ),
         Server {
             target: 0.3,
             ..python(
@@ -187,7 +181,7 @@ fn servers(root: &Path) -> Result<[Server; 6]> {
             )
         },
         python("FastMCP 2", "mcp-hmr", FASTMCP.to_owned(), hmr),
-        python("Current FastMCP", "fastmcp", FASTMCP.to_owned(), reload),
+        python("FastMCP 4", "fastmcp", FASTMCP.to_owned(), reload),
         Server {
             name: "TypeScript SDK",
             runtime: node()?,

@@ -15,9 +15,6 @@ pub struct Usage {
     /// The most that the first process has had resident, in MiB.
     pub peak_memory: f64,
     pub cpu: Duration,
-    pub threads: usize,
-    pub descriptors: usize,
-    pub zombies: usize,
 }
 
 impl Usage {
@@ -40,19 +37,14 @@ impl Usage {
     }
 
     fn add_tree(&mut self, pid: u32) -> Result<()> {
-        if field(&read(pid, "status")?, "State:")? == "Z" {
-            self.zombies += 1;
-            return Ok(());
-        }
-        if read(pid, "cmdline")?.starts_with("node\0") {
+        let is_zombie = field(&read(pid, "status")?, "State:")? == "Z";
+        if is_zombie || read(pid, "cmdline")?.starts_with("node\0") {
             return Ok(());
         }
         self.memory += memory_of(pid)?;
-        self.descriptors += fs::read_dir(format!("/proc/{pid}/fd"))?.count();
         for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
             let thread = thread?.path();
             let times = fs::read_to_string(thread.join("schedstat"))?;
-            self.threads += 1;
             self.cpu += Duration::from_nanos(field(&times, "")?.parse()?);
             for child in fs::read_to_string(thread.join("children"))?.split_whitespace() {
                 self.add_tree(child.parse()?)?;
