@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::{Parser, Subcommand};
 
-use crate::commands::init::Client;
+use crate::commands::init::InitOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,7 +35,7 @@ const STOP_TIMEOUT: &str = if cfg!(windows) { "1s" } else { "5s" };
 )]
 pub(super) struct Args {
     #[command(subcommand)]
-    pub(super) subcommand: Option<Command>,
+    pub(super) subcommand: Option<Verb>,
     #[command(flatten)]
     pub(super) serve: Serve,
 }
@@ -136,28 +136,9 @@ pub(super) struct Serve {
 }
 
 #[derive(Subcommand)]
-pub(super) enum Command {
+pub(super) enum Verb {
     /// Put the proxy into the project's client config, and add the hook
-    Init {
-        /// The servers to wrap [default: those whose code is local]
-        #[arg(value_name = "SERVER")]
-        servers: Vec<String>,
-        /// Whose config in this project to edit
-        #[arg(long, value_enum, default_value = "claude")]
-        client: Client,
-        /// Wrap for you alone, in Claude Code's local scope, and change no shared file
-        #[arg(long)]
-        local: bool,
-        /// Run a TypeScript server from its sources, in place of building it for each reload
-        #[arg(long, conflicts_with = "undo")]
-        sources: bool,
-        /// Take the proxy and the hook out again
-        #[arg(long)]
-        undo: bool,
-        /// Show the change without making it
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Init(InitOptions),
     /// Show every live proxy and dev process
     Status {
         /// The name or pid of a proxy or a dev process

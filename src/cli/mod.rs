@@ -14,7 +14,7 @@ use clap::{CommandFactory, Parser};
 use crate::commands::{control, hook, init, logs, status, why};
 use crate::process;
 use crate::state::control::Request;
-use args::{Args, Command, Proxies};
+use args::{Args, Proxies, Verb};
 
 /// Runs `mcp-reload` with this process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
@@ -28,9 +28,9 @@ pub fn run() -> ExitCode {
     };
     let outcome = match subcommand {
         None => serve::run(serve),
-        Some(Command::Status { name, json }) => status::run(name.as_deref(), json),
-        Some(Command::Logs { name, follow }) => logs::run(name.as_deref(), follow),
-        Some(Command::Restart {
+        Some(Verb::Status { name, json }) => status::run(name.as_deref(), json),
+        Some(Verb::Logs { name, follow }) => logs::run(name.as_deref(), follow),
+        Some(Verb::Restart {
             proxies,
             force,
             worktree,
@@ -38,26 +38,12 @@ pub fn run() -> ExitCode {
             Some(worktree) => send(proxies, Request::RestartIn { force, worktree }),
             None => send(proxies, Request::Restart { force }),
         },
-        Some(Command::Pause(proxies)) => send(proxies, Request::Pause),
-        Some(Command::Resume(proxies)) => send(proxies, Request::Resume),
-        Some(Command::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),
-        Some(Command::Hook) => Ok(hook::run()),
-        Some(Command::Init {
-            client,
-            servers,
-            local,
-            sources,
-            undo,
-            dry_run,
-        }) => init::run(init::Options {
-            client,
-            servers,
-            local,
-            sources,
-            undo,
-            dry_run,
-        }),
-        Some(Command::Completions { shell }) => print_completions(shell),
+        Some(Verb::Pause(proxies)) => send(proxies, Request::Pause),
+        Some(Verb::Resume(proxies)) => send(proxies, Request::Resume),
+        Some(Verb::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),
+        Some(Verb::Hook) => Ok(hook::run()),
+        Some(Verb::Init(options)) => init::run(options),
+        Some(Verb::Completions { shell }) => print_completions(shell),
     };
     process::dismiss_guard();
     outcome.unwrap_or_else(|error| report::failure(&error))

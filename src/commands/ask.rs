@@ -25,19 +25,17 @@ pub(super) async fn ask(proxy: &ProxyState, request: &Request) -> Result<Reply, 
         () = silence(&folder) => io::Error::other("it does not answer"),
     };
     // A proxy hangs up on a request that it does not know.
-    Err(
-        if error.kind() == ErrorKind::UnexpectedEof && answers(&folder).await {
-            Hinted::new(
-                "that proxy does not know this command; it is an older release",
-                "reconnect the server in its client, so that this release runs it",
-            )
-        } else {
-            Hinted::new(
-                format!("no reply from the proxy: {error}"),
-                "check that its client is not suspended; `mcp-reload status` shows if it is there, and if it acts late",
-            )
-        },
-    )
+    let has_hung_up = error.kind() == ErrorKind::UnexpectedEof;
+    if has_hung_up && matches!(sign_of_life(&folder).await, Some(Ok(_))) {
+        return Err(Hinted::new(
+            "that proxy does not know this command; it is an older release",
+            "reconnect the server in its client, so that this release runs it",
+        ));
+    }
+    Err(Hinted::new(
+        format!("no reply from the proxy: {error}"),
+        "check that its client is not suspended; `mcp-reload status` shows if it is there, and if it acts late",
+    ))
 }
 
 pub(super) fn folder_of(proxy: &ProxyState) -> Result<Folder, Hinted> {
@@ -56,10 +54,6 @@ async fn silence(folder: &Folder) {
             return;
         }
     }
-}
-
-async fn answers(folder: &Folder) -> bool {
-    matches!(sign_of_life(folder).await, Some(Ok(_)))
 }
 
 /// `None` if the proxy neither replies nor hangs up.

@@ -22,11 +22,7 @@ pub(crate) fn run(name: Option<&str>, all: bool, request: Request) -> anyhow::Re
         print(&proxy.name, &reply.message)?;
         reply.ok
     };
-    Ok(if all_did_it {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(ExitCode::from(u8::from(!all_did_it)))
 }
 
 /// They are asked at once, so that one that is slow or frozen holds up no other.

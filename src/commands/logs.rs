@@ -17,7 +17,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(name: Option<&str>, follow: bool) -> anyhow::Result<ExitCode> {
     if let Some(name) = name
-        && let Some((server, process)) = select::dev_process(name)?
+        && let Some((process, server)) = select::dev_process(name)?
     {
         return print(server.logs(&process), || follow && server.is_alive());
     }

@@ -2,7 +2,6 @@
 
 mod ask;
 pub(crate) mod control;
-mod dev_news;
 pub(crate) mod hook;
 pub(crate) mod init;
 pub(crate) mod logs;

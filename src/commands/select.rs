@@ -1,7 +1,6 @@
 //! Finds the live proxies and dev processes that a command line means.
 
 use crate::devserver::{ProcessRecord, ServerRecord};
-use crate::process::start_time;
 use crate::state::{ProxyState, read_live_states, state_root};
 use crate::text::Hinted;
 
@@ -10,10 +9,9 @@ pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
     let mut proxies = read_live_states();
     proxies.retain(|state| state.proxy_pid.is_some());
     let Some(name) = name else { return Ok(proxies) };
-    let has_pid = |state: &ProxyState| {
-        name.parse()
-            .is_ok_and(|pid| [state.proxy_pid, state.status.child_pid].contains(&Some(pid)))
-    };
+    let pid = name.parse().ok();
+    let has_pid =
+        |it: &ProxyState| pid.is_some() && [it.proxy_pid, it.status.child_pid].contains(&pid);
     let (matches, others): (Vec<_>, _) = proxies
         .into_iter()
         .partition(|state| state.name == name || has_pid(state));
@@ -23,20 +21,14 @@ pub(super) fn matching(name: Option<&str>) -> Result<Vec<ProxyState>, Hinted> {
         } else {
             format!("these are running: {}", list(&others))
         };
-        let processes = dev_servers()
-            .into_iter()
-            .flat_map(|server| server.processes);
+        let processes = dev_servers().into_iter().flat_map(|it| it.processes);
         let names = Vec::from_iter(processes.map(|it| it.summary.name.escape_debug().to_string()));
         if !names.is_empty() {
-            hint += &format!(
-                "; `logs` and `status` also take a dev process: {}",
-                names.join(", ")
-            );
+            hint += "; `logs` and `status` also take a dev process: ";
+            hint += &names.join(", ");
         }
-        return Err(Hinted::new(
-            format!("no live proxy has the name or pid {name:?}"),
-            hint,
-        ));
+        let error = format!("no live proxy has the name or pid {name:?}");
+        return Err(Hinted::new(error, hint));
     }
     Ok(matches)
 }
@@ -60,63 +52,45 @@ pub(super) fn only(name: Option<&str>, how_to_choose: &str) -> Result<ProxyState
     }
 }
 
-/// The client that has run the hook, if it names itself and is alive.
-pub(super) fn client_pid() -> Option<u32> {
-    let pid = std::env::var("CLAUDE_PID").ok()?.parse().ok()?;
-    start_time(pid).map(|_| pid)
-}
-
 /// The record of every live dev-process server that has started something.
 pub(super) fn dev_servers() -> Vec<ServerRecord> {
-    state_root()
-        .map(|root| ServerRecord::read_all(&root))
-        .unwrap_or_default()
+    state_root().map_or(Vec::new(), |root| ServerRecord::read_all(&root))
 }
 
-pub(super) fn is_dev_process(process: &ProcessRecord, name: &str) -> bool {
-    process.summary.name == name
-        || name
-            .parse()
-            .is_ok_and(|pid| process.summary.pid == Some(pid))
+/// The process of `server` that has this name or pid.
+pub(super) fn process_of<'a>(server: &'a ServerRecord, name: &str) -> Option<&'a ProcessRecord> {
+    let has_pid = |it: &ProcessRecord| name.parse().is_ok_and(|pid| it.summary.pid == Some(pid));
+    let mut processes = server.processes.iter();
+    processes.find(|it| it.summary.name == name || has_pid(it))
 }
 
 /// The dev process with this name or pid, unless that means the proxy of another server. Of
-/// several, it is the one in the current project.
-pub(super) fn dev_process(name: &str) -> Result<Option<(ServerRecord, ProcessRecord)>, Hinted> {
-    let mut found = Vec::new();
-    for server in dev_servers() {
-        let process = server
-            .processes
-            .iter()
-            .find(|process| is_dev_process(process, name));
-        found.extend(process.cloned().map(|process| (server, process)));
-    }
+/// several, it is the one in the current project, and then the one that runs.
+pub(super) fn dev_process(name: &str) -> Result<Option<(ProcessRecord, ServerRecord)>, Hinted> {
+    let with_process = |server| Some((process_of(&server, name)?.clone(), server));
+    let mut found = Vec::from_iter(dev_servers().into_iter().filter_map(with_process));
     let is_above_one = |proxy: &ProxyState| {
         found
             .iter()
-            .any(|(server, _)| proxy.status.child_pid == Some(server.pid))
+            .any(|it| proxy.status.child_pid == Some(it.1.pid))
     };
     if matching(Some(name)).is_ok_and(|proxies| !proxies.iter().all(is_above_one)) {
         return Ok(None);
     }
     let cwd = std::env::current_dir().unwrap_or_default();
-    if found.iter().any(|(server, _)| server.concerns(&cwd)) {
-        found.retain(|(server, _)| server.concerns(&cwd));
-    }
-    if found
-        .iter()
-        .any(|(_, process)| process.summary.pid.is_some())
-    {
-        found.retain(|(_, process)| process.summary.pid.is_some());
-    }
+    let rank = |(process, server): &(ProcessRecord, ServerRecord)| {
+        (server.concerns(&cwd), process.summary.pid.is_some())
+    };
+    let best = found.iter().map(rank).max();
+    found.retain(|it| Some(rank(it)) == best);
     if found.len() > 1 {
-        let describe = |(server, process): &(ServerRecord, ProcessRecord)| {
-            let pid = process
-                .summary
-                .pid
-                .map(|pid| format!(" (pid {pid})"))
-                .unwrap_or_default();
-            format!("one in {}{pid}", server.cwd.escape_debug())
+        let describe = |(process, server): &(ProcessRecord, ServerRecord)| {
+            let pid = process.summary.pid.map(|pid| format!(" (pid {pid})"));
+            format!(
+                "one in {}{}",
+                server.cwd.escape_debug(),
+                pid.unwrap_or_default()
+            )
         };
         let places = Vec::from_iter(found.iter().map(describe)).join(", ");
         return Err(Hinted::new(

@@ -1,6 +1,7 @@
 //! `mcp-reload status`.
 
 use std::io::{self, Write};
+use std::mem;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -14,10 +15,13 @@ use crate::reload::State;
 use crate::state::ProxyState;
 use crate::text::plain;
 
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
 /// A proxy, a dev-process server, or the one behind the other.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct Listing {
     #[serde(flatten)]
     state: ProxyState,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -42,12 +46,10 @@ pub(crate) fn run(name: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 /// The entries that have a proxy or a dev process of this name, or all of them.
-fn entries(name: Option<&str>) -> anyhow::Result<Vec<Entry>> {
+fn entries(name: Option<&str>) -> anyhow::Result<Vec<Listing>> {
     let servers = select::dev_servers();
-    let is_named = |server: &&ServerRecord| {
-        let mut processes = server.processes.iter();
-        name.is_none_or(|name| processes.any(|process| select::is_dev_process(process, name)))
-    };
+    let is_named =
+        |it: &&ServerRecord| name.is_none_or(|name| select::process_of(it, name).is_some());
     let mut states = match select::matching(name) {
         Err(_) if servers.iter().any(|server| is_named(&server)) => Vec::new(),
         proxies => proxies?,
@@ -60,11 +62,11 @@ fn entries(name: Option<&str>) -> anyhow::Result<Vec<Entry>> {
         }
     }
     let entry = |state: ProxyState| {
-        let server = servers
+        let own = servers
             .iter()
-            .find(|server| state.status.child_pid == Some(server.pid));
-        let processes = server.into_iter().flat_map(|server| &server.processes);
-        Entry {
+            .filter(|it| state.status.child_pid == Some(it.pid));
+        let processes = own.flat_map(|server| &server.processes);
+        Listing {
             dev_processes: processes.map(|process| process.summary.clone()).collect(),
             state,
         }
@@ -83,9 +85,9 @@ fn without_proxy(server: &ServerRecord) -> ProxyState {
     state
 }
 
-fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
-    let proxy = &entry.state;
-    let (colour, state) = match proxy.status.state {
+fn describe(out: &mut impl Write, entry: &Listing) -> io::Result<()> {
+    let (proxy, status) = (&entry.state, &entry.state.status);
+    let (colour, state) = match status.state {
         State::Serving | State::Direct => (AnsiColor::Green, "serving"),
         State::Waiting => (AnsiColor::Yellow, "waiting to reload"),
         State::Building => (AnsiColor::Yellow, "building"),
@@ -93,78 +95,44 @@ fn describe(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         State::Stale => (AnsiColor::Red, "stale: serving older code"),
         State::Down => (AnsiColor::Red, "down: no server is running"),
     };
-    let (bold, dim, colour) = (
-        Style::new().bold(),
-        Style::new().dimmed(),
-        colour.on_default(),
-    );
-    writeln!(
-        out,
-        "{bold}{}{bold:#}  {colour}{state}{colour:#}",
-        plain(&proxy.name)
-    )?;
+    let (name, colour) = (plain(&proxy.name), colour.on_default());
+    writeln!(out, "{BOLD}{name}{BOLD:#}  {colour}{state}{colour:#}")?;
 
-    let server = proxy
-        .status
-        .child_pid
-        .map(|pid| format!(", server {pid}"))
-        .unwrap_or_default();
-    let age = proxy
-        .status
-        .child_stamp
-        .map(|stamp| format!(" (running code as of {} ago)", age(stamp)))
-        .unwrap_or_default();
+    let server = status.child_pid.map(|pid| format!(", server {pid}"));
+    let pids = |pid| format!("proxy {pid}{}", server.unwrap_or_default());
+    let reloads = |_| match status.child_stamp {
+        Some(stamp) => format!("{} (running code as of {} ago)", status.reloads, age(stamp)),
+        None => status.reloads.to_string(),
+    };
+    let paused = "no edit reloads until `mcp-reload resume`";
+    let spare_end =
+        |end| format!("it does only the imports before {end}, the first code that does something");
     let processes = Vec::from_iter(entry.dev_processes.iter().map(Summary::to_string));
     let rows = [
-        (
-            "pids",
-            proxy.proxy_pid.map(|pid| format!("proxy {pid}{server}")),
-        ),
-        (
-            "reloads",
-            proxy
-                .proxy_pid
-                .map(|_| format!("{}{age}", proxy.status.reloads)),
-        ),
-        (
-            "last start",
-            proxy.status.last_start.as_ref().map(ToString::to_string),
-        ),
-        (
-            "timing",
-            proxy.status.last_reload.as_ref().map(ToString::to_string),
-        ),
-        (
-            "paused",
-            (proxy.status.paused).then(|| "no edit reloads until `mcp-reload resume`".to_owned()),
-        ),
-        ("preload", proxy.status.preload_off.clone()),
-        ("spare", proxy.status.spare.clone()),
-        (
-            "",
-            (proxy.status.spare_ends_at.as_ref()).map(|end| {
-                format!("it does only the imports before {end}, the first code that does something")
-            }),
-        ),
-        ("watching", proxy.watching.as_ref().map(ToString::to_string)),
-        ("waiting on", proxy.status.waiting_on.clone()),
-        ("not built", proxy.status.unbuilt.clone()),
-        ("last error", proxy.status.last_error.clone()),
-        (
-            "processes",
-            (!processes.is_empty()).then(|| processes.join("\n")),
-        ),
+        ("pids", proxy.proxy_pid.map(pids)),
+        ("reloads", proxy.proxy_pid.map(reloads)),
+        ("last start", text(&status.last_start)),
+        ("timing", text(&status.last_reload)),
+        ("paused", text(&status.paused.then_some(paused))),
+        ("preload", text(&status.preload_off)),
+        ("spare", text(&status.spare)),
+        ("", status.spare_ends_at.as_ref().map(spare_end)),
+        ("watching", text(&proxy.watching)),
+        ("waiting on", text(&status.waiting_on)),
+        ("not built", text(&status.unbuilt)),
+        ("last error", text(&status.last_error)),
+        ("processes", Some(processes.join("\n"))),
     ];
     for (mut label, text) in rows {
         for line in plain(&text.unwrap_or_default()).lines() {
-            writeln!(
-                out,
-                "  {dim}{:10}{dim:#}  {line}",
-                std::mem::take(&mut label)
-            )?;
+            writeln!(out, "  {DIM}{:10}{DIM:#}  {line}", mem::take(&mut label))?;
         }
     }
     Ok(())
+}
+
+fn text(value: &Option<impl ToString>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
 }
 
 fn age(stamp: u64) -> String {

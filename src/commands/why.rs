@@ -20,27 +20,21 @@ pub(crate) fn run(name: Option<&str>, path: Option<&Path>) -> anyhow::Result<Exi
     let is_list = path.is_none();
     let reply = runtime::block_on(ask(&proxy, &Request::Why { path }))??;
     let why = reply.why.context("the proxy's reply gives no reason")?;
-    let mut stdout = io::stdout().lock();
-    for line in if is_list { list(&why) } else { verdicts(&why) } {
-        writeln!(stdout, "{}", plain(&line))?;
-    }
+    let mut lines = if is_list { list(&why) } else { verdicts(&why) };
     if why.awaits_fix {
-        writeln!(
-            stdout,
-            "The last start failed, so a change to anything in the project tries again."
-        )?;
+        let line = "The last start failed, so a change to anything in the project tries again.";
+        lines.push(line.to_owned());
     }
     if reply.state.status.paused {
-        writeln!(stdout, "Reloads are paused until `mcp-reload resume`.")?;
+        lines.push("Reloads are paused until `mcp-reload resume`.".to_owned());
     }
+    writeln!(io::stdout(), "{}", plain(&lines.join("\n")))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn list(why: &Why) -> Vec<String> {
     let paths = why.paths.iter();
-    let mut lines: Vec<_> = paths
-        .map(|it| format!("{}: {}", it.path, it.reason))
-        .collect();
+    let mut lines = Vec::from_iter(paths.map(|it| format!("{}: {}", it.path, it.reason)));
     if lines.is_empty() {
         lines.push("No file reloads the server; name its code with --watch.".to_owned());
     }
@@ -52,10 +46,9 @@ fn list(why: &Why) -> Vec<String> {
 
 fn verdicts(why: &Why) -> Vec<String> {
     let lines = why.paths.iter().map(|it| {
-        let verb = if it.reloads {
-            "reloads"
-        } else {
-            "does not reload"
+        let verb = match it.reloads {
+            true => "reloads",
+            false => "does not reload",
         };
         format!("A change to {} {verb} the server: {}.", it.path, it.reason)
     });

@@ -51,12 +51,13 @@ mod system {
     use std::collections::BTreeSet;
     use std::fs;
     use std::os::fd::OwnedFd;
-    use std::path::{Path, PathBuf};
+    use std::path::PathBuf;
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
     use super::Holdings;
-    use crate::process::sockets::socket_inode;
+    use crate::files::paths;
+    use crate::process::table::{descriptors, socket_inode};
 
     /// Tells whether any of some files has been opened, as a server must do to try its lock.
     pub(crate) struct OpenWatch(OwnedFd);
@@ -77,14 +78,9 @@ mod system {
 
     pub(super) fn files(pids: &[u32]) -> Holdings {
         let (mut inodes, mut held) = (BTreeSet::new(), Holdings::default());
-        for pid in pids {
-            for descriptor in fs::read_dir(format!("/proc/{pid}/fd"))
-                .into_iter()
-                .flatten()
-                .flatten()
-            {
-                let target = fs::read_link(descriptor.path()).unwrap_or_default();
-                let info = Path::new(&format!("/proc/{pid}/fdinfo")).join(descriptor.file_name());
+        for &pid in pids {
+            for (descriptor, target) in descriptors(pid) {
+                let info = format!("/proc/{pid}/fdinfo/{}", paths::name(&descriptor));
                 if let Some(inode) = socket_inode(&target) {
                     inodes.insert(inode.to_string());
                 } else if target.is_absolute() {
@@ -99,7 +95,7 @@ mod system {
     }
 
     /// A lock is a line such as `lock: 1: FLOCK ADVISORY WRITE 4188 08:01:77 0 EOF`.
-    fn has_exclusive_lock(fdinfo: &Path) -> bool {
+    fn has_exclusive_lock(fdinfo: &str) -> bool {
         let info = fs::read_to_string(fdinfo).unwrap_or_default();
         info.lines()
             .any(|line| line.starts_with("lock:") && line.contains(" WRITE "))

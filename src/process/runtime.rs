@@ -1,5 +1,7 @@
-//! The thread and the tokio runtime that every command runs on.
+//! What every command runs on: this executable, a thread and a tokio runtime.
 
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::{io, panic, thread};
 
 /// What Unix gives the main thread. Parsers set their limits on nesting for that.
@@ -28,4 +30,19 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
     // A read of stdin on a thread cannot be cancelled, and would hold up an orderly shutdown.
     runtime.shutdown_background();
     Ok(output)
+}
+
+/// This executable's path as of the first call, which stays usable when the file is replaced.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(path) = PATH.get() {
+        return Ok(path.clone());
+    }
+    let path = std::env::current_exe()?;
+    // Linux marks the link to a replaced executable in this way.
+    let unmarked = path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map(PathBuf::from);
+    Ok(PATH.get_or_init(|| unmarked.unwrap_or(path)).clone())
 }

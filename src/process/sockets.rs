@@ -2,8 +2,6 @@
 
 use std::net::SocketAddr;
 
-#[cfg(target_os = "linux")]
-pub(super) use system::socket_inode;
 pub(crate) use system::{all, still_held_by};
 
 #[derive(Clone)]
@@ -52,6 +50,7 @@ mod system {
     use std::net::{IpAddr, SocketAddr};
 
     use super::Listener;
+    use crate::process::table;
 
     /// Each protocol's name, as a socket gives it, and its table.
     const TABLES: [(&[u8], &str); 2] =
@@ -63,25 +62,15 @@ mod system {
 
     /// The listeners of every process that this user may inspect.
     pub(super) fn with_holders() -> Vec<Listener> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        super::held_by(&Vec::from_iter(pids))
+        super::held_by(&Vec::from_iter(table::all_pids()))
     }
 
     /// As `held_by`, but cheaper where the sockets are among those `known` from an earlier call.
     pub(crate) fn still_held_by(pids: &[u32], known: &[Listener]) -> Vec<Listener> {
-        let descriptors = pids.iter().flat_map(|&pid| {
-            let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-                .into_iter()
-                .flatten();
-            entries.flatten().map(move |entry| (pid, entry.path()))
-        });
+        let of = |&pid| table::descriptors(pid).map(move |it| (pid, it));
         let (mut holders, mut tables) = (HashMap::<u64, Vec<u32>>::new(), HashSet::new());
-        for (pid, descriptor) in descriptors {
-            let Some(inode) = fs::read_link(&descriptor)
-                .ok()
-                .and_then(|link| socket_inode(&link))
-            else {
+        for (pid, (descriptor, target)) in pids.iter().flat_map(of) {
+            let Some(inode) = table::socket_inode(&target) else {
                 continue;
             };
             holders.entry(inode).or_default().push(pid);
@@ -97,24 +86,13 @@ mod system {
                 .filter(|(protocol, _)| name.is_none_or(|name| name == *protocol));
             tables.extend(in_use.map(|(_, table)| *table));
         }
-        let with_holders = |listener: Listener| {
-            let holders = holders.remove(&listener.id)?;
-            Some(Listener {
-                holders,
-                ..listener
-            })
-        };
-        let listeners = known
-            .iter()
-            .cloned()
-            .chain(tables.into_iter().flat_map(read));
-        listeners.filter_map(with_holders).collect()
-    }
-
-    /// `link` is where a descriptor in `/proc` points.
-    pub(in crate::process) fn socket_inode(link: &std::path::Path) -> Option<u64> {
-        let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?;
-        inode.parse().ok()
+        let mut listeners = known.to_vec();
+        listeners.extend(tables.into_iter().flat_map(read));
+        listeners.retain_mut(|listener| {
+            listener.holders = holders.remove(&listener.id).unwrap_or_default();
+            !listener.holders.is_empty()
+        });
+        listeners
     }
 
     fn read(table: &str) -> Vec<Listener> {

@@ -14,7 +14,8 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 use tokio::time::{sleep, timeout};
 
-use super::{Exit, KILL_TIMEOUT, KillScope, table};
+use super::stopping::{KILL_TIMEOUT, KillScope};
+use super::{Exit, table};
 use crate::launch::batch::is_batch_file;
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.

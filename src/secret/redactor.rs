@@ -8,7 +8,8 @@ use std::{env, mem};
 
 use memchr::{memmem, memrchr};
 
-use super::{credentials, env_files, is_script};
+use super::command_name::is_script;
+use super::{credentials, env_files};
 
 /// A shorter value would also match ordinary words.
 const SHORTEST_SECRET: usize = 6;

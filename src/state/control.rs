@@ -51,10 +51,10 @@ pub(crate) type Call = (Request, oneshot::Sender<Reply>);
 
 /// Starts passing the requests that come to `folder`'s socket on to `calls`.
 pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<AbortHandle> {
-    let mut listener = transport::Listener::bind(folder)?;
+    let mut acceptor = transport::Acceptor::bind(folder)?;
     let task = tokio::spawn(async move {
         loop {
-            match listener.accept().await {
+            match acceptor.accept().await {
                 Ok(stream) => {
                     tokio::spawn(serve(stream, calls.clone()));
                 }
@@ -78,10 +78,8 @@ async fn serve(
     calls: mpsc::Sender<Call>,
 ) -> Option<()> {
     let (reply_to, reply) = oneshot::channel();
-    calls
-        .send((read_line(&mut stream).await.ok()?, reply_to))
-        .await
-        .ok()?;
+    let request = read_line(&mut stream).await.ok()?;
+    calls.send((request, reply_to)).await.ok()?;
     // The sender writes nothing more, so a read ends only when it hangs up.
     let reply = tokio::select! {
         reply = reply => reply.ok()?,
@@ -94,18 +92,13 @@ async fn write_line(
     stream: &mut (impl AsyncWrite + Unpin),
     value: &impl Serialize,
 ) -> io::Result<()> {
-    stream
-        .write_all((serde_json::to_string(value)? + "\n").as_bytes())
-        .await
+    let line = serde_json::to_string(value)? + "\n";
+    stream.write_all(line.as_bytes()).await
 }
 
 async fn read_line<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let mut line = String::new();
-    if BufReader::new(stream.take(LONGEST_LINE))
-        .read_line(&mut line)
-        .await?
-        == 0
-    {
+    let (mut reader, mut line) = (BufReader::new(stream.take(LONGEST_LINE)), String::new());
+    if reader.read_line(&mut line).await? == 0 {
         return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up"));
     }
     Ok(serde_json::from_str(&line)?)
@@ -122,9 +115,9 @@ mod transport {
 
     use super::Folder;
 
-    pub(super) struct Listener(UnixListener);
+    pub(super) struct Acceptor(UnixListener);
 
-    impl Listener {
+    impl Acceptor {
         pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
             let (path, _link) = address(folder);
             let _ = std::fs::remove_file(&path);
@@ -173,12 +166,12 @@ mod transport {
 
     const ERROR_PIPE_BUSY: i32 = 231;
 
-    pub(super) struct Listener {
+    pub(super) struct Acceptor {
         name: String,
         next: NamedPipeServer,
     }
 
-    impl Listener {
+    impl Acceptor {
         pub(super) fn bind(folder: &Folder) -> io::Result<Self> {
             let name = name(folder);
             let next = ServerOptions::new()

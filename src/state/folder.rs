@@ -1,17 +1,11 @@
-//! The private folder of each proxy, and the pruning of dead ones.
+//! The folder that holds all state, and the private folder of each proxy in it.
 
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use super::record::ProxyState;
-use crate::files::private;
-use crate::process::start_time;
-
-/// A folder this young may belong to a proxy that has yet to take its lock.
-const SET_UP_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::files::{paths, private};
 
 /// The folder that holds all state, made private to this user. `XDG_STATE_HOME` is not consulted:
 /// clients strip it, and the proxy and the commands must agree.
@@ -38,15 +32,10 @@ pub(crate) fn undo_record_file(subject: u64) -> Option<PathBuf> {
 
 fn root_path() -> Option<PathBuf> {
     // Windows keeps no `HOME` of its own, so one that is set was set on purpose.
-    let home = std::env::var_os("HOME")
-        .map(PathBuf::from)
-        .filter(|home| home.is_absolute());
-    Some(
-        home.or_else(std::env::home_dir)?
-            .join(".local")
-            .join("state")
-            .join("mcp-reload"),
-    )
+    let home = std::env::var_os("HOME").map(PathBuf::from);
+    let mut root = (home.filter(|it| it.is_absolute())).or_else(std::env::home_dir)?;
+    root.extend([".local", "state", "mcp-reload"]);
+    Some(root)
 }
 
 /// One process's folder, named for its pid.
@@ -72,21 +61,10 @@ impl Folder {
 
     /// Every folder there is, alive or dead.
     pub(super) fn all() -> Vec<Self> {
-        let entries = root_path()
-            .filter(|root| secure(root).is_ok())
-            .and_then(|root| fs::read_dir(root).ok());
-        let folders = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| Self(entry.path()));
+        let root = root_path().filter(|root| secure(root).is_ok());
+        let entries = root.into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let folders = entries.map(|entry| Self(entry.path()));
         folders.filter(|folder| folder.pid().is_some()).collect()
-    }
-
-    pub(crate) fn prune_dead() {
-        for folder in Self::all().into_iter().filter(Self::is_dead) {
-            folder.remove();
-        }
     }
 
     /// Makes the folder if it is missing, and marks it as a live process's for as long as the
@@ -137,28 +115,8 @@ impl Folder {
         self.0.join("hook.json")
     }
 
-    fn pid(&self) -> Option<u32> {
-        self.0
-            .file_name()?
-            .to_str()?
-            .split('-')
-            .next()?
-            .parse()
-            .ok()
-    }
-
-    fn is_dead(&self) -> bool {
-        if self.is_locked() {
-            return false;
-        }
-        if let Some(state) = ProxyState::read(&self.state_file()) {
-            return !state.is_alive();
-        }
-        let age = fs::metadata(&self.0)
-            .and_then(|folder| folder.modified())
-            .ok()
-            .and_then(|time| time.elapsed().ok());
-        self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SET_UP_TIMEOUT)
+    pub(super) fn pid(&self) -> Option<u32> {
+        paths::name(&self.0).split('-').next()?.parse().ok()
     }
 }
 
@@ -169,10 +127,8 @@ fn secure(root: &Path) -> io::Result<()> {
 
     let metadata = fs::metadata(root)?;
     if metadata.uid() != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            "it belongs to another user",
-        ));
+        let why = "it belongs to another user";
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
     }
     if metadata.mode() & 0o077 != 0 {
         fs::set_permissions(root, fs::Permissions::from_mode(0o700))?;

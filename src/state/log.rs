@@ -3,6 +3,7 @@
 
 use std::env::{self, consts};
 use std::fs::{self, File};
+use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -29,7 +30,7 @@ static DEBUG_LOG: Sink = Sink::new();
 
 /// Sends `tracing` events, up to `level`, to stderr.
 pub(crate) fn start(level: Level) {
-    STDERR.start("stderr", BlockingStderr);
+    STDERR.start("stderr", write_to_stderr);
     let format = tracing_subscriber::fmt()
         .without_time()
         .with_level(false)
@@ -37,11 +38,11 @@ pub(crate) fn start(level: Level) {
     let _ = format
         .with_max_level(level)
         .log_internal_errors(false)
-        .with_writer(Entry::Plain)
+        .with_writer(LogWriter::Plain)
         .try_init();
 }
 
-/// The same for the proxy, whose debug events go to a file if `MCP_RELOAD_DEBUG` is set.
+/// Sends the proxy's events to stderr. Its debug events go to a file if `MCP_RELOAD_DEBUG` is set.
 pub(crate) fn start_for_proxy() {
     if env::var_os("MCP_RELOAD_DEBUG").is_none_or(|value| value.is_empty() || value == "0") {
         return start(Level::INFO);
@@ -52,7 +53,7 @@ pub(crate) fn start_for_proxy() {
             let files =
                 ["old.log", "log"].map(|end| root.join(format!("debug-{}.{end}", process::id())));
             tracing::info!("the debug log is {}", files[1].display());
-            DEBUG_LOG.start("debug", RotatingFile::new(files, HALF_DEBUG_LOG));
+            DEBUG_LOG.start("debug", rotating_file(files, HALF_DEBUG_LOG));
             let version = env!("CARGO_PKG_VERSION");
             tracing::debug!("version {version} on {} {}", consts::OS, consts::ARCH);
         }
@@ -62,7 +63,7 @@ pub(crate) fn start_for_proxy() {
 
 /// From now on, everything on stderr goes to the live log in `folder` as well.
 pub(crate) fn keep_in(folder: &Folder) {
-    LIVE_LOG.start("log", RotatingFile::new(folder.logs(), HALF_LOG));
+    LIVE_LOG.start("log", rotating_file(folder.logs(), HALF_LOG));
 }
 
 /// Passes on what a child has printed.
@@ -87,12 +88,12 @@ pub(crate) fn flush(timeout: Duration) {
 
 /// Takes one formatted event in each write.
 #[derive(Clone, Copy)]
-enum Entry {
+enum LogWriter {
     Plain,
     Debug,
 }
 
-impl MakeWriter<'_> for Entry {
+impl MakeWriter<'_> for LogWriter {
     type Writer = Self;
 
     fn make_writer(&self) -> Self {
@@ -107,7 +108,7 @@ impl MakeWriter<'_> for Entry {
     }
 }
 
-impl Write for Entry {
+impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let entry = format!(
             "mcp-reload: {}\n",
@@ -131,11 +132,11 @@ impl Write for Entry {
 }
 
 struct Sink {
-    queue: Mutex<Queue>,
+    queue: Mutex<Backlog>,
     changed: Condvar,
 }
 
-struct Queue {
+struct Backlog {
     is_open: bool,
     bytes: Vec<u8>,
     is_mid_line: bool,
@@ -145,7 +146,7 @@ struct Queue {
 
 impl Sink {
     const fn new() -> Self {
-        let queue = Queue {
+        let queue = Backlog {
             is_open: false,
             bytes: Vec::new(),
             is_mid_line: false,
@@ -158,10 +159,10 @@ impl Sink {
         }
     }
 
-    fn start(&'static self, name: &str, mut target: impl Write + Send + 'static) {
+    fn start(&'static self, name: &str, mut write: impl FnMut(&[u8]) + Send + 'static) {
         let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
             loop {
-                let _ = target.write_all(&self.next_batch());
+                write(&self.next_batch());
             }
         });
         self.lock().is_open = thread.is_ok();
@@ -192,13 +193,7 @@ impl Sink {
         if !queue.is_open {
             return;
         }
-        if queue.bytes.len()
-            >= if is_entry {
-                2 * QUEUE_LIMIT
-            } else {
-                QUEUE_LIMIT
-            }
-        {
+        if queue.bytes.len() >= QUEUE_LIMIT * if is_entry { 2 } else { 1 } {
             queue.dropped += bytes.len();
             return;
         }
@@ -221,7 +216,8 @@ impl Sink {
     }
 
     fn flush(&self, deadline: Instant) {
-        let is_busy = |queue: &mut Queue| !queue.bytes.is_empty() || queue.writing_since.is_some();
+        let is_busy =
+            |queue: &mut Backlog| !queue.bytes.is_empty() || queue.writing_since.is_some();
         let timeout = deadline.saturating_duration_since(Instant::now());
         drop(
             self.changed
@@ -229,28 +225,19 @@ impl Sink {
         );
     }
 
-    fn lock(&self) -> MutexGuard<'_, Queue> {
+    fn lock(&self) -> MutexGuard<'_, Backlog> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// stderr may share its non-blocking mode with stdout.
-struct BlockingStderr;
-
-impl Write for BlockingStderr {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        loop {
-            match io::stderr().write(bytes) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    thread::sleep(Duration::from_millis(10))
-                }
-                written => return written,
-            }
+fn write_to_stderr(mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        match io::stderr().write(bytes).map_err(|error| error.kind()) {
+            Ok(written @ 1..) => bytes = &bytes[written..],
+            // stderr may share its non-blocking mode with stdout.
+            Err(WouldBlock | Interrupted) => thread::sleep(Duration::from_millis(10)),
+            _ => return,
         }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
@@ -271,37 +258,15 @@ pub(crate) fn append_rotating(
         .write_all(bytes)
 }
 
-struct RotatingFile {
-    files: [PathBuf; 2],
-    limit: u64,
-    has_warned: bool,
-}
-
-impl RotatingFile {
-    fn new(files: [PathBuf; 2], limit: u64) -> Self {
-        Self {
-            files,
-            limit,
-            has_warned: false,
-        }
-    }
-}
-
-impl Write for RotatingFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Err(error) = append_rotating(&self.files, self.limit, bytes)
-            && !mem::replace(&mut self.has_warned, true)
+/// Writes through [`append_rotating`], with one warning if that fails.
+fn rotating_file(files: [PathBuf; 2], limit: u64) -> impl FnMut(&[u8]) {
+    let mut has_warned = false;
+    move |bytes| {
+        if let Err(error) = append_rotating(&files, limit, bytes)
+            && !mem::replace(&mut has_warned, true)
         {
-            let warning = format!(
-                "mcp-reload: cannot write {}: {error}\n",
-                self.files[1].display()
-            );
+            let warning = format!("mcp-reload: cannot write {}: {error}\n", files[1].display());
             STDERR.push(warning.as_bytes(), true);
         }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -1,7 +1,8 @@
-//! The format of `reload.json`, and finding the ones whose process is alive.
+//! The format of `reload.json`, finding the ones whose process is alive, and pruning the others.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,8 @@ use crate::reload::Status;
 use crate::watch::Coverage;
 
 const VERSION: u32 = 1;
+/// A folder this young may belong to a proxy that has yet to take its lock.
+const SET_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Keys may be added, never removed or changed; a reader gives any that are missing their defaults.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -50,7 +53,7 @@ impl ProxyState {
         }
     }
 
-    pub(super) fn read(path: &Path) -> Option<Self> {
+    fn read(path: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(path).ok()?).ok()
     }
 
@@ -69,6 +72,26 @@ impl ProxyState {
             Some(folder) => folder.is_locked(),
             None => started.is_some() && started == self.start_time,
         }
+    }
+}
+
+impl Folder {
+    pub(crate) fn prune_dead() {
+        for folder in Self::all().into_iter().filter(Self::is_dead) {
+            folder.remove();
+        }
+    }
+
+    fn is_dead(&self) -> bool {
+        if self.is_locked() {
+            return false;
+        }
+        if let Some(state) = ProxyState::read(&self.state_file()) {
+            return !state.is_alive();
+        }
+        let modified = fs::metadata(&self.0).and_then(|folder| folder.modified());
+        let age = modified.ok().and_then(|time| time.elapsed().ok());
+        self.pid().and_then(start_time).is_none() || age.is_some_and(|age| age > SET_UP_TIMEOUT)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A command that succeeds and leaves the output as it was would pass old code off as new. So the
 //! kind of output picks the tool, and in doubt there is no command.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::files::paths::find_upward;
@@ -19,21 +20,17 @@ pub(super) fn command(root: &Path, packages: &[Built]) -> Option<String> {
         if built.package != root {
             sibling_build(root, &built.package)
         } else if built.is_javascript {
-            javascript_build(built)
+            javascript_build(root, &built.output)
         } else {
-            native_build(built)
+            native_build(root, &built.output)
         }
     });
     Some(steps.collect::<Option<Vec<_>>>()?.join(" && "))
 }
 
-fn javascript_build(
-    Built {
-        package, output, ..
-    }: &Built,
-) -> Option<String> {
+fn javascript_build(package: &Path, output: &Path) -> Option<String> {
     // As in `mcp/dist`, in a package whose own `build` may be for a web site.
-    let part = output.parent().filter(|folder| folder != package);
+    let part = output.parent().filter(|folder| *folder != package);
     let part_build = part.and_then(|folder| {
         let name = folder.file_name()?.to_str()?;
         let scripts = [format!("build:{name}"), format!("{name}:build")];
@@ -45,17 +42,14 @@ fn javascript_build(
         .or_else(|| tsc(package, package))
 }
 
-fn native_build(built: &Built) -> Option<String> {
-    let Built {
-        package, output, ..
-    } = built;
+fn native_build(package: &Path, output: &Path) -> Option<String> {
     let has = |file: &str| package.join(file).is_file();
     let is_in = |folder: &str| output.ancestors().any(|it| it.ends_with(folder));
     let configuration = if is_in("Release") { "Release" } else { "Debug" };
     if has("Cargo.toml") {
-        is_in("target").then(|| cargo_build(built))?
+        is_in("target").then(|| cargo_build(package, output))?
     } else if has("go.mod") {
-        make(package).or_else(|| go_build(built))
+        make(package).or_else(|| go_build(package, output))
     } else if has("pom.xml") {
         let maven = wrapper(package, "mvnw").unwrap_or("mvn".to_owned());
         Some(format!("{maven} -q package -DskipTests"))
@@ -97,21 +91,19 @@ fn run_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
 /// The first of `names` that the package has. A script that goes on watching would never end.
 fn build_script(package: &Path, names: &[impl AsRef<str>]) -> Option<String> {
     let scripts = &text_file::json(&package.join("package.json"))["scripts"];
-    let watches = |step: &Step| {
-        let is_watch =
-            |word: &str| word.ends_with("watch") || (word == "-w" && step.name() != "npm");
-        let mut words = step.args[..step.own_args]
-            .iter()
-            .filter_map(|it| it.to_str());
-        is_watch(&step.name()) || words.any(is_watch)
-    };
-    let name = names.iter().map(AsRef::as_ref).find(|name| {
+    let ends = |name: &&str| {
         let launch = scripts[name]
             .as_str()
             .map(|it| launch::read_line(it, package));
         launch.is_some_and(|launch| !launch.steps.iter().any(watches))
-    });
-    word(name?.as_ref())
+    };
+    word(names.iter().map(AsRef::as_ref).find(ends)?.as_ref())
+}
+
+fn watches(step: &Step) -> bool {
+    let is_watch = |word: &str| word.ends_with("watch") || (word == "-w" && step.name() != "npm");
+    let words = step.args[..step.own_args].iter();
+    is_watch(&step.name()) || words.filter_map(|it| it.to_str()).any(is_watch)
 }
 
 /// Compiles the TypeScript project in `folder`, if there is one that writes any output.
@@ -124,10 +116,8 @@ fn tsc(root: &Path, folder: &Path) -> Option<String> {
     if folder == root {
         return Some(format!("{runner} tsc"));
     }
-    Some(format!(
-        "{runner} tsc -p {}",
-        word(&relative(root, folder)?)?
-    ))
+    let folder = word(&relative(root, folder)?)?;
+    Some(format!("{runner} tsc -p {folder}"))
 }
 
 /// The command that runs a program which `package` has installed.
@@ -151,11 +141,7 @@ fn wrapper(package: &Path, name: &str) -> Option<String> {
 }
 
 /// The output is `target/[TRIPLE/]PROFILE/[examples/]NAME`.
-fn cargo_build(
-    Built {
-        package, output, ..
-    }: &Built,
-) -> Option<String> {
+fn cargo_build(package: &Path, output: &Path) -> Option<String> {
     let manifest = text_file::toml(&package.join("Cargo.toml"));
     let name = output.file_stem()?.to_str()?;
     let is_example = output.parent()?.ends_with("examples");
@@ -190,15 +176,9 @@ fn cargo_build(
     Some(words.collect::<Option<Vec<_>>>()?.join(" "))
 }
 
-fn go_build(
-    Built {
-        package, output, ..
-    }: &Built,
-) -> Option<String> {
+fn go_build(package: &Path, output: &Path) -> Option<String> {
     let named = Path::new("./cmd").join(output.file_stem()?);
-    let commands = package
-        .join("cmd")
-        .read_dir()
+    let commands = fs::read_dir(package.join("cmd"))
         .into_iter()
         .flatten()
         .flatten();

@@ -2,131 +2,93 @@
 //!
 //! Every running Claude Code writes `~/.claude.json`, so only Claude Code can do that safely.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::client::PLUGIN_ROOT;
 use super::report::{HIDDEN, without_secrets};
 use crate::secret::Redactor;
-use crate::text::Hinted;
-use crate::text::plain;
+use crate::text::{Hinted, plain};
 
-/// The keys of an entry whose values are names with secrets.
-const SECRET_TABLES: [&str; 3] = ["env", "headers", "oauth"];
-
-/// `old` and `new` are the entry as JSON, where there is one.
+/// `old` and `new` are the entry, where there is one.
 pub(super) struct EntryChange<'a> {
     pub(super) scope: &'static str,
     pub(super) name: &'a str,
-    pub(super) old: Option<&'a str>,
-    pub(super) new: Option<String>,
+    pub(super) old: Option<&'a Value>,
+    pub(super) new: Option<Value>,
 }
 
-pub(super) struct ClaudeCommand {
-    program: PathBuf,
-    folder: PathBuf,
-}
-
-impl ClaudeCommand {
-    pub(super) fn locate(folder: &Path) -> Option<Self> {
-        let program = which::which_global("claude").ok()?;
-        Some(Self {
-            program,
-            folder: folder.to_owned(),
-        })
-    }
-
+impl EntryChange<'_> {
     /// `claude` cannot replace an entry, so a backup stands in its config while the entry is away.
-    pub(super) fn apply(&self, change: &EntryChange) -> Result<()> {
-        let (scope, name) = (change.scope, change.name);
-        let (old, new) = match (change.old, &change.new) {
-            (Some(old), Some(new)) => (old, new),
-            (None, Some(new)) => return self.add(scope, name, new),
-            (_, None) => return self.remove(scope, name),
-        };
-        let backup = format!("{name}-mcp-reload-backup");
-        self.add(scope, &backup, old)?;
-        let mut outcome = self.remove(scope, name);
+    pub(super) fn apply(&self, claude: &Path, folder: &Path) -> Result<()> {
+        let set =
+            |name: &str, entry| self.set(Command::new(claude).current_dir(folder), name, entry);
+        let (name, backup) = (self.name, format!("{}-mcp-reload-backup", self.name));
+        if self.old.is_none() || self.new.is_none() {
+            return set(name, self.new.as_ref());
+        }
+        set(&backup, self.old)?;
+        let mut outcome = set(name, None);
         if outcome.is_ok() {
-            outcome = self.add(scope, name, new);
+            outcome = set(name, self.new.as_ref());
             if let Err(error) = &outcome
-                && self.add(scope, name, old).is_err()
+                && set(name, self.old).is_err()
             {
                 let hint =
                     format!("the entry is kept as {backup:?}; see `claude mcp get {backup}`");
                 return Err(Hinted::new(error.to_string(), hint).into());
             }
         }
-        outcome.and(self.remove(scope, &backup))
+        outcome.and(set(&backup, None))
     }
 
-    fn add(&self, scope: &str, name: &str, json: &str) -> Result<()> {
-        let entry: Value = serde_json::from_str(json)?;
-        let variables = Vec::from_iter(secrets(&entry));
+    /// Adds `entry` under `name`, or with none removes what is there.
+    fn set(&self, claude: &mut Command, name: &str, entry: Option<&Value>) -> Result<()> {
+        let verb = entry.map_or("remove", |_| "add-json");
+        claude.args(["mcp", verb, "--scope", self.scope, "--", name]);
+        let entry = entry.unwrap_or(&Value::Null);
+        let (variables, mut input) = (Vec::from_iter(variables(entry)), String::new());
         // Any user can read a command line. One that runs the server shows its arguments anyway.
-        let is_public = variables.is_empty() && entry["url"].is_null();
-        let line = entry.to_string();
-        let (argument, input) = if is_public { (&*line, "") } else { ("-", json) };
-        let args = entry["args"].as_array().into_iter().flatten();
-        let args = args.filter_map(|word| Some(word.as_str()?.as_ref()));
-        let redactor = Redactor::new(args, variables);
-        self.run("add-json", scope, &[name, argument], input, &redactor)
-    }
-
-    fn remove(&self, scope: &str, name: &str) -> Result<()> {
-        self.run("remove", scope, &[name], "", &Redactor::default())
-    }
-
-    fn run(
-        &self,
-        verb: &str,
-        scope: &str,
-        operands: &[&str],
-        input: &str,
-        redactor: &Redactor,
-    ) -> Result<()> {
-        let (stdin, mut writer) = std::io::pipe()?;
-        let mut command = Command::new(&self.program);
-        command
-            .args(["mcp", verb, "--scope", scope, "--"])
-            .args(operands);
-        command.current_dir(&self.folder).stdin(stdin);
-        let output = std::thread::scope(|threads| {
-            // If `claude` does not read this, its status says why.
-            threads.spawn(move || writer.write_all(input.as_bytes()));
-            let output = command.output();
-            drop(command);
-            output
-        });
-        let output = output.context("cannot run `claude`")?;
+        if !variables.is_empty() || entry["url"].is_string() {
+            input = entry.to_string();
+            claude.arg("-");
+        } else if entry.is_object() {
+            claude.arg(entry.to_string());
+        }
+        claude.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let started = claude.stdin(Stdio::piped()).spawn();
+        let mut child = started.context("cannot run `claude`")?;
+        // If `claude` does not read this, its status says why.
+        let _ = (child.stdin.take()).map(|mut stdin| stdin.write_all(input.as_bytes()));
+        let output = child.wait_with_output()?;
         if output.status.success() {
             return Ok(());
         }
+        let args = entry["args"].as_array().into_iter().flatten();
+        let words = args.chain([&entry["url"]]).filter_map(Value::as_str);
+        let redactor = Redactor::new(words.map(OsStr::new), variables);
         let said = redactor.redact([output.stderr, output.stdout].concat());
         let said = String::from_utf8_lossy(said.as_bytes());
         let said = plain(said.trim().lines().next().unwrap_or_default());
-        anyhow::bail!("`claude mcp {verb}` failed for {:?}: {said}", operands[0])
+        bail!("`claude mcp {verb}` failed for {name:?}: {said}")
     }
-}
 
-impl EntryChange<'_> {
     /// The commands for the user to run, with the secrets left for them to fill in.
     pub(super) fn by_hand(&self) -> String {
-        let quote = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
-        let operands = format!("--scope {} {}", self.scope, quote(&plain(self.name)));
-        let mut commands =
-            Vec::from_iter(self.old.map(|_| format!("claude mcp remove {operands}")));
-        if let Some(Ok(mut entry)) = self.new.as_deref().map(serde_json::from_str::<Value>) {
-            hide_secrets(&mut entry);
-            let json = entry.to_string().replace('\'', r"'\''");
-            commands.push(format!("claude mcp add-json {operands} '{json}'"));
-        }
-        let line = commands.join(" && ");
+        let name = plain(self.name);
+        let name = shlex::try_quote(&name).unwrap_or_default();
+        let operands = format!("--scope {} {name}", self.scope);
+        let remove = self.old.map(|_| format!("claude mcp remove {operands}"));
+        let add = self.new.clone().map(|entry| {
+            let json = hide_secrets(entry).to_string().replace('\'', r"'\''");
+            format!("claude mcp add-json {operands} '{json}'")
+        });
+        let line = Vec::from_iter(remove.into_iter().chain(add)).join(" && ");
         match line.contains(HIDDEN) {
             true => format!("fill in each {HIDDEN} and run: {line}"),
             false => format!("run: {line}"),
@@ -134,16 +96,14 @@ impl EntryChange<'_> {
     }
 }
 
-fn secrets(entry: &Value) -> impl Iterator<Item = (OsString, OsString)> {
-    let tables = SECRET_TABLES
-        .iter()
-        .filter_map(|key| entry[key].as_object());
-    let pair =
-        |(name, value): (&String, &Value)| (name.into(), value.as_str().unwrap_or_default().into());
-    tables.flatten().map(pair)
+/// The names and values in an entry's tables, such as `env` and `headers`.
+fn variables(entry: &Value) -> impl Iterator<Item = (OsString, OsString)> {
+    let values = entry.as_object().into_iter().flat_map(|it| it.values());
+    let pairs = values.filter_map(Value::as_object).flatten();
+    pairs.map(|(name, value)| (name.into(), value.as_str().unwrap_or_default().into()))
 }
 
-fn hide_secrets(entry: &mut Value) {
+fn hide_secrets(mut entry: Value) -> Value {
     for (key, value) in entry.as_object_mut().into_iter().flatten() {
         match value {
             Value::Object(table) => {
@@ -161,4 +121,5 @@ fn hide_secrets(entry: &mut Value) {
             _ => {}
         }
     }
+    entry
 }

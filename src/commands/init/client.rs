@@ -6,9 +6,10 @@ use std::path::Path;
 use regex::{Captures, Regex};
 
 use super::tree::Syntax;
+use crate::files::paths::search_path;
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Client {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum ClientApp {
     Claude,
     Cursor,
     Vscode,
@@ -18,8 +19,6 @@ pub(crate) enum Client {
 
 pub(super) struct Format {
     pub(super) title: &'static str,
-    /// The value of `--client`.
-    pub(super) flag: &'static str,
     /// The config's path in the project.
     pub(super) file: &'static str,
     pub(super) syntax: Syntax,
@@ -38,13 +37,13 @@ pub(super) struct Format {
 
 /// The variable in which Claude Code gives a plugin its folder.
 pub(super) const PLUGIN_ROOT: &str = "CLAUDE_PLUGIN_ROOT";
+pub(super) const PLUGIN_MANIFEST: &str = ".claude-plugin/plugin.json";
 const EDITOR_VARIABLE: &str = r"\$\{(?:env:)?(?<name>[^}]*)\}";
 
-impl Client {
+impl ClientApp {
     pub(super) fn format(self) -> Format {
         let claude = Format {
             title: "Claude Code",
-            flag: "claude",
             file: ".mcp.json",
             // It ignores a file that has comments or trailing commas, so editing one would not help.
             syntax: Syntax::Json,
@@ -59,7 +58,6 @@ impl Client {
             Self::Claude => claude,
             Self::Cursor => Format {
                 title: "Cursor",
-                flag: "cursor",
                 last_step: "Turn the server off and on in Cursor for this to take effect.",
                 file: ".cursor/mcp.json",
                 syntax: Syntax::Jsonc,
@@ -69,7 +67,6 @@ impl Client {
             },
             Self::Vscode => Format {
                 title: "VS Code",
-                flag: "vscode",
                 last_step: "Restart the server in VS Code for this to take effect.",
                 file: ".vscode/mcp.json",
                 syntax: Syntax::Jsonc,
@@ -79,7 +76,6 @@ impl Client {
             },
             Self::Gemini => Format {
                 title: "Gemini CLI",
-                flag: "gemini",
                 last_step: "Start Gemini CLI again for this to take effect.",
                 file: ".gemini/settings.json",
                 syntax: Syntax::Jsonc,
@@ -90,7 +86,6 @@ impl Client {
             },
             Self::Codex => Format {
                 title: "Codex",
-                flag: "codex",
                 last_step: "Start Codex again for this to take effect. It reads this file only in a project that you trust.",
                 file: ".codex/config.toml",
                 syntax: Syntax::Toml,
@@ -103,11 +98,21 @@ impl Client {
         }
     }
 
+    /// The nearest folder with this client's config, in this repository and below the home folder; else `cwd`.
+    pub(super) fn project_root(self, cwd: &Path) -> &Path {
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_plugin = |it: &Path| self == Self::Claude && it.join(PLUGIN_MANIFEST).exists();
+        search_path(cwd)
+            .filter(|folder| folder.canonicalize().ok() != home)
+            .find(|folder| folder.join(self.format().file).exists() || is_plugin(folder))
+            .unwrap_or(cwd)
+    }
+
     /// The command that edits this client's config.
     pub(super) fn init_command(self) -> String {
         match self {
             Self::Claude => "mcp-reload init".to_owned(),
-            other => format!("mcp-reload init --client {}", other.format().flag),
+            other => format!("mcp-reload init --client {other:?}").to_lowercase(),
         }
     }
 

@@ -16,7 +16,7 @@ pub(super) struct Document {
 impl Document {
     pub(super) fn root(&self) -> Result<Node, Hinted> {
         let root = tree::parse(&self.text, self.syntax)
-            .map_err(|mistake| self.mistake_at(mistake.offset, mistake.cause))?;
+            .map_err(|(offset, cause)| self.mistake_at(offset, cause))?;
         match root.as_table() {
             Some(_) => Ok(root),
             None => Err(self.mistake_at(root.span.start, "Expected an object")),

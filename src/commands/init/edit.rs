@@ -5,12 +5,8 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-use serde::Serialize;
-use serde_json::ser::{PrettyFormatter, Serializer};
-
 use super::document::Document;
-use super::tree::{Member, Node, Syntax};
+use super::tree::{Node, Syntax, TableMember};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
@@ -19,7 +15,7 @@ impl Document {
         self.text.replace_range(span.clone(), text);
     }
 
-    /// Makes `new`, which is already spelled, the items from `index` on of an array or a table.
+    /// Makes `new`, each spelled on one line, the items from `index` on of an array or a table.
     pub(super) fn insert(&mut self, list: &Node, index: usize, new: &[String]) {
         let items = items(list);
         match index.checked_sub(1) {
@@ -34,9 +30,7 @@ impl Document {
                     Some(_) => " ",
                     None => self.gap(&items),
                 };
-                let new = new
-                    .iter()
-                    .map(|item| format!(",{gap}{}", lay_out(item, gap)));
+                let new = new.iter().map(|item| format!(",{gap}{item}"));
                 self.text.insert_str(end, &String::from_iter(new));
             }
             None if items.is_empty() => self.fill(list, new),
@@ -80,14 +74,6 @@ impl Document {
         ranges.iter().for_each(|range| self.replace(range, ""));
     }
 
-    /// `value` as JSON text, indented as this document is.
-    pub(super) fn render(&self, value: &impl Serialize) -> Result<String> {
-        let mut text = Vec::new();
-        let formatter = PrettyFormatter::with_indent(self.indent().as_bytes());
-        value.serialize(&mut Serializer::with_formatter(&mut text, formatter))?;
-        Ok(String::from_utf8(text)?)
-    }
-
     /// Fills an empty list: one item to a line, unless the whole document is on one.
     fn fill(&mut self, list: &Node, new: &[String]) {
         let (outer, inner) = if self.text.trim().contains('\n') {
@@ -98,7 +84,6 @@ impl Document {
         } else {
             Default::default()
         };
-        let new = Vec::from_iter(new.iter().map(|item| lay_out(item, &inner)));
         let new = format!("{inner}{}", new.join(&format!(",{inner}")));
         if self.comments(inside(list)).is_empty() {
             self.replace(&inside(list), &(new + &outer));
@@ -112,7 +97,7 @@ impl Document {
         node.as_table().is_some() && !self.source(node).starts_with('{')
     }
 
-    fn insert_lines(&mut self, previous: &Member, new: &[String]) {
+    fn insert_lines(&mut self, previous: &TableMember, new: &[String]) {
         let key = previous.key_span.start;
         let indent_and_path = &self.text[self.line_start(key)..key];
         let line = |member| format!("{}{indent_and_path}{member}", self.newline());
@@ -121,7 +106,7 @@ impl Document {
         self.text.insert_str(end, &lines);
     }
 
-    fn remove_lines(&mut self, member: &Member) {
+    fn remove_lines(&mut self, member: &TableMember) {
         let node = &member.node;
         let is_table = self.has_a_line_for_each_member(node);
         for inner in node.members().iter().rev().filter(|_| is_table) {
@@ -184,11 +169,8 @@ impl Document {
     /// One level of indentation.
     fn indent(&self) -> &str {
         let mut indents = self.text.trim().lines().map(indentation);
-        let usual = if self.syntax == Syntax::Toml {
-            "    "
-        } else {
-            "  "
-        };
+        let is_toml = self.syntax == Syntax::Toml;
+        let usual = if is_toml { "    " } else { "  " };
         indents.find(|indent| !indent.is_empty()).unwrap_or(usual)
     }
 
@@ -232,14 +214,6 @@ fn comment_length(text: &str) -> Option<usize> {
 
 fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
-}
-
-/// Starts each further line of `item` with `gap`, or joins them if `gap` breaks no line.
-fn lay_out(item: &str, gap: &str) -> String {
-    match gap.rfind("\r\n").or(gap.rfind('\n')) {
-        Some(newline) => item.replace('\n', &gap[newline..]),
-        None => item.lines().map(str::trim_start).collect(),
-    }
 }
 
 fn indentation(line: &str) -> &str {

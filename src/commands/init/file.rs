@@ -9,7 +9,8 @@ use tempfile::NamedTempFile;
 
 use super::document::{Document, place_after};
 use super::tree::Syntax;
-use super::undo_record::UndoRecords;
+use super::undo_record::UndoRecord;
+use crate::files::paths::real;
 use crate::text::Hinted;
 
 const BOM: &str = "\u{feff}";
@@ -19,18 +20,11 @@ pub(super) struct ConfigFile {
     pub(super) path: PathBuf,
     /// Whether an edit that leaves no text also leaves the file.
     pub(super) stays_if_empty: bool,
-    /// What is to be stored once the edits are.
-    pub(super) records: UndoRecords,
+    /// The undo records to store once the edits are, by their files. `None` removes one.
+    pub(super) records: Vec<(PathBuf, Option<UndoRecord>)>,
     bom: &'static str,
     /// The document before any edit.
     original: String,
-}
-
-/// A write that has been made ready, so that little is left that can fail.
-pub(super) enum Staged {
-    Keep,
-    Replace(NamedTempFile, PathBuf),
-    Remove(PathBuf),
 }
 
 impl ConfigFile {
@@ -60,7 +54,7 @@ impl ConfigFile {
             document,
             stays_if_empty: path.is_symlink(),
             path,
-            records: UndoRecords::default(),
+            records: Vec::new(),
             bom,
             original,
         })
@@ -70,19 +64,28 @@ impl ConfigFile {
         self.document.text != self.original
     }
 
-    pub(super) fn stage(&self) -> Result<Staged> {
-        if !self.is_changed() {
-            Ok(Staged::Keep)
-        } else if self.document.text.is_empty() && !self.stays_if_empty {
-            Ok(Staged::Remove(self.path.clone()))
-        } else {
-            self.write_beside()
-                .with_context(|| format!("cannot write {}", self.document.name))
-        }
+    /// Writes the edited text beside the file, so that little is left that can fail. `None` if there is
+    /// nothing to write.
+    pub(super) fn draft(&self) -> Result<Option<NamedTempFile>> {
+        let is_kept = self.stays_if_empty || !self.document.text.is_empty();
+        let draft = (self.is_changed() && is_kept).then(|| self.write_beside());
+        (draft.transpose()).with_context(|| format!("cannot write {}", self.document.name))
     }
 
-    fn write_beside(&self) -> io::Result<Staged> {
-        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
+    pub(super) fn commit(&self, draft: Option<NamedTempFile>) -> Result<()> {
+        let name = &self.document.name;
+        if let Some(draft) = draft {
+            (draft.persist(real(&self.path))).with_context(|| format!("cannot write {name}"))?;
+        } else if self.is_changed() {
+            fs::remove_file(&self.path).with_context(|| format!("cannot remove {name}"))?;
+            // This fails, as it should, unless the folder was there for this file alone.
+            let _ = self.path.parent().map(fs::remove_dir);
+        }
+        Ok(())
+    }
+
+    fn write_beside(&self) -> io::Result<NamedTempFile> {
+        let target = real(&self.path);
         let folder = target.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         // Opened by hand, so that a new file gets the usual mode and not a temporary file's.
@@ -98,25 +101,6 @@ impl ConfigFile {
         }
         write!(file, "{}{}", self.bom, self.document.text)?;
         file.as_file().sync_all()?;
-        Ok(Staged::Replace(file, target))
-    }
-}
-
-impl Staged {
-    pub(super) fn commit(self) -> Result<()> {
-        match self {
-            Self::Keep => {}
-            Self::Replace(file, path) => {
-                file.persist(&path)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
-            Self::Remove(path) => {
-                fs::remove_file(&path)
-                    .with_context(|| format!("cannot remove {}", path.display()))?;
-                // This fails, as it should, unless the folder was there for this file alone.
-                let _ = path.parent().map(fs::remove_dir);
-            }
-        }
-        Ok(())
+        Ok(file)
     }
 }

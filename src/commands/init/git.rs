@@ -1,24 +1,12 @@
 //! What `init` asks of git, which alone knows all of its rules. Without git, nothing is known.
 
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-
-use crate::files::paths::real;
+use std::{fs, io};
 
 /// `None` outside a repository.
 pub(super) fn tracks(folder: &Path, file: &str) -> Option<bool> {
     ask(folder, &["ls-files", "--", file]).map(|listed| !listed.is_empty())
-}
-
-/// The top of the repository that `folder` is in. For a worktree, that is the main checkout.
-pub(super) fn main_checkout(folder: &Path) -> Option<PathBuf> {
-    let common = real(&folder.join(ask(folder, &["rev-parse", "--git-common-dir"])?));
-    match common.parent() {
-        Some(top) if common.ends_with(".git") => Some(top.to_owned()),
-        _ => ask(folder, &["rev-parse", "--show-toplevel"]).map(|top| real(top.as_ref())),
-    }
 }
 
 /// Adds or removes a rule for `file` in the ignore list of this clone, which is never committed.

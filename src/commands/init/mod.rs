@@ -1,281 +1,227 @@
 //! `mcp-reload init`: puts the proxy into a client's config and its hook into Claude Code's
 //! settings, or takes them out.
 //!
-//! `scopes` finds the entries and `selection` picks among them. `server_setup` and `hook_setup`
-//! decide on the changes, `command_entry`, `url_entry` and `hooks` make them, `edit` keeps the layout
-//! and `undo` the way back. All is edited in memory first, so a mistake in one file leaves all as
-//! they were.
+//! `scopes` finds the entries and `selection` picks among them. `wrap` and `hooks` change them, `edit`
+//! keeps the layout and `undo` the way back. All is edited in memory first, so a mistake in one file
+//! leaves all as they were.
 
 mod build;
 mod claude_command;
 mod client;
-mod command_entry;
 mod document;
 mod edit;
+mod entry;
 mod file;
 mod git;
-mod hook_setup;
 mod hooks;
 mod other_configs;
 mod program;
+mod proxied;
 mod report;
 mod scopes;
 mod selection;
-mod server_setup;
-mod servers;
+mod setup;
 mod sources;
 mod tree;
 mod undo;
 mod undo_record;
 mod url_entry;
 mod warnings;
+mod wrap;
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use self::claude_command::ClaudeCommand;
-pub(crate) use self::client::Client;
-use self::document::Document;
+use self::client::ClientApp;
 use self::file::ConfigFile;
 use self::hooks::SETTINGS_FILE;
-use self::program::Program;
-use self::report::Report;
-use self::scopes::{ConfigScope, PLUGIN_MANIFEST, Place};
-use self::servers::{Entry, Launch, Server};
+use self::scopes::{ConfigScope, Place};
+pub(crate) use self::setup::InitOptions;
+use self::setup::Setup;
 use self::tree::Syntax;
-use crate::files::paths::search_path;
+use self::undo::Part;
 use crate::text::Hinted;
 
-pub(crate) struct Options {
-    pub(crate) client: Client,
-    pub(crate) servers: Vec<String>,
-    pub(crate) local: bool,
-    pub(crate) sources: bool,
-    pub(crate) undo: bool,
-    pub(crate) dry_run: bool,
-}
-
-pub(crate) fn run(options: Options) -> Result<ExitCode> {
-    let cwd = env::current_dir().context("cannot read the current folder")?;
-    let (client, is_claude) = (options.client, options.client == Client::Claude);
-    if options.local && !is_claude {
-        let hint = "leave out --local, and keep the config out of git";
-        return Err(Hinted::new("only Claude Code has a local scope", hint).into());
-    }
-    let root = project_root(&cwd, client).to_owned();
-    let mut run = Run {
-        options,
-        client,
-        checkout: scopes::checkout(&root),
-        root,
-        program: Program::locate()?,
-        report: Report::default(),
-    };
-    let mut places = scopes::read(&mut run)?;
-    let mut settings = is_claude
-        .then(|| ConfigFile::read(run.root.join(SETTINGS_FILE), Syntax::Json))
+pub(crate) fn run(options: InitOptions) -> Result<ExitCode> {
+    let setup = &mut Setup::new(options)?;
+    let mut places = scopes::read(setup)?;
+    let mut settings = (setup.options.client == ClientApp::Claude)
+        .then(|| ConfigFile::read(setup.root.join(SETTINGS_FILE), Syntax::Json))
         .transpose()?;
-    let others = other_configs::sentences(&run, &cwd);
+    let others = other_configs::sentences(setup);
+    // One of the other configs may be what the user meant.
+    let with_others =
+        |Hinted { error, hint }| Hinted::new(error, [&others[..], &[hint]].concat().join("; or "));
 
-    selection::narrow(&run, &mut places, &others)?;
-    if run.options.undo {
-        let is_last = take_out(&mut run, &mut places)?;
-        settings = settings.filter(|_| is_last);
-    } else {
-        put_in(&mut run, &mut places, &others)?;
+    selection::narrow(setup, &mut places).map_err(with_others)?;
+    if !setup.options.undo {
+        for choice in selection::to_wrap(setup, &places).map_err(with_others)? {
+            wrap::put_in(setup, &mut places, &choice)
+                .with_context(|| format!("cannot wrap {:?}", choice.server.name))?;
+        }
+    } else if take_out(setup, &mut places)? {
+        settings = None;
     }
-    let claude = ClaudeCommand::locate(&run.root);
-    if claude.is_none() && !run.options.dry_run {
-        leave_to_the_user(&mut run, &mut places)?;
+    let claude = which::which_global("claude").ok();
+    if claude.is_none() && !setup.options.dry_run {
+        leave_to_the_user(setup, &mut places)?;
     }
-    let last_step = report_servers(&mut run, &places)?;
-    match &mut settings {
-        Some(settings) if run.options.undo => hook_setup::take_out(&mut run, settings)?,
-        Some(settings) => hook_setup::put_in(&mut run, settings)?,
-        None => {}
+    let last_step = report_servers(setup, &places)?;
+    if let Some(settings) = &mut settings {
+        change_hook(setup, settings)?;
     }
     // One who names a client knows of the others.
-    for other in others.iter().filter(|_| is_claude) {
-        run.report.note(format!("{other}."));
+    if setup.options.client == ClientApp::Claude {
+        for other in others {
+            setup.report.note(format!("{other}."));
+        }
     }
-    if !run.options.dry_run {
-        write(&mut run, claude, &places, settings.as_ref())?;
+    if !setup.options.dry_run {
+        write(setup, claude.as_deref(), &places, settings.as_ref())?;
     }
-    run.report.print(&run.options, &last_step)?;
+    print(setup, &last_step)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The nearest folder with the client's config, in this repository and below the home folder; else `cwd`.
-fn project_root(cwd: &Path, client: Client) -> &Path {
-    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-    let is_plugin =
-        |folder: &Path| client == Client::Claude && folder.join(PLUGIN_MANIFEST).exists();
-    search_path(cwd)
-        .filter(|folder| folder.canonicalize().ok() != home)
-        .find(|folder| folder.join(client.format().file).exists() || is_plugin(folder))
-        .unwrap_or(cwd)
-}
-
-fn put_in(run: &mut Run, places: &mut Vec<Place>, others: &[String]) -> Result<()> {
-    for choice in selection::to_wrap(run, places, others)? {
-        let (mut index, name) = (choice.place, &choice.server.name);
-        if run.options.local && places[index].scope != ConfigScope::Local {
-            let copy = places[index].local_copy(run, name)?;
-            index = places.len();
-            places.push(copy);
-        }
-        server_setup::put_in(run, &mut places[index], &choice.server, choice.needs_name)
-            .with_context(|| format!("cannot wrap {name:?}"))?;
-    }
-    run.report.caveat = run.program.caveat();
-    Ok(())
-}
-
-/// Returns whether the hook has no server left to tell of.
-fn take_out(run: &mut Run, places: &mut [Place]) -> Result<bool> {
+/// Returns whether the hook is still needed, for a server that this run is not about.
+fn take_out(setup: &mut Setup, places: &mut [Place]) -> Result<bool> {
     let mut is_any_left = false;
-    for place in places
-        .iter_mut()
-        .filter(|it| it.scope != ConfigScope::Plugin)
-    {
-        let is_meant = !run.options.local || place.scope == ConfigScope::Local;
-        // Last first, as `put_in` went first to last, and TOML tables can lie within each other.
+    let is_editable = |place: &&mut Place| place.scope != ConfigScope::Plugin;
+    for place in places.iter_mut().filter(is_editable) {
+        let is_meant = !setup.options.local || place.scope == ConfigScope::Local;
+        // Last first, as wrapping went first to last, and TOML tables can lie within each other.
         for server in place.servers.clone().iter().rev() {
-            if is_meant && run.is_selected(server) {
-                server_setup::take_out(run, place, server)
+            if is_meant && setup.is_selected(server) {
+                wrap::take_out(setup, place, server)
                     .with_context(|| format!("cannot unwrap {:?}", server.name))?;
             }
         }
-        let left = servers::read(&place.config.document, run.client)?;
-        is_any_left |= left.iter().any(|server| run.is_proxied(server));
+        let left = entry::read_all(&place.config.document, setup.options.client)?;
+        is_any_left |= left.iter().any(|it| setup.program.is_run_by(&it.command));
     }
-    Ok(!is_any_left || (run.options.servers.is_empty() && !run.options.local))
+    Ok(is_any_left && (setup.options.local || !setup.options.servers.is_empty()))
 }
 
 /// Gives the commands for what only `claude` can do. That is an error if there is nothing else to do.
-fn leave_to_the_user(run: &mut Run, places: &mut Vec<Place>) -> Result<()> {
+fn leave_to_the_user(setup: &mut Setup, places: &mut Vec<Place>) -> Result<(), Hinted> {
     let steps = Vec::from_iter(places.iter().filter_map(|it| Some(it.change()?.by_hand())));
-    places.retain(|place| place.change().is_none());
+    if steps.is_empty() {
+        return Ok(());
+    }
+    let steps = steps.join("\nand ");
     let problem = "`claude` is not on PATH, and only it can change Claude Code's own scopes";
-    if !steps.is_empty() && !places.iter().any(|place| place.config.is_changed()) {
-        let hint = format!(
-            "nothing was changed; put it on PATH, or {}",
-            steps.join("\nand ")
-        );
-        return Err(Hinted::new(problem, hint).into());
+    places.retain(|place| place.change().is_none());
+    if !places.iter().any(|place| place.config.is_changed()) {
+        let hint = format!("nothing was changed; put it on PATH, or {steps}");
+        return Err(Hinted::new(problem, hint));
     }
-    for step in steps {
-        run.report
-            .note(format!("{problem}. Where you have it, {step}"));
-    }
+    let note = format!("{problem}. Where you have it, {steps}");
+    setup.report.note(note);
     Ok(())
 }
 
 /// Returns what is left for the user to do.
-fn report_servers(run: &mut Run, places: &[Place]) -> Result<String> {
-    let mut names = Vec::new();
+fn report_servers(setup: &mut Setup, places: &[Place]) -> Result<String> {
+    let (client, mut names) = (setup.options.client, Vec::new());
     for place in places {
-        let after = servers::read(&place.config.document, run.client)?;
+        let document = &place.config.document;
+        let after = entry::read_all(document, client)?;
         for old in &place.servers {
             let new = after.iter().find(|new| new.name == old.name);
-            if new != Some(old) {
-                let expand = |word: &str| run.client.expand(word, &run.root);
-                run.report
-                    .server(&place.config.document.name, (old, new), expand);
+            if new.is_none_or(|new| new.words() != old.words()) {
+                let given = setup.expand_all(old.arguments());
+                setup.report.server(&document.name, old, new, &given);
                 names.push(&old.name);
             }
         }
     }
     // A copy of a plugin's server is a new one, which a running session does not know.
     let plugins = places.iter().filter(|it| it.scope == ConfigScope::Plugin);
-    let is_new = plugins
-        .flat_map(|it| &it.servers)
-        .any(|it| names.contains(&&it.name));
-    if run.client != Client::Claude || names.is_empty() || is_new {
-        return Ok(run.client.format().last_step.to_owned());
+    let mut shipped = plugins.flat_map(|it| &it.servers);
+    let is_new = shipped.any(|it| names.contains(&&it.name));
+    if client != ClientApp::Claude || names.is_empty() || is_new {
+        return Ok(client.format().last_step.to_owned());
     }
-    let commands = names
-        .iter()
-        .map(|name| format!("`/mcp reconnect {}`", report::shown(name)));
-    let commands = Vec::from_iter(commands).join(" and ");
+    let command = |name: &String| format!("`/mcp reconnect {}`", report::shown(name));
+    let commands = Vec::from_iter(names.into_iter().map(command)).join(" and ");
     Ok(format!(
         "For this to take effect in a running Claude Code, type {commands}."
     ))
 }
 
-/// Files are made ready first and put in place last, so a failure of `claude` leaves them as they were.
+fn change_hook(setup: &mut Setup, settings: &mut ConfigFile) -> Result<()> {
+    let place = settings.document.name.clone();
+    if setup.options.undo {
+        for event in hooks::remove(&mut settings.document.clone(), &setup.program)? {
+            setup.report.removed(&place, &event, "mcp-reload hook");
+        }
+        return undo::revert(setup, settings, Part::Hooks).map(drop);
+    }
+    if git::tracks(&setup.root, SETTINGS_FILE) == Some(true) {
+        let outcome = match setup.options.local {
+            true => "is left out",
+            false => "would be committed",
+        };
+        setup.report.note(format!(
+            "git tracks {SETTINGS_FILE}, which is meant for your own settings, so the hook {outcome}. Untrack and ignore it."
+        ));
+        if setup.options.local {
+            return Ok(());
+        }
+    }
+    undo::apply(setup, settings, Part::Hooks, |setup, document, _| {
+        let line = format!("{} hook", report::shown(setup.program.command()));
+        for event in hooks::add(document, &setup.program)? {
+            setup.report.added(&place, event, &line);
+        }
+        Ok(())
+    })
+}
+
+/// Files are drafted first and put in place last, so a failure of `claude` leaves them as they were.
 fn write(
-    run: &mut Run,
-    claude: Option<ClaudeCommand>,
+    setup: &mut Setup,
+    claude: Option<&Path>,
     places: &[Place],
     settings: Option<&ConfigFile>,
 ) -> Result<()> {
     let files = places.iter().filter(|it| it.scope == ConfigScope::Project);
     let files = Vec::from_iter(files.map(|place| &place.config).chain(settings));
-    let staged = files.iter().map(|file| file.stage());
-    let staged = staged.collect::<Result<Vec<_>>>()?;
-    let mut keep_records = |config: &ConfigFile| {
-        if let Err(error) = config.records.commit() {
-            run.report.note(format!(
-                "`--undo` will not put back what was taken out, as its record cannot be kept: {error}"
-            ));
-        }
-    };
+    let drafts: Vec<_> = files.iter().map(|it| it.draft()).collect::<Result<_>>()?;
     for place in places {
-        if let Some((claude, change)) = claude.as_ref().zip(place.change()) {
-            claude.apply(&change)?;
-            keep_records(&place.config);
+        if let Some((claude, change)) = claude.zip(place.change()) {
+            change.apply(claude, &setup.root)?;
+            undo::keep_records(setup, &place.config);
         }
     }
-    for (file, write) in files.into_iter().zip(staged) {
-        write.commit()?;
-        keep_records(file);
+    for (file, draft) in files.into_iter().zip(drafts) {
+        file.commit(draft)?;
+        undo::keep_records(setup, file);
     }
-    if settings.is_some() {
-        hook_setup::update_ignore_rule(run);
+    if settings.is_some()
+        && let Err(error) = git::set_excluded(&setup.root, SETTINGS_FILE, !setup.options.undo)
+    {
+        setup.report.note(format!(
+            "git's ignore rule for {SETTINGS_FILE} cannot be changed in .git/info/exclude: {error}"
+        ));
     }
     Ok(())
 }
 
-/// What every step of one run works with.
-struct Run {
-    options: Options,
-    client: Client,
-    root: PathBuf,
-    /// The folder by which Claude Code knows the project.
-    checkout: PathBuf,
-    program: Program,
-    report: Report,
-}
-
-impl Run {
-    fn entry<'a>(&self, config: &'a mut Document, name: &'a str) -> Entry<'a> {
-        let client = self.client;
-        Entry {
-            config,
-            client,
-            name,
-        }
+fn print(setup: &mut Setup, last_step: &str) -> std::io::Result<()> {
+    let (options, report) = (&setup.options, &mut setup.report);
+    if report.has_changes()
+        && !options.undo
+        && let Some(caveat) = setup.program.caveat()
+    {
+        report.note(caveat.to_owned());
     }
-
-    fn expand(&self, value: &str) -> String {
-        self.client.expand(value, &self.root)
-    }
-
-    fn is_proxied(&self, server: &Server) -> bool {
-        matches!(&server.launch, Launch::Stdio(words) if self.program.is_run_by(words))
-    }
-
-    fn is_selected(&self, server: &Server) -> bool {
-        self.options.servers.is_empty() || self.options.servers.contains(&server.name)
-    }
-
-    /// The command that edits the same place as this run.
-    fn init_command(&self) -> String {
-        let local = if self.options.local { " --local" } else { "" };
-        self.client.init_command() + local
-    }
+    report.print(&match (report.has_changes(), options.undo) {
+        (false, true) => "Nothing to change: there is nothing here that --undo takes out.".into(),
+        (false, false) => "Nothing to change: mcp-reload is already set up here.".into(),
+        _ if options.dry_run => "This was a dry run: nothing was written.".into(),
+        _ => format!("Done. {last_step}"),
+    })
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::tree::Node;
+use crate::files::paths::is_installed;
 use crate::launch::{Kind, launchers, program_name};
 
 const NAME: &str = "mcp-reload";
@@ -12,12 +14,12 @@ const NAME: &str = "mcp-reload";
 /// The folders in which `npx`, `pnpm dlx` and `uvx` unpack what they run.
 const RUNNER_CACHES: [&str; 3] = ["_npx", "dlx", "archive-v0"];
 
-pub(super) struct Program {
+pub(super) struct OwnProgram {
     executable: String,
     on_path: bool,
 }
 
-impl Program {
+impl OwnProgram {
     pub(super) fn locate() -> Result<Self> {
         let executable = env::current_exe().context("cannot find mcp-reload's own path")?;
         let mut found = which::which_all_global(NAME).into_iter().flatten();
@@ -32,15 +34,14 @@ impl Program {
         if self.on_path { NAME } else { &self.executable }
     }
 
-    /// The command for an entry with these variables. npm's launcher starts through `/usr/bin/env`, at
+    /// The command for an entry. npm's launcher starts through `/usr/bin/env`, at
     /// which macOS drops `DYLD_*`, so an entry that sets one names the binary behind the launcher.
-    pub(super) fn command_with<'a>(&self, mut variables: impl Iterator<Item = &'a str>) -> &str {
-        let is_from_npm = Path::new(&self.executable)
-            .iter()
-            .any(|it| it == "node_modules");
-        match is_from_npm && variables.any(|name| name.starts_with("DYLD_")) {
-            true => &self.executable,
-            false => self.command(),
+    pub(super) fn command_for(&self, entry: &Node) -> String {
+        let is_from_npm = is_installed(self.executable.as_ref());
+        let mut variables = entry.get("env").into_iter().flat_map(Node::members);
+        match is_from_npm && variables.any(|it| it.key.starts_with("DYLD_")) {
+            true => self.executable.clone(),
+            false => self.command().to_owned(),
         }
     }
 

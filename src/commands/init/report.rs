@@ -7,8 +7,7 @@ use std::io::{self, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::Options;
-use super::servers::{Launch, Server};
+use super::entry::ServerEntry;
 use crate::secret::Redactor;
 use crate::text::plain;
 
@@ -19,48 +18,43 @@ const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct InitReport {
     /// Each place that has changed, with its lines.
     sections: Vec<(String, Vec<String>)>,
     remarks: Vec<String>,
-    /// A note that matters only if something has changed.
-    pub(super) caveat: Option<&'static str>,
 }
 
-impl Report {
-    /// Two lines for a server. `expand` shows which words are the project's paths.
+impl InitReport {
+    /// Two lines for a server. `given` is the old entry's arguments, with their variables expanded.
     pub(super) fn server(
         &mut self,
         place: &str,
-        (old, new): (&Server, Option<&Server>),
-        expand: impl Fn(&str) -> String,
+        old: &ServerEntry,
+        new: Option<&ServerEntry>,
+        given: &[String],
     ) {
-        let given = match &old.launch {
-            Launch::Stdio(words) => &words[1..],
-            other => other.words(),
-        };
-        let given = Vec::from_iter(given.iter().map(|word| expand(word)));
-        let line = |server: &Server| {
-            let words = without_secrets(server.launch.words(), &given);
+        let line = |server: &ServerEntry| {
+            let words = without_secrets(&server.words(), given);
             Vec::from_iter(words.iter().map(|word| shown(word))).join(" ")
         };
-        self.line(place, REMOVED, '-', &old.name, &line(old));
+        self.removed(place, &old.name, &line(old));
         if let Some(new) = new {
-            self.line(place, ADDED, '+', &new.name, &line(new));
+            self.added(place, &new.name, &line(new));
         }
     }
 
-    pub(super) fn hook_added(&mut self, place: &str, event: &str, program: &str) {
-        let line = format!("{} hook", shown(program));
-        self.line(place, ADDED, '+', event, &line);
+    pub(super) fn added(&mut self, place: &str, name: &str, text: &str) {
+        self.line(place, format!("{ADDED}+ {}: {text}{ADDED:#}", shown(name)));
     }
 
-    pub(super) fn hook_removed(&mut self, place: &str, event: &str) {
-        self.line(place, REMOVED, '-', event, "mcp-reload hook");
+    pub(super) fn removed(&mut self, place: &str, name: &str, text: &str) {
+        self.line(
+            place,
+            format!("{REMOVED}- {}: {text}{REMOVED:#}", shown(name)),
+        );
     }
 
-    fn line(&mut self, place: &str, style: Style, sign: char, name: &str, text: &str) {
-        let line = format!("{style}{sign} {}: {text}{style:#}", shown(name));
+    fn line(&mut self, place: &str, line: String) {
         match self.sections.iter_mut().find(|(it, _)| it == place) {
             Some((_, lines)) => lines.push(line),
             None => self.sections.push((place.to_owned(), vec![line])),
@@ -76,7 +70,11 @@ impl Report {
         self.remarks.push(format!("Note: {note}"));
     }
 
-    pub(super) fn print(&self, options: &Options, last_step: &str) -> io::Result<()> {
+    pub(super) fn has_changes(&self) -> bool {
+        !self.sections.is_empty()
+    }
+
+    pub(super) fn print(&self, last_line: &str) -> io::Result<()> {
         let mut out = anstream::stdout().lock();
         for (place, lines) in &self.sections {
             writeln!(out, "{HEADING}{}{HEADING:#}", plain(place))?;
@@ -85,21 +83,7 @@ impl Report {
         for line in &self.remarks {
             writeln!(out, "{line}")?;
         }
-        if self.sections.is_empty() {
-            let state = if options.undo {
-                "there is nothing here that --undo takes out"
-            } else {
-                "mcp-reload is already set up here"
-            };
-            return writeln!(out, "Nothing to change: {state}.");
-        }
-        if let Some(caveat) = self.caveat {
-            writeln!(out, "Note: {caveat}")?;
-        }
-        if options.dry_run {
-            return writeln!(out, "This was a dry run: nothing was written.");
-        }
-        writeln!(out, "Done. {last_step}")
+        writeln!(out, "{last_line}")
     }
 }
 

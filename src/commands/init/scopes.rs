@@ -4,26 +4,21 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, io};
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
-use xxhash_rust::xxh3::xxh3_64;
+use serde_json::{Map, Value, json};
 
 use super::claude_command::EntryChange;
-use super::client::{Client, PLUGIN_ROOT};
+use super::client::{ClientApp, PLUGIN_MANIFEST, PLUGIN_ROOT};
 use super::document::quote;
+use super::entry::{self, ServerEntry};
 use super::file::ConfigFile;
-use super::servers::{self, Entry, Server};
+use super::git;
+use super::setup::Setup;
 use super::tree::Syntax;
-use super::{Run, git};
-use crate::files::paths::real;
 use crate::files::text_file;
-
-pub(super) const PLUGIN_MANIFEST: &str = ".claude-plugin/plugin.json";
-const NO_SERVERS: &str = "{}";
 
 /// In the order in which an entry hides another of its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,185 +34,145 @@ pub(super) enum ConfigScope {
 pub(super) struct Place {
     pub(super) scope: ConfigScope,
     pub(super) config: ConfigFile,
-    pub(super) servers: Vec<Server>,
+    pub(super) servers: Vec<ServerEntry>,
     /// The entry that Claude Code has in this place. A copy has none yet.
-    stored: Option<String>,
+    stored: Option<Value>,
 }
 
 /// The part of `~/.claude.json` that is read.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ClaudeConfig {
-    mcp_servers: BTreeMap<String, Box<RawValue>>,
-    projects: BTreeMap<PathBuf, ClaudeConfig>,
+struct StoredScopes {
+    mcp_servers: Map<String, Value>,
+    projects: BTreeMap<PathBuf, StoredScopes>,
 }
 
 /// Every place, each before those whose entries it hides.
-pub(super) fn read(run: &mut Run) -> Result<Vec<Place>> {
-    let format = run.client.format();
-    let config = ConfigFile::read(run.root.join(format.file), format.syntax)?;
-    let is_a_plugins = run.client == Client::Claude && is_a_plugins(&run.root, &config);
-    let is_editable = !is_a_plugins || run.options.undo;
-    let project = is_editable.then(|| Place::new(run, ConfigScope::Project, config, None));
-    if run.client != Client::Claude {
-        return project.into_iter().collect();
+pub(super) fn read(setup: &mut Setup) -> Result<Vec<Place>> {
+    let format = setup.options.client.format();
+    let config = ConfigFile::read(setup.root.join(format.file), format.syntax)?;
+    if setup.options.client != ClientApp::Claude {
+        return Ok(vec![Place::new(setup, ConfigScope::Project, config)?]);
     }
-    let mut user = claude_config().unwrap_or_else(|problem| {
-        run.report.note(format!(
+    let mut user = stored_scopes().unwrap_or_else(|problem| {
+        setup.report.note(format!(
             "the servers of Claude Code's local and user scopes are left out, as its .claude.json {problem}."
         ));
-        ClaudeConfig::default()
+        StoredScopes::default()
     });
-    let local = user.projects.remove(&run.checkout).unwrap_or_default();
-    let stored = |scope, config: ClaudeConfig| {
-        let entries = config.mcp_servers.into_iter();
-        // Claude Code passes over an entry that it cannot read.
-        let place = |(name, json): (String, Box<RawValue>)| {
-            Place::of_entry(run, scope, &name, json.get()).ok()
-        };
-        Vec::from_iter(entries.filter_map(place))
+    let local = user.projects.remove(&setup.checkout).unwrap_or_default();
+    let is_a_plugins = is_a_plugins(&setup.root, &config);
+    let shipped = plugin_entries(&setup.root, is_a_plugins);
+    // Claude Code passes over an entry that it cannot read.
+    let each = |scope, entries: Map<String, Value>| {
+        let (setup, entries) = (&*setup, entries.into_iter());
+        entries.flat_map(move |(name, entry)| Place::of_entry(setup, scope, &name, entry))
     };
-    let mut places = stored(ConfigScope::Local, local);
-    places.extend(project.transpose()?);
-    places.extend(stored(ConfigScope::User, user));
-    for (name, entry) in plugin_entries(&run.root, is_a_plugins) {
-        places.extend(Place::of_entry(run, ConfigScope::Plugin, &name, &entry));
+    let mut places = Vec::from_iter(each(ConfigScope::Local, local.mcp_servers));
+    if !is_a_plugins || setup.options.undo {
+        places.push(Place::new(setup, ConfigScope::Project, config)?);
     }
+    places.extend(each(ConfigScope::User, user.mcp_servers));
+    places.extend(each(ConfigScope::Plugin, shipped));
     Ok(places)
 }
 
 impl Place {
-    fn new(
-        run: &Run,
-        scope: ConfigScope,
-        config: ConfigFile,
-        stored: Option<String>,
-    ) -> Result<Self> {
-        let servers = servers::read(&config.document, run.client)?;
+    fn new(setup: &Setup, scope: ConfigScope, config: ConfigFile) -> Result<Self> {
         Ok(Self {
             scope,
+            servers: entry::read_all(&config.document, setup.options.client)?,
             config,
-            servers,
-            stored,
+            stored: None,
         })
     }
 
-    fn of_entry(run: &Run, scope: ConfigScope, name: &str, json: &str) -> Result<Self> {
+    fn of_entry(setup: &Setup, scope: ConfigScope, name: &str, entry: Value) -> Result<Self> {
+        // Undo records are filed under the title, so rewording it would lose them.
         let title = match scope {
             ConfigScope::User => "Claude Code's user scope".to_owned(),
-            _ => format!("Claude Code's local scope for {}", run.checkout.display()),
+            _ => format!("Claude Code's local scope for {}", setup.checkout.display()),
         };
-        let text = format!(r#"{{"mcpServers": {{{}: {json}}}}}"#, quote(name));
-        // Undo records are filed under the title, so rewording it would lose them.
+        let text = json!({"mcpServers": {name: entry}}).to_string();
         let config = ConfigFile::of_text(title.into(), &text, Syntax::Json)?;
-        Self::new(run, scope, config, Some(json.to_owned()))
+        Ok(Self {
+            stored: Some(entry),
+            ..Self::new(setup, scope, config)?
+        })
     }
 
     /// One of this place's entries as a new one in the local scope, where it hides the original.
-    pub(super) fn local_copy(&mut self, run: &Run, name: &str) -> Result<Self> {
-        let table = run.entry(&mut self.config.document, name).table()?;
-        let json = self.config.document.source(&table);
-        let copy = Self::of_entry(run, ConfigScope::Local, name, json)?;
+    pub(super) fn local_copy(&self, setup: &Setup, server: &ServerEntry) -> Result<Self> {
+        let entry = serde_json::from_str(self.config.document.source(&server.table))?;
         Ok(Self {
             stored: None,
-            ..copy
+            ..Self::of_entry(setup, ConfigScope::Local, &server.name, entry)?
         })
-    }
-
-    pub(super) fn is_copy(&self) -> bool {
-        self.scope == ConfigScope::Local && self.stored.is_none()
-    }
-
-    pub(super) fn remove_entry(&mut self) {
-        NO_SERVERS.clone_into(&mut self.config.document.text);
     }
 
     /// What `claude` has to do for the edits to take effect. `None` for a file, or with no edits.
     pub(super) fn change(&self) -> Option<EntryChange<'_>> {
         let scope = match self.scope {
-            ConfigScope::Local => "local",
-            ConfigScope::User => "user",
-            ConfigScope::Project | ConfigScope::Plugin => return None,
+            ConfigScope::Local if self.config.is_changed() => "local",
+            ConfigScope::User if self.config.is_changed() => "user",
+            _ => return None,
         };
-        let (name, document) = (&self.servers.first()?.name, &self.config.document);
-        let root = document.root().ok().filter(|_| self.config.is_changed())?;
-        let entry = root.get("mcpServers").and_then(|it| it.get(name));
-        let new = entry.map(|entry| document.source(entry).to_owned());
-        let old = self.stored.as_deref();
+        let name = &self.servers.first()?.name;
+        let edited: Value = serde_json::from_str(&self.config.document.text).ok()?;
         Some(EntryChange {
             scope,
             name,
-            old,
-            new,
+            old: self.stored.as_ref(),
+            new: edited["mcpServers"].get(name).cloned(),
         })
     }
 }
 
-/// Tells whether the user has put a variable of their own into a copy.
-pub(super) fn env_hash(entry: &Entry) -> Result<u64> {
-    let table: Value = serde_json::from_str(entry.config.source(&entry.table()?))?;
-    let env = table["env"].as_object().cloned().unwrap_or_default();
-    Ok(xxh3_64(Value::from(env).to_string().as_bytes()))
-}
-
 /// The error does not quote the file, which holds credentials.
-fn claude_config() -> Result<ClaudeConfig, String> {
+fn stored_scopes() -> Result<StoredScopes, String> {
     let folder = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let file = folder.or_else(env::home_dir).unwrap_or_default();
-    match fs::read(file.join(".claude.json")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(ClaudeConfig::default()),
+    let folder = folder.or_else(env::home_dir).unwrap_or_default();
+    match text_file::read(&folder.join(".claude.json")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(StoredScopes::default()),
         Err(error) => Err(format!("cannot be read: {error}")),
-        Ok(bytes) => serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
+        Ok(text) => serde_json::from_str(&text)
             .map_err(|error| format!("has a mistake in line {}", error.line())),
     }
 }
 
-/// The folder under which Claude Code keeps the local scope of `root`.
-pub(super) fn checkout(root: &Path) -> PathBuf {
-    git::main_checkout(root).unwrap_or_else(|| real(root))
-}
-
 /// A plugin is shipped by git, so a file that git does not track is its author's own.
 fn is_a_plugins(root: &Path, config: &ConfigFile) -> bool {
-    config
-        .document
-        .text
-        .contains(&format!("${{{PLUGIN_ROOT}}}"))
+    let variable = format!("${{{PLUGIN_ROOT}}}");
+    config.document.text.contains(&variable)
         || root.join(PLUGIN_MANIFEST).exists() && git::tracks(root, ".mcp.json") != Some(false)
 }
 
 /// The entries of the plugin in `root`, as they would have to be written outside a plugin.
-fn plugin_entries(root: &Path, has_config: bool) -> BTreeMap<String, String> {
-    let declared = match text_file::json(&root.join(PLUGIN_MANIFEST)).get("mcpServers") {
-        Some(Value::Array(several)) => several.clone(),
-        one => Vec::from_iter(one.cloned()),
-    };
-    let folder = root.to_string_lossy();
-    let quoted = quote(&folder);
-    let mut entries = BTreeMap::new();
-    for source in has_config
-        .then(|| ".mcp.json".into())
-        .into_iter()
-        .chain(declared)
-    {
+fn plugin_entries(root: &Path, has_config: bool) -> Map<String, Value> {
+    let mut sources = Vec::from_iter(has_config.then(|| ".mcp.json".into()));
+    match text_file::json(&root.join(PLUGIN_MANIFEST)).get("mcpServers") {
+        Some(Value::Array(several)) => sources.extend_from_slice(several),
+        one => sources.extend(one.cloned()),
+    }
+    let quoted = quote(&root.to_string_lossy());
+    let folder = &quoted[1..quoted.len() - 1];
+    let mut entries = Map::new();
+    for source in sources {
         let config = match source {
             Value::String(file) => text_file::json(&root.join(file)),
             inline => inline,
         };
         let servers = config.get("mcpServers").unwrap_or(&config).as_object();
         for (name, entry) in servers.into_iter().flatten().filter(|it| it.1.is_object()) {
-            let mut entry = entry.clone();
-            if entry["command"].is_string() && (entry["env"].is_object() || entry["env"].is_null())
-            {
-                entry["env"][PLUGIN_ROOT] = folder.as_ref().into();
+            let json = (entry.to_string())
+                .replace(&format!("${{{PLUGIN_ROOT}}}"), folder)
+                .replace("${CLAUDE_PROJECT_DIR}", folder);
+            let mut entry: Value = serde_json::from_str(&json).unwrap_or_default();
+            let env = &entry["env"];
+            if entry["command"].is_string() && (env.is_object() || env.is_null()) {
+                entry["env"][PLUGIN_ROOT] = root.to_string_lossy().into();
             }
-            let fill = |json: String, name| {
-                json.replace(&format!("${{{name}}}"), &quoted[1..quoted.len() - 1])
-            };
-            let json = [PLUGIN_ROOT, "CLAUDE_PROJECT_DIR"]
-                .into_iter()
-                .fold(entry.to_string(), fill);
-            entries.insert(name.clone(), json);
+            entries.insert(name.clone(), entry);
         }
     }
     entries

@@ -2,122 +2,139 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use anyhow::Result;
-
-use super::command_entry::Proxied;
+use super::entry::ServerEntry;
+use super::proxied::Proxied;
 use super::scopes::{ConfigScope, Place};
-use super::servers::Server;
-use super::{Run, server_setup};
+use super::setup::Setup;
+use super::url_entry;
+use crate::process::program_exists;
 use crate::text::Hinted;
+
+/// The starts of the variables that Claude Code fills in only for a plugin that is installed.
+const PLUGIN_VARIABLES: [&str; 2] = ["${CLAUDE_PLUGIN_", "${user_config."];
 
 pub(super) struct Choice {
     /// The index of its place.
     pub(super) place: usize,
-    pub(super) server: Server,
+    pub(super) server: ServerEntry,
     /// The proxy's default name would also be another entry's.
     pub(super) needs_name: bool,
 }
 
 /// Checks the names that were given, and leaves out the user's servers of other projects.
-pub(super) fn narrow(run: &Run, places: &mut Vec<Place>, others: &[String]) -> Result<()> {
-    let names = &run.options.servers;
+pub(super) fn narrow(setup: &Setup, places: &mut Vec<Place>) -> Result<(), Hinted> {
+    let names = &setup.options.servers;
     let known = BTreeSet::from_iter(places.iter().flat_map(|it| &it.servers).map(|it| &it.name));
     if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
         let hint = match known.is_empty() {
-            true => run.client.how_to_add(),
+            true => setup.options.client.how_to_add(),
             false => format!("its servers are {:?}", Vec::from_iter(known)),
         };
         let error = format!("this project has no server named {unknown:?}");
-        return Err(refusal(error, hint, others));
+        return Err(Hinted::new(error, hint));
     }
-    let is_here = |server: &Server| {
-        let scope = server_setup::scope(run, server).ok();
-        let code = scope
-            .filter(|it| it.has_local_code())
-            .map(|it| it.project_root);
-        code.is_some_and(|code| code.starts_with(&run.checkout) || run.root.starts_with(code))
+    let is_meant = |server: &ServerEntry| {
+        let scope = setup.scope(server).ok().filter(|it| it.has_local_code());
+        let is_here =
+            |code: PathBuf| setup.root.starts_with(&code) || code.starts_with(&setup.checkout);
+        names.contains(&server.name) || scope.map(|it| it.project_root).is_some_and(is_here)
     };
-    let is_meant = |server: &Server| names.contains(&server.name) || is_here(server);
     places.retain(|place| place.scope != ConfigScope::User || place.servers.iter().any(is_meant));
     Ok(())
 }
 
 /// The entries that the client uses and that can be wrapped. There is at least one.
-pub(super) fn to_wrap(run: &mut Run, places: &[Place], others: &[String]) -> Result<Vec<Choice>> {
-    let are_named = !run.options.servers.is_empty();
-    let (mut chosen, mut reasons, mut proxy_names) = (Vec::new(), Vec::new(), Vec::new());
-    let mut seen = BTreeSet::new();
+pub(super) fn to_wrap(setup: &mut Setup, places: &[Place]) -> Result<Vec<Choice>, Hinted> {
+    let are_named = !setup.options.servers.is_empty();
+    let (mut fit, mut reasons, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     let mut hint = format!(
         "`{} NAME` wraps a stdio server wherever its code is",
-        run.init_command()
+        setup.init_command()
     );
     for (index, place) in places.iter().enumerate() {
         for server in place.servers.iter().filter(|it| seen.insert(&it.name)) {
-            let (name, is_selected) = (&server.name, run.is_selected(server));
-            let is_plugins = place.scope == ConfigScope::Plugin && !run.options.local;
-            match server_setup::obstacle(run, place, server, are_named && is_selected)? {
-                None => {
-                    let default = default_name(run, server);
-                    proxy_names.extend(default.clone());
-                    chosen.extend(is_selected.then_some((index, server, default)));
-                }
+            let (name, is_selected) = (&server.name, setup.is_selected(server));
+            match obstacle(setup, place, server, are_named && is_selected) {
+                None => fit.push((index, server, default_name(setup, server))),
                 Some(_) if !is_selected => {}
                 Some(reason) => {
-                    if is_plugins {
-                        "`mcp-reload init --local` wraps a copy for you alone"
-                            .clone_into(&mut hint);
+                    if place.scope == ConfigScope::Plugin && !setup.options.local {
+                        hint = "`mcp-reload init --local` wraps a copy for you alone".to_owned();
                     } else if are_named {
-                        "mcp-reload wraps a server that has a \"command\", or one on Streamable HTTP at a loopback \
-                         URL with at most fixed headers".clone_into(&mut hint);
+                        hint = "mcp-reload wraps a server that has a \"command\", or one on Streamable HTTP at a \
+                                loopback URL with at most fixed headers".to_owned();
                     }
                     if are_named {
-                        return Err(
-                            Hinted::new(format!("cannot wrap {name:?}: {reason}"), hint).into()
-                        );
+                        return Err(Hinted::new(format!("cannot wrap {name:?}: {reason}"), hint));
                     }
-                    run.report.skipped(name, &reason);
+                    setup.report.skipped(name, &reason);
                     reasons.push(format!("{name:?}: {reason}"));
                 }
             }
         }
     }
+    let selected = fit.iter().filter(|it| setup.is_selected(it.1));
+    let chosen = Vec::from_iter(selected.map(|(place, server, name)| Choice {
+        place: *place,
+        server: (*server).clone(),
+        needs_name: name.is_some() && fit.iter().filter(|it| it.2 == *name).count() > 1,
+    }));
     if !chosen.is_empty() {
-        let choice = |(place, server, default): (usize, &Server, Option<OsString>)| Choice {
-            place,
-            server: server.clone(),
-            needs_name: proxy_names
-                .iter()
-                .filter(|it| Some(*it) == default.as_ref())
-                .count()
-                > 1,
-        };
-        return Ok(chosen.into_iter().map(choice).collect());
+        return Ok(chosen);
     }
     if !reasons.is_empty() {
         let error = format!("found no server to wrap ({})", reasons.join("; "));
-        return Err(refusal(error, hint, others));
+        return Err(Hinted::new(error, hint));
     }
-    let format = run.client.format();
-    let error = match run.root.join(format.file).exists() {
+    let format = setup.options.client.format();
+    let error = match setup.root.join(format.file).exists() {
         true => format!("{} has no servers under {:?}", format.file, format.servers),
-        false => format!("there is no {} in {}", format.file, run.root.display()),
+        false => format!("there is no {} in {}", format.file, setup.root.display()),
     };
-    Err(refusal(error, run.client.how_to_add(), others))
+    Err(Hinted::new(error, setup.options.client.how_to_add()))
+}
+
+/// Why `server` is left as it is. One that the user has named needs no local code.
+fn obstacle(setup: &Setup, place: &Place, server: &ServerEntry, is_named: bool) -> Option<String> {
+    let (is_plugins, text) = (
+        place.scope == ConfigScope::Plugin,
+        &place.config.document.text,
+    );
+    let reason = if is_plugins && !setup.options.local {
+        "it is shipped with a Claude Code plugin, whose users may not have mcp-reload"
+    } else if is_plugins && PLUGIN_VARIABLES.iter().any(|it| text.contains(it)) {
+        "it has a variable that only an installed plugin gets"
+    } else if let Some(url) = &server.url {
+        return url_entry::obstacle(setup, &server.table, url, is_named);
+    } else if server.command.is_empty() {
+        r#"it has no URL, and no "command" with the type "stdio""#
+    } else if is_a_whole_line(&server.command[0]) {
+        r#"its "command" holds arguments too; move them to "args""#
+    } else if is_named
+        || setup.program.is_run_by(&server.command)
+        || setup.scope(server).is_ok_and(|it| it.has_local_code())
+    {
+        return None;
+    } else {
+        "its command names no local code"
+    };
+    Some(reason.to_owned())
+}
+
+/// Cursor splits such a command into words, and the proxy does not.
+fn is_a_whole_line(command: &str) -> bool {
+    let first = command.split_once(' ').map(|(first, _)| first);
+    first.is_some_and(|first| program_exists(first.as_ref())) && !program_exists(command.as_ref())
 }
 
 /// What `status` and the hook call the entry's proxy without `--name`. `None` for the dev-process server.
-fn default_name(run: &Run, server: &Server) -> Option<OsString> {
-    let proxied = Proxied::of(server.launch.words());
-    if run.is_proxied(server) && proxied.command.is_empty() && !proxied.has("--url") {
+fn default_name(setup: &Setup, server: &ServerEntry) -> Option<OsString> {
+    let command = Proxied::of(&server.command, &setup.program);
+    if !command.proxy.is_empty() && command.server.is_empty() && !command.has("--url") {
         return None;
     }
-    let scope = server_setup::scope(run, server).ok()?;
+    let scope = setup.scope(server).ok()?;
     scope.project_root.file_name().map(ToOwned::to_owned)
-}
-
-/// An error whose hint first names the other configs, as one of them may be what the user meant.
-fn refusal(error: String, hint: String, others: &[String]) -> anyhow::Error {
-    let hints = [others, &[hint]].concat();
-    Hinted::new(error, hints.join("; or ")).into()
 }

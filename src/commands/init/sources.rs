@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::build::package_runner;
-use super::command_entry::watch_flags;
-use super::undo_record::Replacement;
+use super::proxied::drop_watch_flags;
 use crate::files::paths::{self, find_upward, real};
 use crate::files::text_file;
 use crate::launch::{self, Kind, Launch, OwnWatcher, Step};
@@ -24,8 +23,9 @@ const EXTENSIONS: [(&str, &str); 6] = [
 ];
 
 pub(super) struct FromSources {
-    /// For the runtime and for its script, each with its index in the command.
-    pub(super) replacements: [(usize, Replacement); 2],
+    pub(super) command: Vec<String>,
+    /// The words for the runtime and for its script, each with those that now stand for it.
+    pub(super) replaced: Vec<(String, Vec<String>)>,
     /// The project lacks tsx, so npx has to fetch it.
     pub(super) fetches_tsx: bool,
 }
@@ -90,14 +90,14 @@ pub(super) fn find(
             runner
         }
     };
-    let replace = |index: usize, new| {
-        let old = command[index].clone();
-        (index, Replacement { old, new })
-    };
+    let (source, mut command) = (spell(&source)?, command.to_vec());
+    command[script_index].clone_from(&source);
+    command.splice(runtime_index..=runtime_index, runner.clone());
     Ok(FromSources {
-        replacements: [
-            replace(runtime_index, runner),
-            replace(script_index, vec![spell(&source)?]),
+        command,
+        replaced: vec![
+            (old_runtime.clone(), runner),
+            (old_script.clone(), vec![source]),
         ],
         fetches_tsx,
     })
@@ -111,29 +111,24 @@ fn source_of(output: &Path, built: &Built) -> Option<(PathBuf, PathBuf)> {
         .flat_map(|it| CONFIGS.map(|name| it.join(name)));
     configs.find_map(|file| {
         let (folder, config) = (file.parent()?, text_file::json(&file));
-        let option = |name| {
-            Some(real(
-                &folder.join(config["compilerOptions"][name].as_str()?),
-            ))
-        };
+        let options = &config["compilerOptions"];
+        let option = |name| Some(real(&folder.join(options[name].as_str()?)));
         let rest = output.strip_prefix(option("outDir").unwrap_or(built.output.clone()));
         let rest = rest.ok().filter(|_| config.is_object())?;
         // Without `rootDir`, the root is the folder that all inputs share.
         let included = config["include"].as_array().into_iter().flatten();
         let included = included.filter_map(|it| it.as_str()?.split('*').next());
-        let roots = included
+        let usual = included
             .chain(["src", "."])
             .map(|it| real(&folder.join(it)));
-        let source = option("rootDir")
-            .into_iter()
-            .chain(roots)
-            .find_map(|root| {
-                let fitting = EXTENSIONS
-                    .iter()
-                    .filter(|it| it.0 == paths::extension(rest));
-                let mut sources = fitting.map(|it| root.join(rest).with_extension(it.1));
-                sources.find(|source| source.is_file())
-            })?;
+        let mut roots = option("rootDir").into_iter().chain(usual);
+        let source = roots.find_map(|root| {
+            let fitting = EXTENSIONS
+                .iter()
+                .filter(|it| it.0 == paths::extension(rest));
+            let mut sources = fitting.map(|it| root.join(rest).with_extension(it.1));
+            sources.find(|source| source.is_file())
+        })?;
         Some((source, folder.join(CONFIGS[0])))
     })
 }
@@ -152,20 +147,16 @@ fn dev_script(package: &Path) -> Option<(Vec<String>, PathBuf)> {
     let flags = runner.args[..runner.own_args].iter();
     let flags = flags.map(|word| word.to_string_lossy().into_owned());
     let mut words = Vec::from_iter([runner.name()].into_iter().chain(flags));
-    for (index, _) in watch_flags(&words).into_iter().rev() {
-        words.remove(index);
-    }
+    drop_watch_flags(&mut words);
     let sets_loader = |name: &String| name == "NODE_OPTIONS" || name.starts_with("TS_NODE");
     let stands_alone = matches!(runner.kind, Some(Kind::Node | Kind::Bun))
         && !matches!(runner.name().as_str(), "ts-node-dev" | "tsnd")
         && runner.cwd == package
         && !runner.env.keys().any(sets_loader)
         && OwnWatcher::of(&launch::read(&words, package)).is_none();
-    let words = if stands_alone {
-        words
-    } else {
-        vec!["tsx".to_owned()]
-    };
+    if !stands_alone {
+        words = vec!["tsx".to_owned()];
+    }
     Some((words, script.path(&script.program)))
 }
 

@@ -15,38 +15,34 @@ pub(super) enum Syntax {
     Toml,
 }
 
+#[derive(Clone)]
 pub(super) struct Node {
     /// For a TOML table that has no braces, only its header or its key.
     pub(super) span: Range<usize>,
     pub(super) value: Value,
 }
 
+#[derive(Clone)]
 pub(super) enum Value {
     String(String),
     Array(Vec<Node>),
     /// In the order of the text.
-    Table(Vec<Member>),
+    Table(Vec<TableMember>),
     Other,
 }
 
-pub(super) struct Member {
+#[derive(Clone)]
+pub(super) struct TableMember {
     pub(super) key: String,
     pub(super) key_span: Range<usize>,
     pub(super) node: Node,
 }
 
-pub(super) struct Mistake {
-    pub(super) offset: usize,
-    pub(super) cause: String,
-}
-
-/// A text with no value in it is an empty table.
-pub(super) fn parse(text: &str, syntax: Syntax) -> Result<Node, Mistake> {
+/// A text with no value in it is an empty table. An error gives the mistake's offset and its cause.
+pub(super) fn parse(text: &str, syntax: Syntax) -> Result<Node, (usize, String)> {
     if syntax == Syntax::Toml {
-        let root = DeTable::parse(text).map_err(|error| Mistake {
-            offset: error.span().unwrap_or_default().start,
-            cause: error.message().to_owned(),
-        })?;
+        let root = DeTable::parse(text)
+            .map_err(|it| (it.span().unwrap_or_default().start, it.message().to_owned()))?;
         return Ok(Node::bare_table(toml_members(root.get_ref())));
     }
     let options = ParseOptions {
@@ -61,17 +57,14 @@ pub(super) fn parse(text: &str, syntax: Syntax) -> Result<Node, Mistake> {
         allow_trailing_commas: syntax == Syntax::Jsonc,
         allow_unary_plus_numbers: false,
     };
-    let parsed =
-        parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| Mistake {
-            offset: error.range().start,
-            cause: error.kind().to_string(),
-        })?;
+    let parsed = parse_to_ast(text, &CollectOptions::default(), &options)
+        .map_err(|it| (it.range().start, it.kind().to_string()))?;
     let root = parsed.value.as_ref().map(json_node);
     Ok(root.unwrap_or(Node::bare_table(Vec::new())))
 }
 
 impl Node {
-    fn bare_table(members: Vec<Member>) -> Self {
+    fn bare_table(members: Vec<TableMember>) -> Self {
         Self {
             span: 0..0,
             value: Value::Table(members),
@@ -102,7 +95,7 @@ impl Node {
     }
 
     /// Empty unless this is a table.
-    pub(super) fn members(&self) -> &[Member] {
+    pub(super) fn members(&self) -> &[TableMember] {
         match &self.value {
             Value::Table(members) => members,
             _ => &[],
@@ -118,7 +111,7 @@ impl Node {
         Some(&self.members()[self.position(key)?].node)
     }
 
-    pub(super) fn take(self, key: &str) -> Option<Member> {
+    pub(super) fn take(self, key: &str) -> Option<TableMember> {
         match self.value {
             Value::Table(members) => members.into_iter().rfind(|member| member.key == key),
             _ => None,
@@ -133,7 +126,7 @@ impl Node {
 }
 
 fn json_node(node: &ast::Value) -> Node {
-    let member = |member: &ast::ObjectProp| Member {
+    let member = |member: &ast::ObjectProp| TableMember {
         key: member.name.as_str().to_owned(),
         key_span: member.name.start()..member.name.end(),
         node: json_node(&member.value),
@@ -159,8 +152,8 @@ fn toml_node(node: &Spanned<DeValue>) -> Node {
     Node { span, value }
 }
 
-fn toml_members(table: &DeTable) -> Vec<Member> {
-    let mut members = Vec::from_iter(table.iter().map(|(key, node)| Member {
+fn toml_members(table: &DeTable) -> Vec<TableMember> {
+    let mut members = Vec::from_iter(table.iter().map(|(key, node)| TableMember {
         key: key.get_ref().to_string(),
         key_span: key.span(),
         node: toml_node(node),

@@ -3,15 +3,16 @@
 //! A config is shared and its keys are the client's, so this is kept in the state folder. It holds
 //! no secret: a value that is still in the config is stored as its position there.
 
-use std::fs;
-use std::io;
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::state::{undo_record_file, write_atomically};
+use super::entry::ServerEntry;
+use super::program::OwnProgram;
+use super::proxied::Proxied;
+use super::tree::Node;
 
 /// Keys may be added, never removed or changed: a later release must undo this one's `init`.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,16 +25,10 @@ pub(super) struct UndoRecord {
     original: Vec<Piece>,
     /// The words dropped from the command, with their indexes, for an entry that has changed since.
     pub(super) dropped: Vec<(usize, String)>,
-    /// The words of the command that `--sources` replaced, in their order.
-    pub(super) replaced: Vec<Replacement>,
-    /// For an entry that `--local` copied from another scope, the hash of its `env`.
+    /// Each word of the command that `--sources` replaced, with the words that stand for it.
+    pub(super) replaced: Vec<(String, Vec<String>)>,
+    /// For an entry that `--local` copied from another scope, its [`fingerprint`].
     pub(super) copied: Option<u64>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Replacement {
-    pub(super) old: String,
-    pub(super) new: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,12 +40,9 @@ enum Piece {
 }
 
 impl UndoRecord {
-    /// The record that gives `original` back for `edited`, in which the part of interest is `part`.
-    pub(super) fn new(original: &str, edited: &str, part: Range<usize>) -> Self {
-        let (Some(original), Some(edited)) = (original.get(part.start..), edited.get(part.start..))
-        else {
-            return Self::default();
-        };
+    /// Keeps what gives `original` back for `edited`, in which the part of interest is `part`.
+    pub(super) fn keep_text(&mut self, original: &str, edited: &str, part: Range<usize>) {
+        let [original, edited] = [original, edited].map(|it| it.get(part.start..).unwrap_or(""));
         let after_part = edited.get(part.len()..).unwrap_or_default();
         let same = original.chars().rev().zip(after_part.chars().rev());
         let same = same.take_while(|(a, b)| a == b);
@@ -66,12 +58,8 @@ impl UndoRecord {
             let words = text.strip_suffix(is_break).unwrap_or(text);
             [words.trim_end(), &text[words.trim_end().len()..]]
         });
-        Self {
-            length: edited.len(),
-            hash: xxh3_64(edited.as_bytes()),
-            original: pieces.filter(|it| !it.is_empty()).map(piece).collect(),
-            ..Self::default()
-        }
+        self.original = pieces.filter(|it| !it.is_empty()).map(piece).collect();
+        (self.length, self.hash) = (edited.len(), xxh3_64(edited.as_bytes()));
     }
 
     /// `text` as it was, if the part that starts at `anchor` is as `init` left it.
@@ -88,40 +76,13 @@ impl UndoRecord {
     }
 }
 
-/// The records of one config, which are written only once it is.
-#[derive(Default)]
-pub(super) struct UndoRecords(Vec<(PathBuf, Option<UndoRecord>)>);
-
-/// What a record is about: the server of that name in a config, or with no name its hooks.
-#[derive(Clone, Copy)]
-pub(super) struct Subject<'a>(pub(super) &'a Path, pub(super) Option<&'a str>);
-
-impl Subject<'_> {
-    pub(super) fn load(self) -> Option<UndoRecord> {
-        serde_json::from_slice(&fs::read(self.file()?).ok()?).ok()
-    }
-
-    fn file(self) -> Option<PathBuf> {
-        // Two clients may share one config through a link.
-        let config = dunce::canonicalize(self.0).unwrap_or(self.0.to_owned());
-        let subject = serde_json::json!([config.to_string_lossy(), self.1]);
-        undo_record_file(xxh3_64(subject.to_string().as_bytes()))
-    }
-}
-
-impl UndoRecords {
-    /// `None` removes any record that there is.
-    pub(super) fn set(&mut self, subject: Subject, record: Option<UndoRecord>) {
-        self.0.extend(subject.file().map(|file| (file, record)));
-    }
-
-    pub(super) fn commit(&self) -> io::Result<()> {
-        for (file, record) in &self.0 {
-            match record {
-                Some(record) => write_atomically(file, record)?,
-                None => drop(fs::remove_file(file)),
-            }
-        }
-        Ok(())
-    }
+/// A hash of what the user may have changed in a copy. `claude` writes an entry in its own way, so its
+/// text would not do.
+pub(super) fn fingerprint(server: &ServerEntry, program: &OwnProgram) -> u64 {
+    let tables = ["env", "headers"].map(|key| server.table.get(key));
+    let members = tables.into_iter().flatten().flat_map(Node::members);
+    let pairs = BTreeMap::from_iter(members.map(|it| (&it.key, it.node.string())));
+    let command = Proxied::of(&server.command, program).server;
+    let json = serde_json::json!([command, server.url, pairs]);
+    xxh3_64(json.to_string().as_bytes())
 }

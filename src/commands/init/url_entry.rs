@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 
-use super::client::Client;
-use super::command_entry::Proxied;
+use super::client::ClientApp;
 use super::document::{array, quote};
-use super::servers::Entry;
+use super::entry::EntryEditor;
+use super::proxied::Proxied;
+use super::setup::Setup;
 use super::tree::Node;
 use crate::proxy::{Endpoint, header_variable};
 
@@ -26,26 +27,35 @@ const PASSED_VARIABLES: &str = "env_vars";
 /// The start of the names of the variables in which an entry hands the proxy a header or its URL.
 const OWN_VARIABLE: &str = "MCP_RELOAD_";
 
-/// Why the proxy cannot stand in for this entry. `url` has its variables expanded.
-pub(super) fn obstacle(table: &Node, url: &str) -> Option<String> {
+/// Why the proxy does not stand in for this entry.
+pub(super) fn obstacle(setup: &Setup, table: &Node, url: &str, is_named: bool) -> Option<String> {
+    if let Some(variable) = setup.options.client.unset_variable(url, &setup.root) {
+        return Some(format!(
+            "its URL cannot be checked, as {variable} is not set here"
+        ));
+    }
+    let url = setup.expand(url);
     let kind = table.get("type").and_then(Node::string);
     let path = url.split('?').next()?.trim_end_matches('/');
-    if Endpoint::parse(url, &[]).is_err() {
+    if Endpoint::parse(&url, &[]).is_err() {
         Some("it is not a stdio server, and its URL is not http:// on this machine".to_owned())
     } else if kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
         Some("it speaks the old HTTP+SSE transport, not Streamable HTTP".to_owned())
-    } else {
-        let key = SIGN_IN_KEYS.iter().find(|key| table.get(key).is_some())?;
+    } else if let Some(key) = SIGN_IN_KEYS.iter().find(|key| table.get(key).is_some()) {
         Some(format!("the proxy cannot do what its {key:?} does"))
+    } else {
+        let init = setup.init_command();
+        let reason = format!("it is reached by URL, so it is wrapped only by name: `{init} NAME`");
+        (!is_named).then_some(reason)
     }
 }
 
-pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
+pub(super) fn wrap(entry: &mut EntryEditor, program: &str) -> Result<()> {
     let (format, table) = (entry.client.format(), entry.table()?);
     let mut urls = format
         .url
         .iter()
-        .filter_map(|key| Some((*key, table.get(key)?)));
+        .filter_map(|it| Some((*it, table.get(it)?)));
     let (url_key, url) = urls.next().context("it has no URL")?;
     // The client expands variables in arguments too, and any user can read a command line.
     let mut env = Vec::new();
@@ -55,7 +65,7 @@ pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
         env.push(entry.config.member(&variable, &quote(value)));
         header_variable::placeholder(&variable)
     };
-    let has_variable = |text: &str| entry.client != Client::Codex && text.contains('$');
+    let has_variable = |text: &str| entry.client != ClientApp::Codex && text.contains('$');
     let url = match url.string() {
         // A variable that is only the port is no secret.
         Some(url) if url.starts_with('$') || url.splitn(4, '/').skip(3).any(has_variable) => {
@@ -92,43 +102,38 @@ pub(super) fn wrap(entry: &mut Entry, program: &str) -> Result<()> {
     if !variables.is_empty() {
         entry.insert_after("args", PASSED_VARIABLES, &array(&variables))?;
     }
-    match entry.get("env")? {
+    match entry.table()?.get("env") {
         _ if env.is_empty() => {}
-        Some(table) => entry.config.insert(&table, 0, &env),
+        Some(table) => entry.config.insert(table, 0, &env),
         None => entry.insert_after("args", "env", &format!("{{ {} }}", env.join(", ")))?,
     }
-    set_type(entry, "stdio")
+    entry.replace("type", "type", &quote("stdio"))
 }
 
-pub(super) fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<()> {
-    let format = entry.client.format();
-    let url = proxied
-        .values("--url")
-        .pop()
-        .context("--url has no value")?;
+pub(super) fn unwrap(entry: &mut EntryEditor, mut command: Proxied) -> Result<()> {
+    let (format, table) = (entry.client.format(), entry.table()?);
+    let url = command.take("--url").pop().context("--url has no value")?;
     let url_key = format.url[0];
-    let mut env = pairs(entry, &entry.table()?, "env")?;
+    let mut env = pairs(entry, &table, "env")?;
+    let variable_count = env.len();
     env.retain(|(name, _)| name.starts_with(OWN_VARIABLE));
     let from_env = |text: &str| {
         let is_meant = |name: &str| header_variable::placeholder(name) == text;
         let found = env.iter().find(|(name, _)| is_meant(name));
         quote(found.map_or(text, |(_, value)| value))
     };
-    entry.replace("command", url_key, &from_env(url))?;
-    if entry
-        .get("env")?
-        .is_some_and(|all| all.members().len() == env.len())
-    {
+    entry.replace("command", url_key, &from_env(&url))?;
+    if env.len() == variable_count {
         entry.remove("env")?;
     }
     entry.remove("args")?;
     entry.remove(PASSED_VARIABLES)?;
 
     let (mut headers, mut variables) = (Vec::new(), Vec::new());
-    for header in proxied.values("--header") {
+    for header in command.take("--header") {
         let (name, value) = header.split_once(':').context("a header has no value")?;
         let (name, value) = (name.trim(), value.trim());
-        match header_variable::split(value).filter(|_| entry.client == Client::Codex) {
+        match header_variable::split(value).filter(|_| entry.client == ClientApp::Codex) {
             Some(("", variable, "")) => variables.push(entry.config.member(name, &quote(variable))),
             Some(("Bearer ", variable, "")) if name == "Authorization" => {
                 entry.insert_after(url_key, TOKEN_VARIABLE, &quote(variable))?;
@@ -141,14 +146,14 @@ pub(super) fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<()> {
             entry.insert_after(url_key, key, &format!("{{ {} }}", members.join(", ")))?;
         }
     }
-    if format.needs_type && entry.get("type")?.is_none() {
+    if format.needs_type && table.get("type").is_none() {
         entry.insert_after(url_key, "type", &quote("http"))?;
     }
-    set_type(entry, "http")
+    entry.replace("type", "type", &quote("http"))
 }
 
 /// The members of the table `key`, which must all be strings.
-fn pairs(entry: &Entry, table: &Node, key: &str) -> Result<Vec<(String, String)>> {
+fn pairs(entry: &EntryEditor, table: &Node, key: &str) -> Result<Vec<(String, String)>> {
     let Some(inner) = entry.config.table(table, key)? else {
         return Ok(Vec::new());
     };
@@ -157,12 +162,4 @@ fn pairs(entry: &Entry, table: &Node, key: &str) -> Result<Vec<(String, String)>
         Ok((member.key.clone(), value.unwrap_or_default().to_owned()))
     });
     pairs.collect()
-}
-
-/// An entry that has no type gets none.
-fn set_type(entry: &mut Entry, kind: &str) -> Result<()> {
-    match entry.get("type")? {
-        Some(_) => entry.replace("type", "type", &quote(kind)),
-        None => Ok(()),
-    }
 }

@@ -1,8 +1,6 @@
 //! What the user must know of an entry, and `init` cannot mend.
 
-use anyhow::Result;
-
-use super::servers::Entry;
+use super::entry::ServerEntry;
 use crate::files::paths::{is_installed, real};
 use crate::launch::{Kind, Launch, OwnWatcher, Script, Step};
 use crate::project::Scope;
@@ -10,12 +8,12 @@ use crate::project::Scope;
 /// `launch` and `scope` are those of the server's own command. `is_arranged` says that the proxy has
 /// been told what to watch or build.
 pub(super) fn of(
-    entry: &Entry,
+    server: &ServerEntry,
     launch: &Launch,
     scope: &Scope,
     is_arranged: bool,
-) -> Result<Vec<String>> {
-    let (name, mut warnings) = (entry.name, Vec::new());
+) -> Vec<String> {
+    let (name, mut warnings) = (&server.name, Vec::new());
     if let Some(watcher) = OwnWatcher::of(launch) {
         warnings.push(format!(
             "{name:?} restarts itself, by `{}` in its command or in a script that it runs. Take that out: \
@@ -23,8 +21,8 @@ pub(super) fn of(
             watcher.word
         ));
     }
-    let dev = entry.get("dev")?;
-    let has_dev = |key| dev.as_ref().is_some_and(|dev| dev.get(key).is_some());
+    let dev = server.table.get("dev");
+    let has_dev = |key| dev.is_some_and(|dev| dev.get(key).is_some());
     if has_dev("watch") {
         warnings.push(format!(
             "VS Code restarts {name:?} by its \"dev\": {{\"watch\"}} setting. Take that out: mcp-reload does the watching."
@@ -37,7 +35,7 @@ pub(super) fn of(
         ));
     }
     if is_arranged {
-        return Ok(warnings);
+        return warnings;
     }
     if scope.start.runs_cached_copy {
         warnings.push(format!(
@@ -49,7 +47,7 @@ pub(super) fn of(
              checkout, or give the proxy \"--watch\" and a \"--build\" that installs it."
         ));
     }
-    Ok(warnings)
+    warnings
 }
 
 /// Whether the only local code is a wrapper script, which ends in a package or a container.

@@ -6,45 +6,56 @@
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::process::Command;
 
-use super::Facts;
+use super::facts::{Facts, group_of, is_in_this_session};
 
 /// `None` if `pid` is dead or a zombie.
-pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
+pub(crate) fn facts(pid: u32) -> Option<Facts> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes before the last parenthesis, and may hold any bytes.
     let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
-    let fields: Vec<_> = str::from_utf8(after_name)
-        .ok()?
-        .split_whitespace()
-        .collect();
-    let (state, parent, threads, start_time) = (
-        *fields.first()?,
-        fields.get(1)?,
-        fields.get(17)?,
-        fields.get(19)?,
-    );
+    let fields = Vec::from_iter(str::from_utf8(after_name).ok()?.split_whitespace());
+    // By the numbers that proc_pid_stat(5) gives them, where the state is the third.
+    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     // The main thread can be a zombie while other threads still hold the sockets.
-    if matches!(state, "Z" | "X") && threads.parse::<u32>().ok()? <= 1 {
+    if matches!(*fields.first()?, "Z" | "X") && field(20)? <= 1 {
         return None;
     }
-    let ticks = |at: usize| fields.get(at)?.parse::<u64>().ok();
     Some(Facts {
         // The time in user mode and in the kernel, which `/proc` gives in hundredths of a second.
-        cpu_time: Duration::from_millis((ticks(11)? + ticks(12)?) * 10),
-        parent: parent.parse().ok()?,
-        start_time: start_time.parse().ok()?,
-        resident_bytes: fields.get(21)?.parse::<u64>().ok()? * rustix::param::page_size() as u64,
+        cpu_time: Duration::from_millis((field(14)? + field(15)?) * 10),
+        parent: field(4)?.try_into().ok()?,
+        start_time: field(22)?,
+        resident_bytes: field(24)? * rustix::param::page_size() as u64,
     })
 }
 
+/// Every process, zombies included.
+pub(crate) fn all_pids() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The path in `/proc` of each descriptor that `pid` has open, and where that points.
+pub(crate) fn descriptors(pid: u32) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
+    let paths = entries.flatten().flatten().map(|entry| entry.path());
+    paths.filter_map(|path| fs::read_link(&path).ok().map(|target| (path, target)))
+}
+
+/// `target` is where a descriptor points.
+pub(crate) fn socket_inode(target: &Path) -> Option<u64> {
+    let inode = target.to_str()?.strip_prefix("socket:[")?;
+    inode.strip_suffix(']')?.parse().ok()
+}
+
 /// Makes `command`, and all that it goes on to start, carry `mark`.
-pub(in crate::process) fn set_mark(command: &mut Command, mark: u64) {
+pub(crate) fn set_mark(command: &mut Command, mark: u64) {
     let mut limit = getrlimit(Resource::Locks);
     limit.current = Some(mark);
     // SAFETY: the closure makes one system call and does not allocate.
@@ -58,31 +69,22 @@ pub(in crate::process) fn set_mark(command: &mut Command, mark: u64) {
 }
 
 /// The processes that are in `group` or carry `mark`, zombies included.
-pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
-    let Ok(entries) = fs::read_dir("/proc") else {
-        return Vec::new();
-    };
-    entries
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+pub(crate) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
+    all_pids()
         .filter(|&pid| {
-            (group.is_some() && super::group_of(pid) == group)
-                || (mark.is_some() && mark_of(pid) == mark)
+            (group.is_some() && group_of(pid) == group) || (mark.is_some() && mark_of(pid) == mark)
         })
         .collect()
 }
 
 /// `pid` and the processes below it, each with its program.
-pub(in crate::process) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
+pub(crate) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
     let (mut found, mut waiting) = (Vec::new(), vec![pid]);
     while let Some(pid) = waiting.pop() {
         found.extend(fs::read_link(format!("/proc/{pid}/exe")).map(|program| (pid, program)));
         let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
-        waiting.extend(
-            children
-                .unwrap_or_default()
-                .split(' ')
-                .flat_map(str::parse::<u32>),
-        );
+        let children = children.unwrap_or_default();
+        waiting.extend(children.split(' ').flat_map(str::parse::<u32>));
     }
     found
 }
@@ -106,8 +108,8 @@ fn mark_of(pid: u32) -> Option<u64> {
 
 /// Whether a process in a group of its own is still part of its server, and no daemon: it is in this
 /// session, and reads or writes a pipe.
-pub(in crate::process) fn is_attached(pid: u32) -> bool {
+pub(crate) fn is_attached(pid: u32) -> bool {
     let is_pipe =
         |fd| fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|it| it.file_type().is_fifo());
-    super::is_in_this_session(pid) && (0..3).any(is_pipe)
+    is_in_this_session(pid) && (0..3).any(is_pipe)
 }

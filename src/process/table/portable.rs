@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use super::Facts;
+use super::facts::Facts;
 
 /// The variable by which a detached part is known.
 #[cfg(unix)]
 const MARK: &str = "LOG_MCP_TREE";
 
 /// `None` if `pid` is dead or a zombie.
-pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
+pub(crate) fn facts(pid: u32) -> Option<Facts> {
     let pid = Pid::from_u32(pid);
     let system = read(
         ProcessesToUpdate::Some(&[pid]),
@@ -28,13 +28,13 @@ pub(in crate::process) fn facts(pid: u32) -> Option<Facts> {
 
 /// Makes `command`, and all that it goes on to start, carry `mark`.
 #[cfg(unix)]
-pub(in crate::process) fn set_mark(command: &mut tokio::process::Command, mark: u64) {
+pub(crate) fn set_mark(command: &mut tokio::process::Command, mark: u64) {
     command.env(MARK, mark.to_string());
 }
 
 /// The processes that are in `group` or carry `mark`, and their descendants.
 #[cfg(unix)]
-pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
+pub(crate) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u32> {
     let entry = mark.map(|mark| std::ffi::OsString::from(format!("{MARK}={mark}")));
     let details = match mark {
         Some(_) => ProcessRefreshKind::nothing().with_environ(sysinfo::UpdateKind::Always),
@@ -47,7 +47,7 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
         .processes()
         .values()
         .filter(|process| {
-            (group.is_some() && super::group_of(process.pid().as_u32()) == group)
+            (group.is_some() && super::facts::group_of(process.pid().as_u32()) == group)
                 || entry
                     .as_ref()
                     .is_some_and(|entry| process.environ().contains(entry))
@@ -59,12 +59,12 @@ pub(in crate::process) fn select(group: Option<u32>, mark: Option<u64>) -> Vec<u
 
 /// Whether a process in a group of its own is still part of its server. A daemon leaves the session.
 #[cfg(unix)]
-pub(in crate::process) fn is_attached(pid: u32) -> bool {
-    super::is_in_this_session(pid)
+pub(crate) fn is_attached(pid: u32) -> bool {
+    super::facts::is_in_this_session(pid)
 }
 
 /// `pid` and the processes below it, each with its program.
-pub(in crate::process) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
+pub(crate) fn programs_from(pid: u32) -> Vec<(u32, PathBuf)> {
     let Some(system) = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing()) else {
         return Vec::new();
     };

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::set::ProcessSet;
-use crate::process::{KILL_TIMEOUT, KillScope, StopSignal};
+use crate::process::stopping::{KILL_TIMEOUT, KillScope, StopSignal};
 
 const FLAG: &str = "--orphan-guard";
 /// From SIGTERM to SIGKILL. Short, since a client that killed this process may start another.
@@ -30,9 +30,9 @@ pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
         return None;
     }
     let mut sets = BTreeMap::new();
-    let mut bytes = [0; Record::SIZE];
+    let mut bytes = [0; TreeRecord::SIZE];
     while io::stdin().read_exact(&mut bytes).is_ok() {
-        let record = Record::decode(bytes);
+        let record = TreeRecord::decode(bytes);
         match record.group {
             0 => sets.remove(&record.id),
             _ => sets.insert(record.id, record.set()),
@@ -88,12 +88,12 @@ pub(crate) fn dismiss_guard() {
 }
 
 /// The guard's entry for one tree. Dropping it makes the guard forget the tree.
-pub(super) struct GuardEntry(Record);
+pub(super) struct GuardEntry(TreeRecord);
 
 impl GuardEntry {
     /// Makes `command` report itself to the guard as it starts.
     pub(super) fn register(command: &mut tokio::process::Command, scope: KillScope) -> Self {
-        let record = Record {
+        let record = TreeRecord {
             // The id is also the mark: too large to limit anything, and never "unlimited".
             id: RandomState::new().hash_one(std::process::id()) >> 2 | 1 << 62,
             group: 0,
@@ -104,7 +104,7 @@ impl GuardEntry {
             Ok(pipe) => unsafe {
                 command.pre_exec(move || {
                     let group = std::process::id();
-                    Record { group, ..record }.send(&pipe);
+                    TreeRecord { group, ..record }.send(&pipe);
                     Ok(())
                 });
             },
@@ -129,7 +129,7 @@ impl Drop for GuardEntry {
         let mut registry = registry();
         registry.records.remove(&self.0.id);
         if let Some(guard) = &registry.guard {
-            Record { group: 0, ..self.0 }.send(&guard.pipe);
+            TreeRecord { group: 0, ..self.0 }.send(&guard.pipe);
         }
     }
 }
@@ -137,7 +137,7 @@ impl Drop for GuardEntry {
 struct Registry {
     guard: Option<Guard>,
     /// The live trees, for a guard that takes over from one that was killed.
-    records: BTreeMap<u64, Record>,
+    records: BTreeMap<u64, TreeRecord>,
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
@@ -196,14 +196,14 @@ impl Guard {
 
 /// One message to the guard, small enough to be written atomically.
 #[derive(Clone, Copy)]
-struct Record {
+struct TreeRecord {
     id: u64,
     /// The process group to end, or 0 to forget the tree.
     group: u32,
     detached: bool,
 }
 
-impl Record {
+impl TreeRecord {
     const SIZE: usize = size_of::<u128>();
 
     fn set(self) -> ProcessSet {

@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::guard::{self, GuardEntry};
 use super::set::{ProcessSet, to_pid};
-use crate::process::{Exit, KILL_TIMEOUT, KillScope, StopSignal, table};
+use crate::process::stopping::{KILL_TIMEOUT, KillScope, StopSignal};
+use crate::process::{Exit, table};
 
 /// Lists a tree's processes for someone who does not hold the tree. Stale once the tree is gone.
 #[derive(Clone, Copy)]
@@ -26,7 +27,7 @@ impl Members {
         self.0.living()
     }
 
-    /// The same with the parts that have detached themselves, where those can be told.
+    /// Also lists the parts that have detached themselves, where those can be told.
     pub(crate) fn with_detached(self) -> Vec<u32> {
         table::select(self.0.group, self.0.mark)
     }

@@ -281,7 +281,7 @@ fn a_path_that_is_gone_or_in_a_runner_cache_gives_way_to_an_install() {
         );
         assert_eq!(
             parse(&project, SETTINGS)["hooks"],
-            json!({"PostToolBatch": [hook_group("mcp-reload")], "UserPromptSubmit": with_args(json!("mcp-reload"))})
+            json!({"PostToolBatch": [hook_group("mcp-reload")], "UserPromptSubmit": [hook_group("mcp-reload")]})
         );
     }
 }

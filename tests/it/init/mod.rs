@@ -18,10 +18,12 @@ use crate::support::{Project, assert_mentions};
 const CONFIG: &str = ".mcp.json";
 const SETTINGS: &str = ".claude/settings.local.json";
 
-/// A project with `config`, on a machine that has `mcp-reload` on its `PATH`.
+/// A project with `config`, on a machine that has `mcp-reload` on its `PATH`. A stand-in for `claude`
+/// comes before any real one.
 fn project_with(config: &str) -> Project {
     let project = Project::new();
     project.install("mcp-reload");
+    project.install("claude");
     project.write(CONFIG, config);
     project
 }

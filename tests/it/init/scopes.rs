@@ -78,7 +78,7 @@ fn both_scopes_are_wrapped_and_restored_but_for_the_servers_of_other_projects() 
 }
 
 #[test]
-fn a_local_copy_hides_the_shared_entry_and_goes_again_unless_it_got_a_variable() {
+fn a_local_copy_hides_the_shared_entry_and_goes_again_unless_it_has_been_changed() {
     let project = project_with_scopes(json!({}), json!({}));
     let shared = one_server(entry());
     project.write(CONFIG, &shared);
@@ -89,12 +89,16 @@ fn a_local_copy_hides_the_shared_entry_and_goes_again_unless_it_got_a_variable()
     init(&project, &["--undo"]).success();
     assert_eq!(local(&project), json!({}));
 
-    init(&project, &["--local"]).success();
-    let edited = stored(&project).to_string().replace("\"KEY\"", "\"MINE\"");
-    project.write(project.home.join(".claude.json"), edited);
-    init(&project, &["--undo", "--local"]).success();
-    assert_eq!(local(&project)["weather"]["args"], entry()["args"]);
-    assert_eq!(local(&project)["weather"]["env"]["MINE"], "s3cret-value");
+    for (from, to) in [("KEY", "MINE"), ("server.js", "mine.js")] {
+        let project = project_with_scopes(json!({}), json!({}));
+        project.write(CONFIG, &shared);
+        init(&project, &["--local"]).success();
+        let edited = stored(&project).to_string().replace(from, to);
+        project.write(project.home.join(".claude.json"), edited);
+        init(&project, &["--undo", "--local"]).success();
+        let kept = local(&project)["weather"].to_string();
+        assert_eq!(kept, entry().to_string().replace(from, to));
+    }
 }
 
 #[test]
@@ -142,7 +146,8 @@ fn whichever_call_of_claude_fails_the_entry_is_kept() {
 
 #[test]
 fn without_claude_nothing_changes_and_the_command_is_shown() {
-    let project = project_with(&one_server(entry()));
+    let project = Project::new();
+    project.write(CONFIG, one_server(entry()));
     let refusal = init(&project, &["--local"]).refusal();
     assert_mentions(
         &refusal,

@@ -1,4 +1,20 @@
-//! The signals by which a process tree can be asked to end.
+//! How a process tree is ended: what belongs to it, and the signals by which it is asked.
+
+use std::time::Duration;
+
+/// How long a killed tree is waited for. Only another user's process, or one stuck in the kernel,
+/// takes this long, and waiting on would help neither.
+pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Which processes belong to a [`ProcessTree`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KillScope {
+    /// Its process group, and the groups that wrappers such as `timeout` make within it. A
+    /// daemon that detached on purpose is left alone.
+    Group,
+    /// Everything that it starts, parts that detach themselves included.
+    Detached,
+}
 
 /// A signal that asks for an orderly end. Windows has none of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
