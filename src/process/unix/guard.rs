@@ -146,7 +146,7 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 impl Registry {
     /// The pipe to a running guard, which is started if there is none.
-    fn pipe(&mut self) -> io::Result<Arc<PipeWriter>> {
+    fn pipe(&mut self) -> io::Result<Arc<Pipe>> {
         if let Some(guard) = &mut self.guard
             && matches!(guard.process.try_wait(), Ok(None))
         {
@@ -160,11 +160,13 @@ impl Registry {
     }
 }
 
+/// Whoever may write also holds the reading end, so that a child's write never raises SIGPIPE, even if
+/// the guard has died and been replaced.
+type Pipe = (PipeReader, PipeWriter);
+
 struct Guard {
     process: Child,
-    pipe: Arc<PipeWriter>,
-    /// Kept so that a child's write never raises SIGPIPE, even if the guard has died.
-    _reader: PipeReader,
+    pipe: Arc<Pipe>,
 }
 
 impl Guard {
@@ -186,11 +188,8 @@ impl Guard {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Self {
-            process,
-            pipe: Arc::new(writer),
-            _reader: reader,
-        })
+        let pipe = Arc::new((reader, writer));
+        Ok(Self { process, pipe })
     }
 }
 
@@ -220,10 +219,10 @@ impl TreeRecord {
     }
 
     /// A guard that is dead or stuck must not stop a spawn, so a failure is dropped.
-    fn send(self, pipe: &PipeWriter) {
+    fn send(self, (_, writer): &Pipe) {
         let bits =
             u128::from(self.detached) << 96 | u128::from(self.group) << 64 | u128::from(self.id);
-        let _ = rustix::io::write(pipe, &bits.to_ne_bytes());
+        let _ = rustix::io::write(writer, &bits.to_ne_bytes());
     }
 
     fn decode(bytes: [u8; Self::SIZE]) -> Self {
