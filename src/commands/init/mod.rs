@@ -6,7 +6,7 @@
 //! leaves all as they were.
 
 mod build;
-mod claude_command;
+mod claude_config;
 mod client;
 mod document;
 mod edit;
@@ -192,7 +192,7 @@ fn write(
     let drafts: Vec<_> = files.iter().map(|it| it.draft()).collect::<Result<_>>()?;
     for place in places {
         if let Some((claude, change)) = claude.zip(place.change()) {
-            change.apply(claude, &setup.root)?;
+            change.apply(claude, setup)?;
             undo::keep_records(setup, &place.config);
         }
     }

@@ -2,15 +2,12 @@
 //!
 //! An entry of those scopes is edited as a small config of its own, which is never written as a file.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::path::Path;
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::claude_command::EntryChange;
+use super::claude_config::{EntryChange, stored_entries};
 use super::client::{ClientApp, PLUGIN_MANIFEST, PLUGIN_ROOT};
 use super::document::quote;
 use super::entry::{self, ServerEntry};
@@ -39,14 +36,6 @@ pub(super) struct Place {
     stored: Option<Value>,
 }
 
-/// The part of `~/.claude.json` that is read.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StoredScopes {
-    mcp_servers: Map<String, Value>,
-    projects: BTreeMap<PathBuf, StoredScopes>,
-}
-
 /// Every place, each before those whose entries it hides.
 pub(super) fn read(setup: &mut Setup) -> Result<Vec<Place>> {
     let format = setup.options.client.format();
@@ -54,13 +43,12 @@ pub(super) fn read(setup: &mut Setup) -> Result<Vec<Place>> {
     if setup.options.client != ClientApp::Claude {
         return Ok(vec![Place::new(setup, ConfigScope::Project, config)?]);
     }
-    let mut user = stored_scopes().unwrap_or_else(|problem| {
+    let [local, user] = stored_entries(&setup.checkout).unwrap_or_else(|problem| {
         setup.report.note(format!(
             "the servers of Claude Code's local and user scopes are left out, as its .claude.json {problem}."
         ));
-        StoredScopes::default()
+        Default::default()
     });
-    let local = user.projects.remove(&setup.checkout).unwrap_or_default();
     let is_a_plugins = is_a_plugins(&setup.root, &config);
     let shipped = plugin_entries(&setup.root, is_a_plugins);
     // Claude Code passes over an entry that it cannot read.
@@ -68,11 +56,11 @@ pub(super) fn read(setup: &mut Setup) -> Result<Vec<Place>> {
         let (setup, entries) = (&*setup, entries.into_iter());
         entries.flat_map(move |(name, entry)| Place::of_entry(setup, scope, &name, entry))
     };
-    let mut places = Vec::from_iter(each(ConfigScope::Local, local.mcp_servers));
+    let mut places = Vec::from_iter(each(ConfigScope::Local, local));
     if !is_a_plugins || setup.options.undo {
         places.push(Place::new(setup, ConfigScope::Project, config)?);
     }
-    places.extend(each(ConfigScope::User, user.mcp_servers));
+    places.extend(each(ConfigScope::User, user));
     places.extend(each(ConfigScope::Plugin, shipped));
     Ok(places)
 }
@@ -125,18 +113,6 @@ impl Place {
             old: self.stored.as_ref(),
             new: edited["mcpServers"].get(name).cloned(),
         })
-    }
-}
-
-/// The error does not quote the file, which holds credentials.
-fn stored_scopes() -> Result<StoredScopes, String> {
-    let folder = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let folder = folder.or_else(env::home_dir).unwrap_or_default();
-    match text_file::read(&folder.join(".claude.json")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(StoredScopes::default()),
-        Err(error) => Err(format!("cannot be read: {error}")),
-        Ok(text) => serde_json::from_str(&text)
-            .map_err(|error| format!("has a mistake in line {}", error.line())),
     }
 }
 

@@ -62,6 +62,23 @@ fn it_tells_each_failure_once_for_each_proxy() {
 }
 
 #[test]
+fn what_an_earlier_release_has_told_is_not_told_again() {
+    let project = Project::new();
+    let _client = connect(&project, &[]);
+    project.break_code("v1", "boom");
+    let folder = project.states()[0]["stateDir"].take();
+    let stored = r#"{"errors": 1, "toolChanges": null, "waitingOn": null, "reconnect": false, "paused": false,
+        "subagents": [["helper", {"errors": 0}]]}"#;
+    project.write(format!("{}/hook.json", folder.as_str().unwrap()), stored);
+    assert_eq!(project.hook("UserPromptSubmit"), None);
+    let event = r#"{"hook_event_name": "PostToolBatch", "agent_id": "helper"}"#;
+    assert_mentions(
+        &Output::of(project.command(&["hook"]), event).success(),
+        &["boom"],
+    );
+}
+
+#[test]
 fn it_does_not_repeat_a_wait_as_the_seconds_pass() {
     let project = Project::new();
     let mut client = connect(&project, &[]);

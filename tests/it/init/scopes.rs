@@ -144,6 +144,49 @@ fn whichever_call_of_claude_fails_the_entry_is_kept() {
     }
 }
 
+/// Puts a shell script in the place of the stand-in for `claude`.
+#[cfg(unix)]
+fn script_claude(project: &Project, line: &str) {
+    use std::os::unix::fs::PermissionsExt;
+
+    let claude = project.scratch.join("bin/claude");
+    fs::remove_file(&claude).unwrap();
+    project.write(&claude, format!("#!/bin/sh\n{line}"));
+    fs::set_permissions(claude, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_value_that_claude_quotes_in_its_error_is_hidden_whatever_its_name() {
+    let mut entry = entry();
+    entry["env"] = json!({"PLAIN": "s3cret-value"});
+    let project = project_with_scopes(json!({"weather": entry}), json!({}));
+    script_claude(&project, "/bin/cat; exit 1");
+    assert_mentions(&init(&project, &[]).stderr, &[r#""PLAIN":"[hidden]""#]);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_entry_that_claude_would_not_keep_whole_is_never_removed() {
+    let mut noted = entry();
+    noted["note"] = "s3cret".into();
+    let project = project_with_scopes(json!({"weather": noted}), json!({}));
+    let mut with_backup = stored(&project);
+    with_backup["projects"][project.dir.to_str().unwrap()]["mcpServers"]["weather-mcp-reload-backup"] =
+        entry();
+    project.write(project.home.join("with-backup"), with_backup.to_string());
+    script_claude(
+        &project,
+        "echo $2 $6 >> ~/claude.log; /bin/cp ~/with-backup ~/.claude.json",
+    );
+
+    assert_mentions(&init(&project, &[]).refusal(), &[r#"would drop ["note"]"#]);
+    assert_eq!(
+        fs::read_to_string(project.home.join("claude.log")).unwrap(),
+        "add-json weather-mcp-reload-backup\nremove weather-mcp-reload-backup\n"
+    );
+}
+
 #[test]
 fn without_claude_nothing_changes_and_the_command_is_shown() {
     let project = Project::new();
