@@ -80,7 +80,6 @@ fn verdict(case: &Case<'_>) -> Ruling {
 
 fn printed_failure(case: &Case<'_>) -> Option<Ruling> {
     let (error, round) = (case.error()?, case.round);
-
     let kind = match error.meaning() {
         Meaning::Crashed => Breakage::Crash,
         Meaning::Failed => Breakage::Error,

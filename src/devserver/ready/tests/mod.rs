@@ -1,5 +1,6 @@
 //! The judge and its waits, on a fake clock.
 
+mod false_signs;
 mod in_place;
 mod lines;
 mod rebuilds;
