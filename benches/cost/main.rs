@@ -1,4 +1,4 @@
-//! `cargo bench [FILTER]`: what the proxy costs, beside no proxy, a bare byte relay and `mcpmon`.
+//! `cargo bench [FILTER]`: what the proxy costs, beside no proxy and a bare byte relay.
 
 #![allow(clippy::print_stdout, reason = "the tables are the product")]
 

@@ -13,7 +13,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::commands::{control, hook, init, logs, status, why};
 use crate::process;
-use crate::state::control::Request;
+use crate::state::control::ControlRequest;
 use args::{Args, Proxies, Verb};
 
 /// Runs `mcp-reload` with this process's arguments, and returns its exit status.
@@ -35,11 +35,11 @@ pub fn run() -> ExitCode {
             force,
             worktree,
         }) => match worktree.map(|path| std::path::absolute(&path).unwrap_or(path)) {
-            Some(worktree) => send(proxies, Request::RestartIn { force, worktree }),
-            None => send(proxies, Request::Restart { force }),
+            Some(worktree) => send(proxies, ControlRequest::RestartIn { force, worktree }),
+            None => send(proxies, ControlRequest::Restart { force }),
         },
-        Some(Verb::Pause(proxies)) => send(proxies, Request::Pause),
-        Some(Verb::Resume(proxies)) => send(proxies, Request::Resume),
+        Some(Verb::Pause(proxies)) => send(proxies, ControlRequest::Pause),
+        Some(Verb::Resume(proxies)) => send(proxies, ControlRequest::Resume),
         Some(Verb::Why { path, name }) => why::run(name.as_deref(), path.as_deref()),
         Some(Verb::Hook) => Ok(hook::run()),
         Some(Verb::Init(options)) => init::run(options),
@@ -49,7 +49,7 @@ pub fn run() -> ExitCode {
     outcome.unwrap_or_else(|error| report::failure(&error))
 }
 
-fn send(Proxies { name, all }: Proxies, request: Request) -> anyhow::Result<ExitCode> {
+fn send(Proxies { name, all }: Proxies, request: ControlRequest) -> anyhow::Result<ExitCode> {
     control::run(name.as_deref(), all, request)
 }
 

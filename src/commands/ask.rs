@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::state::control::{self, Reply, Request};
+use crate::state::control::{self, ControlReply, ControlRequest};
 use crate::state::{Folder, ProxyState};
 use crate::text::Hinted;
 
 /// How often a proxy that is taking long is asked for a sign of life.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// A live proxy replies to [`Request::Settle`] within 5 s.
+/// A live proxy replies to [`ControlRequest::Settle`] within 5 s.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(7);
 
 /// A build may take minutes, so the wait has no limit while the proxy shows that it is alive.
-pub(super) async fn ask(proxy: &ProxyState, request: &Request) -> Result<Reply, Hinted> {
+pub(super) async fn ask(
+    proxy: &ProxyState,
+    request: &ControlRequest,
+) -> Result<ControlReply, Hinted> {
     let folder = folder_of(proxy)?;
     let error = tokio::select! {
         reply = control::call(&folder, request) => match reply {
@@ -57,7 +60,7 @@ async fn silence(folder: &Folder) {
 }
 
 /// `None` if the proxy neither replies nor hangs up.
-async fn sign_of_life(folder: &Folder) -> Option<io::Result<Reply>> {
-    let call = control::call(folder, &Request::Settle);
+async fn sign_of_life(folder: &Folder) -> Option<io::Result<ControlReply>> {
+    let call = control::call(folder, &ControlRequest::Settle);
     timeout(CHECK_TIMEOUT, call).await.ok()
 }

@@ -9,11 +9,15 @@ use super::ask::ask;
 use super::select;
 use crate::process::runtime;
 use crate::state::ProxyState;
-use crate::state::control::Request;
+use crate::state::control::ControlRequest;
 use crate::text::plain;
 
 /// Sends `request` to the proxy that `name` means, or with `all` to each one that it matches.
-pub(crate) fn run(name: Option<&str>, all: bool, request: Request) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(
+    name: Option<&str>,
+    all: bool,
+    request: ControlRequest,
+) -> anyhow::Result<ExitCode> {
     let all_did_it = if all {
         runtime::block_on(ask_all(select::at_least_one(name)?, request))??
     } else {
@@ -26,7 +30,7 @@ pub(crate) fn run(name: Option<&str>, all: bool, request: Request) -> anyhow::Re
 }
 
 /// They are asked at once, so that one that is slow or frozen holds up no other.
-async fn ask_all(proxies: Vec<ProxyState>, request: Request) -> io::Result<bool> {
+async fn ask_all(proxies: Vec<ProxyState>, request: ControlRequest) -> io::Result<bool> {
     let mut replies = JoinSet::new();
     for proxy in proxies {
         let request = request.clone();

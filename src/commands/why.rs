@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::ask::ask;
 use super::select;
 use crate::process::runtime;
-use crate::state::control::Request;
+use crate::state::control::ControlRequest;
 use crate::text::plain;
 use crate::watch::Why;
 
@@ -18,7 +18,7 @@ pub(crate) fn run(name: Option<&str>, path: Option<&Path>) -> anyhow::Result<Exi
     let path = path.map(std::path::absolute).transpose();
     let path = path.context("cannot find the path")?;
     let is_list = path.is_none();
-    let reply = runtime::block_on(ask(&proxy, &Request::Why { path }))??;
+    let reply = runtime::block_on(ask(&proxy, &ControlRequest::Why { path }))??;
     let why = reply.why.context("the proxy's reply gives no reason")?;
     let mut lines = if is_list { list(&why) } else { verdicts(&why) };
     if why.awaits_fix {

@@ -84,10 +84,13 @@ pub(super) async fn serve(server: DevTools, http: Http) -> anyhow::Result<Infall
     }
 }
 
-type Reply = Response<BoxBody<Bytes, Infallible>>;
+type HttpResponse = Response<BoxBody<Bytes, Infallible>>;
 
 impl TokenGate {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Infallible> {
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<HttpResponse, Infallible> {
         if request.uri().path().trim_end_matches('/') != ENDPOINT {
             return Ok(refusal(StatusCode::NOT_FOUND, "The endpoint is /mcp.\n"));
         }
@@ -117,7 +120,7 @@ impl TokenGate {
     }
 }
 
-fn refusal(status: StatusCode, text: &'static str) -> Reply {
+fn refusal(status: StatusCode, text: &'static str) -> HttpResponse {
     let mut reply = Response::new(Full::from(text).boxed());
     *reply.status_mut() = status;
     reply

@@ -36,7 +36,7 @@ use tokio::time::timeout;
 
 use crate::process::StopSignals;
 use mcp::DevTools;
-use processes::Processes;
+use processes::DevProcesses;
 use record::writer::RecordWriter;
 
 /// Once input has ended: for requests to be answered, and again for their replies to be written.
@@ -63,10 +63,10 @@ pub(crate) fn run(options: Options) -> anyhow::Result<ExitCode> {
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
     let new_recorder = |root| RecordWriter::new(root, options.http.is_some());
-    let processes = Arc::new(Processes {
+    let processes = Arc::new(DevProcesses {
         config_file: options.config,
         recorder: options.state_root.map(new_recorder),
-        ..Processes::default()
+        ..DevProcesses::default()
     });
     let server = DevTools(Arc::clone(&processes));
     let mut session = None;

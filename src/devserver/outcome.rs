@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::busy_port;
-use super::processes::Processes;
+use super::processes::DevProcesses;
 use super::ready::{Breakage, Conclusion, HttpReply, Judge, Mode, Ruling, Unmet};
 use super::run::{Ending, Run, RunState};
 use super::sentences::{self, ANSWER_PROMPT};
@@ -57,7 +57,7 @@ impl WaitReply {
     /// Describes the `end` of a call that `began` then, with the lines from `since` on and the
     /// `notices` that it gathered. A failure is then taken as told, and the hook does not repeat it.
     pub(super) fn report(
-        processes: &Processes,
+        processes: &DevProcesses,
         run: &Run,
         end: Option<Conclusion>,
         (began, since): (Instant, Option<u64>),

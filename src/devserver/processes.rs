@@ -19,7 +19,7 @@ use super::sentences;
 type Turn = Arc<tokio::sync::Mutex<Option<JoinHandle<()>>>>;
 
 #[derive(Default)]
-pub(super) struct Processes {
+pub(super) struct DevProcesses {
     pub(super) config_file: Option<PathBuf>,
     pub(super) recorder: Option<Arc<tokio::sync::Mutex<RecordWriter>>>,
     pub(super) table: Mutex<Table>,
@@ -32,7 +32,7 @@ pub(super) struct Table {
     is_closed: bool,
 }
 
-impl Processes {
+impl DevProcesses {
     pub(super) fn config(&self) -> Result<Config, String> {
         Config::load(self.config_file.as_deref())
     }

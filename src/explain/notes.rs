@@ -61,7 +61,7 @@ impl fmt::Display for HowToReload {
 pub(crate) enum Note<'a> {
     Swapped(&'a Swap, &'a ToolChanges),
     Failed(&'a Failure, HowToReload),
-    /// The same failure as in an earlier note.
+    /// A failure that an earlier note has told in full.
     StillFailed(&'a Failure, HowToReload),
     ChangedDuringCall(HowToReload),
     Waiting(&'a WaitingOn, HowToReload),

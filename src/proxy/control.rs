@@ -8,7 +8,7 @@ use std::task::{Poll, ready};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::reload::{ControlId, Event};
-use crate::state::control::{Call, Reply, Request};
+use crate::state::control::{ControlCall, ControlReply, ControlRequest};
 
 pub(super) enum Control {
     Event(Event),
@@ -17,13 +17,13 @@ pub(super) enum Control {
 }
 
 pub(super) struct ControlCalls {
-    incoming: mpsc::Receiver<Call>,
-    unanswered: HashMap<ControlId, oneshot::Sender<Reply>>,
+    incoming: mpsc::Receiver<ControlCall>,
+    unanswered: HashMap<ControlId, oneshot::Sender<ControlReply>>,
     count: u64,
 }
 
 impl ControlCalls {
-    pub(super) fn new(incoming: mpsc::Receiver<Call>) -> Self {
+    pub(super) fn new(incoming: mpsc::Receiver<ControlCall>) -> Self {
         Self {
             incoming,
             unanswered: HashMap::new(),
@@ -45,13 +45,13 @@ impl ControlCalls {
         .await
     }
 
-    pub(super) fn reply(&mut self, id: ControlId, reply: Reply) {
+    pub(super) fn reply(&mut self, id: ControlId, reply: ControlReply) {
         if let Some(reply_to) = self.unanswered.remove(&id) {
             let _ = reply_to.send(reply);
         }
     }
 
-    fn accept(&mut self, (request, reply_to): Call) -> Control {
+    fn accept(&mut self, (request, reply_to): ControlCall) -> Control {
         self.count += 1;
         let id = ControlId(self.count);
         self.unanswered.insert(id, reply_to);
@@ -61,12 +61,12 @@ impl ControlCalls {
             worktree,
         };
         Control::Event(match request {
-            Request::Restart { force } => restart(force, None),
-            Request::RestartIn { force, worktree } => restart(force, Some(worktree)),
-            Request::Pause => Event::SetPaused { id, paused: true },
-            Request::Resume => Event::SetPaused { id, paused: false },
-            Request::Settle => Event::Settle(id),
-            Request::Why { path } => return Control::Why(id, path),
+            ControlRequest::Restart { force } => restart(force, None),
+            ControlRequest::RestartIn { force, worktree } => restart(force, Some(worktree)),
+            ControlRequest::Pause => Event::SetPaused { id, paused: true },
+            ControlRequest::Resume => Event::SetPaused { id, paused: false },
+            ControlRequest::Settle => Event::Settle(id),
+            ControlRequest::Why { path } => return Control::Why(id, path),
         })
     }
 }

@@ -30,7 +30,7 @@ use crate::process::runtime;
 use crate::project::Scope;
 use crate::reload::{self, Action, ControlId, Event, ReloadProxy};
 use crate::router::{Output, Stamp};
-use crate::state::control::Reply;
+use crate::state::control::ControlReply;
 use crate::state::log;
 use crate::watch::Generation;
 use crate::watch::{ChildEvent, Coverage, JobFiles, WatchEvent, Watcher, Why};
@@ -235,7 +235,7 @@ impl MainLoop {
 
     fn reply(&mut self, id: ControlId, outcome: Result<String, String>, why: Option<Why>) {
         let (ok, Ok(message) | Err(message)) = (outcome.is_ok(), outcome);
-        let reply = Reply {
+        let reply = ControlReply {
             ok,
             message,
             state: self.recorder.state.clone(),

@@ -26,11 +26,14 @@ pub(super) struct Recorder {
     /// Stands in for the state folder, where that cannot be made.
     spare_folder: Option<TempDir>,
     listener: Option<AbortHandle>,
-    call_to: mpsc::Sender<control::Call>,
+    call_to: mpsc::Sender<control::ControlCall>,
 }
 
 impl Recorder {
-    pub(super) fn start(name: &str, call_to: mpsc::Sender<control::Call>) -> anyhow::Result<Self> {
+    pub(super) fn start(
+        name: &str,
+        call_to: mpsc::Sender<control::ControlCall>,
+    ) -> anyhow::Result<Self> {
         let warn = |error: &io::Error| {
             tracing::warn!("cannot keep state, so status, logs and the hook are blind: {error}")
         };
@@ -110,7 +113,7 @@ impl Recorder {
     }
 }
 
-fn listen(folder: &Folder, call_to: &mpsc::Sender<control::Call>) -> Option<AbortHandle> {
+fn listen(folder: &Folder, call_to: &mpsc::Sender<control::ControlCall>) -> Option<AbortHandle> {
     let warn = |error: &io::Error| {
         tracing::warn!(
             "cannot open the control socket, so `mcp-reload restart` will not work: {error}"

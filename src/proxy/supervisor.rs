@@ -36,7 +36,7 @@ pub(super) struct StopPlan {
 }
 
 impl StopPlan {
-    /// The same plan, shortened to end within `limit`.
+    /// This plan, shortened to end within `limit`.
     pub(super) fn within(self, limit: Duration) -> Self {
         let kill_after = self.kill_after.min(limit);
         Self {

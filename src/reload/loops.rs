@@ -7,18 +7,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::{Duration, Instant};
 
-use crate::watch::{ChangedFile, Writer};
+use crate::watch::{ChangedFile, WrittenBy};
 
 /// A change during a start, or this soon after it, may have been made by that start.
 const WINDOW: Duration = Duration::from_secs(2);
-/// The same for a start that failed or was abandoned. A child that has exited cannot write.
+/// The window after a start that failed or was abandoned is shorter: a child that has exited cannot write.
 const STOPPED_WINDOW: Duration = Duration::from_millis(600);
 /// Only a change this close to a start is held against the server.
 const WITH_START: Duration = Duration::from_millis(300);
 pub(super) const SUSPECT_DELAY: Duration = Duration::from_secs(1);
 /// The starts in a row that must change one file, with no tool call between them.
 const STREAK: u32 = 3;
-/// The same for any files at all, which catches those that get a new name each time.
+/// The starts in a row that must change any file, which catches those that get a new name each time.
 const ANY_FILE_STREAK: u32 = 10;
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl LoopGuard {
         file: &ChangedFile,
     ) -> (ChangeKind, Option<Finding>) {
         self.last_change = Some(now);
-        if file.writer == Writer::Other || self.window_ends.is_some_and(|end| end <= now) {
+        if file.writer == WrittenBy::Other || self.window_ends.is_some_and(|end| end <= now) {
             return (ChangeKind::Edit, None);
         }
         if self.touched.is_empty() {
@@ -102,7 +102,7 @@ impl LoopGuard {
         let streak = self.streaks.entry(file.name.clone()).or_default();
         *streak += u32::from(self.touched.insert(file.name.clone()));
         let was_blamed = self.looping.get(&file.name).copied();
-        let is_tested = file.writer == Writer::Server || self.followed_pause;
+        let is_tested = file.writer == WrittenBy::Server || self.followed_pause;
         if was_blamed.is_none() && self.any_file_streak < ANY_FILE_STREAK {
             match *streak {
                 STREAK.. if is_tested => {}
@@ -115,7 +115,7 @@ impl LoopGuard {
             self.window_ends.is_none() || self.ended.is_some_and(|at| now - at < WITH_START);
         let is_repeat = *streak >= STREAK || was_blamed.is_some();
         let has_evidence =
-            file.writer == Writer::Server || (is_tested && came_with_start && is_repeat);
+            file.writer == WrittenBy::Server || (is_tested && came_with_start && is_repeat);
         self.looping
             .insert(file.name.clone(), has_evidence || was_blamed == Some(true));
         let finding = match (was_blamed, has_evidence) {

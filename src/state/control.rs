@@ -18,7 +18,7 @@ const LONGEST_LINE: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "camelCase")]
-pub(crate) enum Request {
+pub(crate) enum ControlRequest {
     Restart {
         force: bool,
     },
@@ -38,7 +38,7 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Reply {
+pub(crate) struct ControlReply {
     pub(crate) ok: bool,
     pub(crate) message: String,
     /// Newer than `reload.json` may be, which is written in the background.
@@ -47,10 +47,10 @@ pub(crate) struct Reply {
     pub(crate) why: Option<Why>,
 }
 
-pub(crate) type Call = (Request, oneshot::Sender<Reply>);
+pub(crate) type ControlCall = (ControlRequest, oneshot::Sender<ControlReply>);
 
 /// Starts passing the requests that come to `folder`'s socket on to `calls`.
-pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<AbortHandle> {
+pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<ControlCall>) -> io::Result<AbortHandle> {
     let mut acceptor = transport::Acceptor::bind(folder)?;
     let task = tokio::spawn(async move {
         loop {
@@ -67,7 +67,7 @@ pub(crate) fn listen(folder: &Folder, calls: mpsc::Sender<Call>) -> io::Result<A
 }
 
 /// Sends a request to the proxy that owns `folder`, and waits for its reply.
-pub(crate) async fn call(folder: &Folder, request: &Request) -> io::Result<Reply> {
+pub(crate) async fn call(folder: &Folder, request: &ControlRequest) -> io::Result<ControlReply> {
     let mut stream = transport::connect(folder).await?;
     write_line(&mut stream, request).await?;
     read_line(&mut stream).await
@@ -75,7 +75,7 @@ pub(crate) async fn call(folder: &Folder, request: &Request) -> io::Result<Reply
 
 async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    calls: mpsc::Sender<Call>,
+    calls: mpsc::Sender<ControlCall>,
 ) -> Option<()> {
     let (reply_to, reply) = oneshot::channel();
     let request = read_line(&mut stream).await.ok()?;

@@ -29,7 +29,8 @@ mod worktrees;
 pub(crate) use coverage::Coverage;
 pub(crate) use jobs::JobFiles;
 pub(crate) use watch_event::{
-    ChangedFile, ChildEvent, Generation, NotReloaded, Unbuilt, UnreloadedFile, WatchEvent, Writer,
+    ChangedFile, ChildEvent, Generation, NotReloaded, Unbuilt, UnreloadedFile, WatchEvent,
+    WrittenBy,
 };
 pub(crate) use watcher::Watcher;
 pub(crate) use why::Why;

@@ -10,7 +10,7 @@ use super::inputs::Inputs;
 use super::reason::Reason;
 use super::tree::Change;
 use super::usage::Usage;
-use super::watch_event::{Generation, NotReloaded, Writer};
+use super::watch_event::{Generation, NotReloaded, WrittenBy};
 use crate::project::{Role, Rules, kinds};
 
 #[derive(Default)]
@@ -224,17 +224,17 @@ impl Roster {
         judgement
     }
 
-    pub(super) fn writer(&self, path: &Path, role: Option<Role>) -> Writer {
+    pub(super) fn writer(&self, path: &Path, role: Option<Role>) -> WrittenBy {
         if self.written.contains_key(path) {
-            return Writer::Server;
+            return WrittenBy::Server;
         }
         // Native code writes data files unseen, but hardly ever source files.
         let is_code = self.is_module(path) || matches!(role, Some(Role::Code | Role::Output));
         let mut alive = self.members.values().filter(|it| !it.is_gone);
         if is_code && alive.all(|it| it.usage.covers_everything()) {
-            Writer::Other
+            WrittenBy::Other
         } else {
-            Writer::Unknown
+            WrittenBy::Unknown
         }
     }
 

@@ -56,7 +56,7 @@ pub(crate) enum WatchEvent {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ChangedFile {
     pub(crate) name: String,
-    pub(crate) writer: Writer,
+    pub(crate) writer: WrittenBy,
     /// It is or may be part of what runs, and is not only a reason to try again.
     pub(crate) is_in_use: bool,
 }
@@ -70,7 +70,7 @@ pub(crate) struct UnreloadedFile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Writer {
+pub(crate) enum WrittenBy {
     /// A server has reported writing the file.
     Server,
     /// Neither a server nor a build can have written it.

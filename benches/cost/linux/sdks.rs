@@ -115,13 +115,7 @@ fn typescript_sources(root: &Path, modules: &Path, report: &mut Report) -> Resul
         );
         return Ok(());
     }
-    let command = [
-        proxy(),
-        "--",
-        node,
-        "node_modules/tsx/dist/cli.mjs",
-        server.script,
-    ];
+    let command = [proxy(), "--", node, "--import", "tsx", server.script];
     let mut default = (
         Session::open(&command, &sources, Transport::Pipes)?,
         sources,

@@ -11,7 +11,7 @@ use crate::explain::Advice;
 use crate::process::{lineage, runtime};
 use crate::project::{self, Worktree};
 use crate::reload::State;
-use crate::state::control::{self, Request};
+use crate::state::control::{self, ControlRequest};
 use crate::state::{ProxyState, read_live_states};
 
 /// A proxy replies within 5 s, unless it is frozen.
@@ -38,7 +38,12 @@ pub(super) fn settle(states: Vec<ProxyState>) -> Vec<ProxyState> {
         let Some(folder) = state.folder().filter(|_| state.proxy_pid.is_some()) else {
             return state;
         };
-        match tokio::time::timeout(REPLY_TIMEOUT, control::call(&folder, &Request::Settle)).await {
+        match tokio::time::timeout(
+            REPLY_TIMEOUT,
+            control::call(&folder, &ControlRequest::Settle),
+        )
+        .await
+        {
             Ok(Ok(reply)) => reply.state,
             _ => state,
         }

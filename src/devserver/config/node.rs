@@ -42,7 +42,7 @@ pub(crate) fn url_path(text: &str) -> Option<String> {
 }
 
 /// Reads a setting as a `T`, or names its mistake.
-type Read<'a, T> = fn(&Setting<'a>) -> Result<T, String>;
+type ReadSetting<'a, T> = fn(&Setting<'a>) -> Result<T, String>;
 
 /// A value, and the way to it.
 pub(super) struct Setting<'a> {
@@ -138,11 +138,15 @@ impl<'a> Setting<'a> {
         word.parse().map_err(|_| self.expected("true or false"))
     }
 
-    pub(super) fn read<T>(&self, key: &str, read: Read<'a, T>) -> Result<Option<T>, String> {
+    pub(super) fn read<T>(&self, key: &str, read: ReadSetting<'a, T>) -> Result<Option<T>, String> {
         self.get(key).as_ref().map(read).transpose()
     }
 
-    pub(super) fn or_default<T: Default>(&self, key: &str, read: Read<'a, T>) -> Result<T, String> {
+    pub(super) fn or_default<T: Default>(
+        &self,
+        key: &str,
+        read: ReadSetting<'a, T>,
+    ) -> Result<T, String> {
         Ok(self.read(key, read)?.unwrap_or_default())
     }
 

@@ -10,10 +10,10 @@ use crate::files::paths::search_path;
 use crate::files::text_file;
 use crate::launch::workspace::package_manager;
 
-type Reader = fn(&Path, &str) -> Result<Entries, String>;
+type ReadEntries = fn(&Path, &str) -> Result<Entries, String>;
 
 /// Each file that can name processes. Where two use a name, the later gets its prefix before it.
-const SOURCES: [(&str, &str, Reader); 4] = [
+const SOURCES: [(&str, &str, ReadEntries); 4] = [
     ("package.json", "script", parse_scripts),
     (".claude/launch.json", "launch", launch_json::parse),
     ("Procfile.dev", "procfile", procfile::parse),

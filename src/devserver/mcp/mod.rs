@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use super::log::LogPage;
 use super::outcome::WaitReply;
-use super::processes::Processes;
+use super::processes::DevProcesses;
 use crate::text::shorten;
 use arguments::{Logs, Named, Nothing, WaitFor, parse};
 
@@ -27,7 +27,7 @@ const INSTRUCTIONS: &str = "Runs this project's dev processes; list_processes na
     After an edit, pass the last reply's cursor to wait_for_process to learn whether it rebuilt.";
 
 #[derive(Clone)]
-pub(super) struct DevTools(pub(super) Arc<Processes>);
+pub(super) struct DevTools(pub(super) Arc<DevProcesses>);
 
 impl ServerHandler for DevTools {
     fn get_info(&self) -> ServerConfig {

@@ -11,16 +11,16 @@ use super::arguments::{Logs, Named, WaitFor};
 use crate::devserver::config::url_path;
 use crate::devserver::log::LogPage;
 use crate::devserver::outcome::{ReplyStatus, WaitReply};
-use crate::devserver::processes::Processes;
+use crate::devserver::processes::DevProcesses;
 use crate::devserver::ready::{Conclusion, Goal, Mode, Ruling};
 use crate::devserver::run::Run;
 use crate::devserver::summary::{RunPhase, Summary};
 use crate::devserver::{pattern, sentences};
 
 /// The error is a message for the caller.
-type Reply = Result<CallToolResult, String>;
+type ToolReply = Result<CallToolResult, String>;
 
-pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -> Reply {
+pub(super) async fn restart(processes: &Arc<DevProcesses>, Named { name }: Named) -> ToolReply {
     let (began, config, mut notices) = (Instant::now(), processes.config()?, Vec::new());
     let mut start = async |name, is_target| {
         let process = config.find(name)?.clone()?;
@@ -54,7 +54,7 @@ pub(super) async fn restart(processes: &Arc<Processes>, Named { name }: Named) -
     outcome_reply(start(&name, true).await?)
 }
 
-pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
+pub(super) async fn wait(processes: &DevProcesses, arguments: WaitFor) -> ToolReply {
     const NOT_A_PATH: &str = r#"path must be a path on the process's own server, such as "/about""#;
     let (began, name) = (Instant::now(), &arguments.name);
     let path = arguments.path.map(|path| url_path(&path).ok_or(NOT_A_PATH));
@@ -76,7 +76,7 @@ pub(super) async fn wait(processes: &Processes, arguments: WaitFor) -> Reply {
     outcome_reply(WaitReply::report(processes, &run, end, (began, since), &[]))
 }
 
-pub(super) fn logs(processes: &Processes, arguments: Logs) -> Reply {
+pub(super) fn logs(processes: &DevProcesses, arguments: Logs) -> ToolReply {
     let grep = arguments.grep.as_deref().map(pattern::compile).transpose();
     let grep = grep.map_err(|error| format!("grep: {error}"))?;
     let (since, last) = (arguments.since, arguments.lines.map(|it| it as usize));
@@ -100,7 +100,7 @@ pub(super) struct ProcessList {
     processes: Vec<Summary>,
 }
 
-pub(super) async fn list(processes: &Processes) -> Reply {
+pub(super) async fn list(processes: &DevProcesses) -> ToolReply {
     let (config, mut runs, mut listed) = (processes.config(), processes.runs(), Vec::new());
     for run in &runs {
         run.refresh().await;
@@ -137,7 +137,7 @@ pub(super) struct Stopped {
 }
 
 /// Stops the process that is `named`, or else all.
-pub(super) async fn stop(processes: &Arc<Processes>, named: Option<Named>) -> Reply {
+pub(super) async fn stop(processes: &Arc<DevProcesses>, named: Option<Named>) -> ToolReply {
     let name = named.map(|named| named.name);
     let runs = processes.stop(name.as_deref()).await;
     let text = match name {
@@ -169,13 +169,13 @@ fn check_cursor(run: &Run, since: Option<u64>) -> Result<(), String> {
     }
 }
 
-fn outcome_reply(outcome: WaitReply) -> Reply {
+fn outcome_reply(outcome: WaitReply) -> ToolReply {
     let mut result = reply(serde_json::to_string(&outcome), &outcome)?;
     result.is_error = Some(outcome.status == ReplyStatus::Failed);
     Ok(result)
 }
 
-fn reply(texts: impl IntoIterator<Item = String>, data: &impl Serialize) -> Reply {
+fn reply(texts: impl IntoIterator<Item = String>, data: &impl Serialize) -> ToolReply {
     let mut result = CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect());
     result.structured_content = serde_json::to_value(data).ok();
     Ok(result)

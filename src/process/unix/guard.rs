@@ -146,7 +146,7 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 impl Registry {
     /// The pipe to a running guard, which is started if there is none.
-    fn pipe(&mut self) -> io::Result<Arc<Pipe>> {
+    fn pipe(&mut self) -> io::Result<Arc<PipeEnds>> {
         if let Some(guard) = &mut self.guard
             && matches!(guard.process.try_wait(), Ok(None))
         {
@@ -162,11 +162,11 @@ impl Registry {
 
 /// Whoever may write also holds the reading end, so that a child's write never raises SIGPIPE, even if
 /// the guard has died and been replaced.
-type Pipe = (PipeReader, PipeWriter);
+type PipeEnds = (PipeReader, PipeWriter);
 
 struct Guard {
     process: Child,
-    pipe: Arc<Pipe>,
+    pipe: Arc<PipeEnds>,
 }
 
 impl Guard {
@@ -219,7 +219,7 @@ impl TreeRecord {
     }
 
     /// A guard that is dead or stuck must not stop a spawn, so a failure is dropped.
-    fn send(self, (_, writer): &Pipe) {
+    fn send(self, (_, writer): &PipeEnds) {
         let bits =
             u128::from(self.detached) << 96 | u128::from(self.group) << 64 | u128::from(self.id);
         let _ = rustix::io::write(writer, &bits.to_ne_bytes());

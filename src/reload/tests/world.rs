@@ -18,7 +18,7 @@ use crate::reload::{Connection, Data, Inspect, Inspection, KeepSpares, Moment};
 use crate::router::{self, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
 use crate::watch::Generation;
-use crate::watch::{ChangedFile, ChildEvent, WatchEvent, Writer};
+use crate::watch::{ChangedFile, ChildEvent, WatchEvent, WrittenBy};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
@@ -408,7 +408,7 @@ impl World {
                 .into_iter()
                 .map(|name| ChangedFile {
                     name,
-                    writer: Writer::Unknown,
+                    writer: WrittenBy::Unknown,
                     is_in_use: true,
                 })
                 .collect();

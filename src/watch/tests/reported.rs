@@ -253,11 +253,11 @@ async fn each_change_says_who_wrote_it() {
         })
     };
     let mut watched = serving("lib.py", "module:lib.py");
-    assert_eq!(writer(&mut watched, "1"), Some(Writer::Other));
+    assert_eq!(writer(&mut watched, "1"), Some(WrittenBy::Other));
     report(&watched, "spawn:formatter");
-    assert_eq!(writer(&mut watched, "22"), Some(Writer::Unknown));
+    assert_eq!(writer(&mut watched, "22"), Some(WrittenBy::Unknown));
     report(&watched, "write:lib.py");
-    assert_eq!(writer(&mut watched, "333"), Some(Writer::Server));
+    assert_eq!(writer(&mut watched, "333"), Some(WrittenBy::Server));
 }
 
 #[tokio::test]

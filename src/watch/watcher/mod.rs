@@ -21,7 +21,7 @@ use super::events::Events;
 use super::print;
 use super::roster::Roster;
 use super::spares::SpareFiles;
-use super::watch_event::{ChangedFile, Generation, Unbuilt, WatchEvent, Writer};
+use super::watch_event::{ChangedFile, Generation, Unbuilt, WatchEvent, WrittenBy};
 use super::why::{self, Why};
 use super::worktrees::Worktrees;
 use crate::preload::{Preload, Report};
@@ -166,7 +166,7 @@ impl Watcher {
         self.spares.waiting.clear();
         self.follow_what_is_needed(Some(scope));
         (self.needs_review, self.needs_survey) = (true, true);
-        let (writer, is_in_use) = (Writer::Other, true);
+        let (writer, is_in_use) = (WrittenBy::Other, true);
         self.raise_stamp(vec![ChangedFile {
             name,
             writer,
