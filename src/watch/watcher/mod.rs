@@ -97,6 +97,7 @@ impl Watcher {
     /// The freshness barrier: while freshness is exact, every write completed before the call is
     /// in its result.
     pub(crate) fn check(&mut self) -> Vec<WatchEvent> {
+        self.read_client_setup();
         // A check straight after a swap is for the handshake's answer, which must not wait.
         let is_inferred = self
             .roster
@@ -119,11 +120,7 @@ impl Watcher {
             } else {
                 self.disk.wait().await;
             }
-            // This waits until the first child is on its way, since a config can be large.
-            if let Some(own_args) = self.own_args.take() {
-                self.client_setup = ClientSetup::read(self.disk.scope(), own_args);
-                self.follow_what_is_needed(None);
-            }
+            self.read_client_setup();
             let has_news = self.disk.work();
             self.update(has_news);
             if !self.outbox.is_empty() {
@@ -179,6 +176,15 @@ impl Watcher {
     pub(crate) fn why(&mut self, path: Option<&Path>) -> Why {
         self.update(true);
         why::answer(path, &self.roster, &self.disk.tree)
+    }
+
+    /// A config can be large, so this waits until the first child is on its way, but not past the
+    /// first request.
+    fn read_client_setup(&mut self) {
+        if let Some(own_args) = self.own_args.take() {
+            self.client_setup = ClientSetup::read(self.disk.scope(), own_args);
+            self.follow_what_is_needed(None);
+        }
     }
 
     /// Judges what has been found, and puts the outcome in the outbox.
