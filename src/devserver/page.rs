@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::devserver::pattern::Pattern;
-use crate::devserver::ready::{HttpReply, PageRequest};
+use crate::devserver::ready::{Digest, HttpReply, PageRequest};
 use crate::files::paths;
 
 const MAX_BODY: usize = 4 << 20;
@@ -37,10 +37,9 @@ pub(super) async fn fetch(request: &PageRequest) -> Option<HttpReply> {
 async fn fetch_all(request: &PageRequest) -> Option<HttpReply> {
     let mut reply = fetch_page(request, &request.path).await?;
     // A page with a time or a token in it differs at every request, which says nothing of an edit.
-    let has_changed = request.last_digest.is_some() && reply.digest != request.last_digest;
-    if has_changed && !reply.is_server_error() {
+    if reply.digest.differs_from(request.last_digest) && !reply.is_server_error() {
         let again = fetch_page(request, &request.path).await?;
-        let digest = again.digest.filter(|_| again == reply);
+        let digest = reply.digest.confirmed_by(again.digest);
         reply = HttpReply { digest, ..again };
     }
     for path in &request.other_paths {
@@ -53,19 +52,24 @@ async fn fetch_all(request: &PageRequest) -> Option<HttpReply> {
 }
 
 async fn fetch_page(request: &PageRequest, path: &str) -> Option<HttpReply> {
+    static MARKUP: Pattern = Pattern::new("(?s)<script.*?</script>|<[^>]*>");
     let is_file = !matches!(paths::extension(Path::new(path)), "" | "html");
     // Asked for HTML, Vite answers a module's path with the front page.
     let accept = if is_file { "*/*" } else { "text/html,*/*" };
     let (status, html) = get(request, path, accept).await?;
-    let mut hasher = DefaultHasher::new();
-    (status, &html).hash(&mut hasher);
+    let [mut whole, mut text] = [DefaultHasher::new(), DefaultHasher::new()];
+    (status, &html).hash(&mut whole);
+    (status, MARKUP.replace_all(&html, "")).hash(&mut text);
     let entries = entry_modules(path, if request.with_modules { &html } else { "" });
-    let broken = timeout(BODY_TIMEOUT, broken_module(request, entries, &mut hasher)).await;
+    let broken = timeout(BODY_TIMEOUT, broken_module(request, entries, &mut whole)).await;
     let (status, path) = broken.ok().flatten().unwrap_or((status, path.to_owned()));
     Some(HttpReply {
         status,
         path,
-        digest: Some(hasher.finish()),
+        digest: Digest {
+            whole: Some(whole.finish()),
+            text: Some(text.finish()),
+        },
     })
 }
 

@@ -32,7 +32,7 @@ mod wait;
 
 pub(super) use checks::{Checks, Mode};
 pub(super) use judge::Judge;
-pub(super) use port::{HttpReply, PageRequest};
+pub(super) use port::{Digest, HttpReply, PageRequest};
 pub(super) use snapshot::RunSnapshot;
 pub(super) use verdict::{Breakage, Ruling, Unmet};
 pub(super) use wait::{Conclusion, Goal, LatestEdit, Wait};

@@ -21,7 +21,7 @@ pub(crate) struct PageRequest {
     /// Whether 502, 503 and 504 mean "not yet".
     pub(crate) retries_unavailable: bool,
     /// The digest of the last answer.
-    pub(crate) last_digest: Option<u64>,
+    pub(crate) last_digest: Digest,
     pub(crate) time: Instant,
 }
 
@@ -30,8 +30,30 @@ pub(crate) struct PageRequest {
 pub(crate) struct HttpReply {
     pub(crate) status: u16,
     pub(crate) path: String,
-    /// Differs once the page has changed. A page that differs at every request has none.
-    pub(crate) digest: Option<u64>,
+    pub(crate) digest: Digest,
+}
+
+/// Hashes that differ once a page has changed. One that differs at every request is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Digest {
+    pub(crate) whole: Option<u64>,
+    /// Of the text between its tags, where a request's id or token seldom is.
+    pub(crate) text: Option<u64>,
+}
+
+impl Digest {
+    pub(crate) fn differs_from(self, last: Self) -> bool {
+        let differ = |new: Option<u64>, old| new.zip(old).is_some_and(|(new, old)| new != old);
+        differ(self.whole, last.whole) || differ(self.text, last.text)
+    }
+
+    /// What stayed the same when the page was requested `again`.
+    pub(crate) fn confirmed_by(self, again: Self) -> Self {
+        Self {
+            whole: self.whole.filter(|_| self.whole == again.whole),
+            text: self.text.filter(|_| self.text == again.text),
+        }
+    }
 }
 
 impl HttpReply {
@@ -41,7 +63,7 @@ impl HttpReply {
     }
 
     fn differs_from(&self, last: &Self) -> bool {
-        let has_other_text = matches!((self.digest, last.digest), (Some(a), Some(b)) if a != b);
+        let has_other_text = self.digest.differs_from(last.digest);
         self.is_server_error() != last.is_server_error()
             || (!self.is_server_error() && self.path == last.path && has_other_text)
     }

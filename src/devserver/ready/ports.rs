@@ -144,7 +144,7 @@ impl Judge {
             other_paths,
             with_modules: is_frameworks && is_own_check && program.serves(Serves::PagesOnRequest),
             retries_unavailable,
-            last_digest: port.last_reply().and_then(|reply| reply.digest),
+            last_digest: port.last_reply().map(|it| it.digest).unwrap_or_default(),
             time: now,
         })
     }

@@ -81,6 +81,20 @@ fn a_page_shows_an_edit_that_the_log_does_not() {
 }
 
 #[test]
+fn a_token_in_a_page_is_no_edit_and_hides_none() {
+    let page = |text| format!(r#"<input value="{{nonce}}"><script>{{nonce}}</script>{text}"#);
+    let steps = ["serve:0", "say:Server at http://localhost:{port}/"];
+    let mut rig = Rig::new(&steps, Value::Null);
+    rig.project.write("site/index", page("old"));
+    rig.restart();
+    let started = rig.wait(json!({}));
+    let same = after(&mut rig, &started, ("app.py", ""));
+    assert_outcome(&same, "ready", &["No rebuild was seen"]);
+    let changed = after(&mut rig, &same, ("site/index", &page("new")));
+    assert_outcome(&changed, "ready", &["rebuilt", "The page on port"]);
+}
+
+#[test]
 fn with_no_pattern_the_new_output_is_returned_unjudged() {
     let mut rig = Rig::new(&["await:1", "say:something"], Value::Null);
     let started = rig.restart();

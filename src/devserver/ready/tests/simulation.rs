@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use crate::devserver::config::{ProcessSpec, Ready};
 use crate::devserver::log::{Chunk, Log, LogSource};
 use crate::devserver::ready::{
-    Checks, Goal, HttpReply, Judge, LatestEdit, PageRequest, Ruling, RunSnapshot, Wait,
+    Checks, Digest, Goal, HttpReply, Judge, LatestEdit, PageRequest, Ruling, RunSnapshot, Wait,
 };
 
 use crate::devserver::sentences;
@@ -249,7 +249,10 @@ impl Simulation {
                 let reply = HttpReply {
                     status,
                     path,
-                    digest: Some(digest),
+                    digest: Digest {
+                        whole: Some(digest),
+                        text: None,
+                    },
                 };
                 judge.take_answer(&request, is_up.then_some(reply), now);
                 judge.conclude(now);
