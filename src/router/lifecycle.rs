@@ -177,10 +177,15 @@ pub(crate) fn take_back(
     now: Instant,
 ) {
     for message in unsent.into_iter().rev() {
-        if let Message::Request(request) = message
+        if let Message::Request(mut request) = message
             && let Some(pending) = link.pending(&request.id)
             && pending.purpose.blocks_reload()
         {
+            if link.is_bridged
+                && let Some(meta) = &pending.modern_meta
+            {
+                request = bridge::with_modern_meta(request, meta);
+            }
             link.take_pending(&request.id);
             client.held.push_front(HeldLine::again(request, now));
         }

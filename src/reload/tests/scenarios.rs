@@ -590,3 +590,37 @@ fn the_old_server_is_not_stopped_while_untried_code_is_on_disk() {
         assert_eq!((world.serving().unwrap().code.version, world.saves), (0, 0));
     }
 }
+
+#[test]
+fn a_call_that_a_bridged_server_never_got_reaches_a_modern_one_as_it_came() {
+    let mut world = World::new(settings(), Era::Modern, with_bug(Bug::Exits));
+    world.pass(100);
+    world.connect(true);
+    // One more start, since only a child with an even number gives back what it has not read.
+    world.edit(Code {
+        start_time: 1_000,
+        ..Code::default()
+    });
+    world.pass(100);
+    world.edit(Code {
+        dies_on_probe: true,
+        ..Code::default()
+    });
+    world.pass(30_000);
+    assert_eq!(world.serving().unwrap().era, Some(Era::Legacy));
+
+    // After a failure, a new server is offered the modern era again.
+    world.edit(with_bug(Bug::Exits));
+    world.pass(1_000);
+    // A slow start holds both calls, and the pause sends them to the old server together.
+    world.edit(Code {
+        start_time: 1_000,
+        ..Code::default()
+    });
+    world.pass(100);
+    world.call("crash", 0);
+    let queued = world.call("work", 0);
+    world.set_paused(true);
+    assert!(world.await_answer(queued).contains("result"));
+    assert_eq!(world.serving().unwrap().era, Some(Era::Modern));
+}
