@@ -174,7 +174,7 @@ async fn folders_that_link_to_each_other_are_walked_once() {
 
 #[tokio::test]
 async fn the_command_is_read_again_for_each_start() {
-    let scratch = Scratch::with("dist/a.js src/a.js");
+    let scratch = Scratch::with("src/a.js dist/a.js");
     let manifest = |file| format!(r#"{{"scripts": {{"start": "node {file}"}}}}"#);
     scratch.write("package.json", &manifest("dist/a.js"));
     let mut watched = watching(scratch, "npm start");
