@@ -32,6 +32,8 @@ const SLICE: Budget = Budget(Duration::from_micros(250), 1);
 const OVERRUN_TIMEOUT: Duration = Duration::from_millis(250);
 /// With more paths than this, a request does not try to look at them all.
 const MAX_PATHS_FOR_A_REQUEST: usize = 3_000;
+/// A request looks at this many however slow the disk is, as it would at the known files anyway.
+const MIN_PATHS_FOR_A_REQUEST: usize = 50;
 const MAX_RECENT_FILES: usize = 64;
 
 /// Ample for an event to arrive, where events are not synchronous.
@@ -210,7 +212,8 @@ impl Disk {
     fn fits_a_request(&self) -> bool {
         let count = self.tree.entries.len();
         let is_quick = |pace: &Duration| *pace * count as u32 <= REQUEST.0;
-        !self.is_first_scan && count <= MAX_PATHS_FOR_A_REQUEST && self.paces.iter().any(is_quick)
+        let fits = count <= MAX_PATHS_FOR_A_REQUEST && self.paces.iter().any(is_quick);
+        !self.is_first_scan && (fits || count <= MIN_PATHS_FOR_A_REQUEST)
     }
 
     /// A look for which no event has asked.

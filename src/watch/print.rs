@@ -62,13 +62,13 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// For a folder, only which folder it is counts: its entries have snapshots of their own.
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    pub(super) fn of(path: &Path, metadata: &Metadata) -> Self {
         let (modified, changed) = (modified(metadata), changed(metadata));
         let saved = metadata.is_file().then_some((modified, metadata.len()));
         Self {
             modified,
             changed,
-            stat: hash((identity(metadata), saved)),
+            stat: hash((identity(path, metadata), saved)),
             bytes: None,
             body: 0,
             hashed_size: None,
@@ -85,7 +85,7 @@ impl Snapshot {
         hint: Hint,
         limit: u64,
     ) -> (Self, bool) {
-        let mut new = Self::of(metadata);
+        let mut new = Self::of(path, metadata);
         new.hashed_size = old.and_then(|old| old.hashed_size);
         let is_wanted = metadata.len() <= limit;
         let is_same = |old: &Self| (old.stat, old.changed) == (new.stat, new.changed);
@@ -127,7 +127,7 @@ impl Snapshot {
         for _ in 0..3 {
             let hashes = hash_file(path);
             let Ok(after) = fs::metadata(path) else { break };
-            if Self::of(&after).stat == self.stat {
+            if Self::of(path, &after).stat == self.stat {
                 let (bytes, file) = hashes.unzip();
                 // No reload can apply a variable that the environment hides.
                 self.bytes = is_env_file(path)
@@ -136,7 +136,7 @@ impl Snapshot {
                 (self.body, self.hashed_size) = (hash((bytes, file)), size.try_into().ok());
                 break;
             }
-            (self, size) = (Self::of(&after), after.len());
+            (self, size) = (Self::of(path, &after), after.len());
         }
         self
     }
@@ -205,7 +205,8 @@ fn nanos(time: SystemTime) -> Nanos {
 fn hash_file(path: &Path) -> Option<(u64, u64)> {
     let (mut file, mut hasher) = (File::open(path).ok()?, Xxh3Default::new());
     io::copy(&mut (&mut file).take(MAX_HASHED_BYTES), &mut hasher).ok()?;
-    let born = file.metadata().and_then(|it| it.created()).ok();
+    // Unix gives a new file the inode of one that has just gone.
+    let born = cfg!(unix).then(|| file.metadata().and_then(|it| it.created()).ok());
     Some((
         hasher.digest(),
         hash((same_file::Handle::from_file(file).ok(), born)),
@@ -226,15 +227,19 @@ pub(super) fn changed(metadata: &Metadata) -> Nanos {
 }
 
 /// Differs between a file and one that has taken its place, or has other permissions.
-fn identity(metadata: &Metadata) -> impl Hash + use<> {
-    #[cfg(unix)]
-    let number = {
-        use std::os::unix::fs::MetadataExt;
-        (metadata.ino(), metadata.mode())
-    };
-    #[cfg(not(unix))]
-    let number = metadata.is_dir();
-    (number, metadata.created().ok())
+#[cfg(unix)]
+fn identity(_: &Path, metadata: &Metadata) -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    hash((metadata.ino(), metadata.mode(), metadata.created().ok()))
+}
+
+/// Only a folder is opened to find out which it is, since an open file can get in the way of a save.
+#[cfg(not(unix))]
+fn identity(path: &Path, metadata: &Metadata) -> u64 {
+    match metadata.is_dir() {
+        true => hash(same_file::Handle::from_path(path).ok()),
+        false => hash(metadata.created().ok()),
+    }
 }
 
 /// Off Unix this is not known, but there every file is checked anyway.

@@ -290,7 +290,7 @@ impl Tree {
             look.hint
         };
         let (snapshot, is_touch) = if is_folder || limit == 0 {
-            (Snapshot::of(metadata), false)
+            (Snapshot::of(path, metadata), false)
         } else {
             Snapshot::again(old, path, metadata, hint, limit)
         };

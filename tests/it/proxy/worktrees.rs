@@ -48,7 +48,10 @@ fn an_edit_in_a_worktree_is_told_once_and_the_server_follows_when_asked() {
     let tree = add_worktree(&project, TOPIC);
     assert_eq!(client.whoami().notice(), "");
     save_in(&tree, json!({"version": "v1"}));
-    let answer = client.whoami();
+    let answer = until_some("the note", || {
+        // Other trees are not checked for each request, so off Linux the note waits for its file event.
+        Some(client.whoami()).filter(|it| cfg!(target_os = "linux") || !it.notice().is_empty())
+    });
     assert_eq!(answer.version(), "v0");
     assert_mentions(&answer.notice(), &["topic", "reload_server", "worktree"]);
     save_in(&tree, json!({"version": "v2"}));
