@@ -80,7 +80,7 @@ pub(super) struct Port {
     lost: Option<Instant>,
     /// Those that held it as its program came up. One that came later may be a builder, or have
     /// been forked for a request.
-    servers: Vec<u32>,
+    pub(super) servers: Vec<u32>,
     /// The last answer, and when it was asked for.
     pub(super) answer: Option<(Instant, HttpReply)>,
     /// When that answer came.

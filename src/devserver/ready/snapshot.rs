@@ -6,6 +6,7 @@ use super::checks::Mode;
 use super::delays::{MIN_SNAPSHOT_INTERVAL, MOMENT};
 use super::judge::Judge;
 use super::port::Port;
+use super::presets::Serves;
 use super::round::{Awaits, Round, Sign};
 use super::verdict::Ruling;
 use crate::devserver::log::LogSource;
@@ -73,6 +74,11 @@ impl Judge {
 
     fn compare_port(&mut self, index: usize, sockets: &[Listener], before: Instant, now: Instant) {
         let port = &mut self.ports[index];
+        // A database's forks come and go, and no request could show that it has outlived one.
+        let is_database = |owner: usize| self.programs[owner].serves(Serves::Tcp);
+        if port.owner.is_some_and(is_database) {
+            port.servers.clear();
+        }
         let (note, Some(owner)) = (port.update(sockets, now), port.owner) else {
             return;
         };

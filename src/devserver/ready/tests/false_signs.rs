@@ -154,6 +154,23 @@ fn a_runner_is_not_ready_before_the_framework_that_it_names() {
 }
 
 #[test]
+fn a_fork_of_a_database_that_held_its_socket_is_not_its_server() {
+    play(
+        "postgres -D data",
+        "
+        restart
+        spawn 2
+        listen 5432 1 2
+        | LOG:  database system is ready to accept connections
+        = ready on [5432]
+        exit 2
+        +10000
+        is ready on [5432]
+    ",
+    );
+}
+
+#[test]
 fn a_helpers_port_is_not_the_servers() {
     play(
         "./tool --port 3000",
