@@ -223,15 +223,14 @@ async fn a_binary_is_seen_when_it_appears_and_when_it_is_replaced() {
 #[tokio::test]
 async fn gitignore_applies_as_it_changes() {
     let mut watched = python("gen/a.py old.py");
-    next_tick();
     watched
         .scratch
         .write(".gitignore", "gen/\n*.gen.py\nserver.py\n.env\n");
     watched.scratch.write("lib/.gitignore", "!keep.gen.py\n");
     watched.expect("");
     watched.expect_unwatched("gen/a.py lib/a.gen.py");
-    watched.expect_watched("server.py .env lib/keep.gen.py");
     next_tick();
+    watched.expect_watched("server.py .env lib/keep.gen.py");
     watched.scratch.write(".gitignore", "");
     watched.expect("");
     watched.expect_watched("gen/a.py lib/a.gen.py");

@@ -36,6 +36,8 @@ struct Watched {
 
 impl Watched {
     fn new(scratch: Scratch, command: &str, options: &WatchOptions, events: Events) -> Self {
+        // A file from the same tick as a start may be newer than it, and so counts as changed.
+        next_tick();
         let scope = scratch.infer("", command, options).unwrap();
         let preload = scratch.root.with_file_name("preload");
         let mut watched = Self {
@@ -311,7 +313,6 @@ async fn edits_during_the_first_walk_are_found() {
     let scratch = Scratch::with(&format!(
         "server.py {folders} a/0/b/edit.py a/0/c/keep.py a/0/c/remove.py a/0/d/x.py"
     ));
-    next_tick();
     let mut watched = Watched::new(
         scratch,
         "python server.py",

@@ -377,3 +377,21 @@ async fn why_gives_the_verdict_that_a_change_would_get() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_save_is_reported_whichever_step_of_a_spare_finds_it() {
+    let mut watched = serving("", "");
+    append(&watched, &format!("warmable {} - \0", std::process::id()));
+    assert_eq!(watched.outcome(), "");
+    let spare = Generation(100);
+    let steps: [fn(&mut Watcher, Generation); 3] = [
+        |watcher, spare| drop(watcher.spawning_spare(spare).unwrap()),
+        |watcher, spare| watcher.on_child(spare, ChildEvent::Stopped),
+        |watcher, spare| watcher.on_child(spare, ChildEvent::Gone),
+    ];
+    for (version, step) in steps.into_iter().enumerate() {
+        watched.scratch.write("server.py", &format!("v{version}"));
+        step(&mut watched.watcher, spare);
+        assert_eq!(watched.outcome(), "reload server.py", "step {version}");
+    }
+}

@@ -108,7 +108,6 @@ impl Watcher {
         let oldest = alive.next().map_or(generation, |(oldest, _)| *oldest);
         let prefix = self.disk.scope().start.bytecode_prefix.as_deref();
         self.bytecode.remove(prefix, oldest);
-        self.needs_review = true;
     }
 
     fn prepare_preload(&mut self, generation: Generation) -> Option<(Report, Environment)> {

@@ -36,6 +36,8 @@ impl Watcher {
 
     /// Reads the reports, and gives each process the changes and its own uses.
     pub(super) fn take_in(&mut self) {
+        // The disk hands each change over only once, so nothing else would call for a judgement.
+        self.needs_review = true;
         let mut sightings: Vec<(Generation, Sighting)> = Vec::new();
         // Following a path can find a change, whose write may have a record by now.
         loop {

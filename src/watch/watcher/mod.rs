@@ -44,7 +44,7 @@ pub(crate) struct Watcher {
     pub(crate) code_stamp: u64,
     /// The events that are yet to be handed over.
     pub(super) outbox: Vec<WatchEvent>,
-    /// Whether a child has moved on, so that what was judged and reported may be out of date.
+    /// Whether changes have been taken in, or a child has moved on, since the last judgement.
     needs_review: bool,
     /// Whether `coverage` and `unbuilt`, as last reported, may be out of date.
     needs_survey: bool,
@@ -189,7 +189,7 @@ impl Watcher {
 
     /// Judges what has been found, and puts the outcome in the outbox.
     pub(super) fn update(&mut self, has_news: bool) {
-        if !(mem::take(&mut self.needs_review) || has_news || !self.disk.tree.changes.is_empty()) {
+        if !(self.needs_review || has_news || !self.disk.tree.changes.is_empty()) {
             return;
         }
         if let Some(checkout) = self.worktrees.as_ref().and_then(Worktrees::way_back) {
@@ -201,6 +201,7 @@ impl Watcher {
             self.disk.catch_up();
             self.take_in();
         }
+        self.needs_review = false;
         let judgement = self.roster.judge(&self.disk.tree.rules);
         self.announce(judgement);
         let report_of = |generation| self.roster.members.get(&generation)?.usage.report.as_ref();
