@@ -12,10 +12,10 @@ use super::args::Serve;
 use crate::launch::{self, OwnWatcher};
 use crate::preload::Cold;
 use crate::project::{self, Scope, WatchOptions};
-use crate::proxy::{self, ANY_PORT, Commands, Endpoint, Trace, header_variable};
+use crate::proxy::{self, ANY_PORT, Commands, Endpoint, header_variable};
 use crate::reload::{self, Connection, KeepSpares};
 use crate::secret::{CommandName, Redactor, Secret};
-use crate::state::reload_state_file;
+use crate::state::{reload_state_file, trace};
 use crate::text::Hinted;
 use crate::{process, router};
 
@@ -35,12 +35,9 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::ProxyOptions> {
         .transpose()?;
     let connection = connection(&args, endpoint.as_ref())?;
     let scope = scope(&args, &watch_options(&args))?;
-    let trace = args
-        .trace
-        .as_deref()
-        .map(open_trace)
-        .transpose()?
-        .unwrap_or_default();
+    if let Some(path) = &args.trace {
+        start_trace(path)?;
+    }
     let is_built_in = args.command.is_empty() && endpoint.is_none();
     let words = if is_built_in {
         built_in_command(&args)?
@@ -107,7 +104,6 @@ pub(super) fn of_proxy(mut args: Serve) -> anyhow::Result<proxy::ProxyOptions> {
         commands,
         scope,
         settings,
-        trace,
         early_input: Vec::new(),
     })
 }
@@ -209,8 +205,8 @@ pub(super) fn name(args: &Serve, scope: &Scope) -> String {
     args.name.clone().unwrap_or_else(folder)
 }
 
-fn open_trace(path: &Path) -> Result<Trace, Hinted> {
-    Trace::open(path).map_err(|error| {
+fn start_trace(path: &Path) -> Result<(), Hinted> {
+    trace::start(path).map_err(|error| {
         Hinted::new(
             format!("cannot open --trace {}: {error}", path.display()),
             "name a file in a folder that you can write to",

@@ -20,9 +20,7 @@ use super::commands::Commands;
 use super::control::{Control, ControlCalls};
 use super::inspector::Inspector;
 use super::processes::{FromChildren, Processes};
-use super::recorder::Recorder;
 use super::shutdown::{self, Urgency};
-use super::trace::{Direction, Trace};
 use crate::explain::Fault;
 use crate::preload::{Cold, Environment, SpareEvent};
 use crate::process::StopSignals;
@@ -31,7 +29,8 @@ use crate::project::Scope;
 use crate::reload::{self, Action, ControlId, Event, ReloadProxy};
 use crate::router::{Output, Stamp};
 use crate::state::control::ControlReply;
-use crate::state::log;
+use crate::state::trace::{self, Direction};
+use crate::state::{Recorder, log};
 use crate::watch::Generation;
 use crate::watch::{ChildEvent, Coverage, JobFiles, WatchEvent, Watcher, Why};
 use crate::wire::Frame;
@@ -43,7 +42,6 @@ pub(crate) struct ProxyOptions {
     pub(crate) commands: Commands,
     pub(crate) scope: Scope,
     pub(crate) settings: reload::Settings,
-    pub(crate) trace: Trace,
     /// What has already been read from stdin.
     pub(crate) early_input: Vec<u8>,
 }
@@ -67,7 +65,6 @@ struct MainLoop {
     job_files: JobFiles,
     signals: StopSignals,
     recorder: Recorder,
-    trace: Trace,
     clock: Clock,
     inspector: Inspector,
     build_lock: LockFile,
@@ -96,7 +93,6 @@ impl MainLoop {
             job_files: JobFiles::new(recorder.jobs_folder.clone()),
             signals,
             recorder,
-            trace: options.trace,
             clock: Clock::default(),
             build_lock: LockFile::default(),
             control: ControlCalls::new(calls),
@@ -131,7 +127,6 @@ impl MainLoop {
         )
         .await;
         self.inspector.on_all_gone();
-        self.trace.finish();
         self.recorder.finish();
     }
 
@@ -164,7 +159,7 @@ impl MainLoop {
             self.check_stamp();
         }
         for frame in frames {
-            self.trace.record_frame(Direction::FromClient, &frame);
+            trace::record_frame(Direction::FromClient, &frame);
             let backlog = self.processes.backlog();
             self.feed(Event::FromClient { frame, backlog });
         }
@@ -195,7 +190,7 @@ impl MainLoop {
         }
         let backlog = self.client.backlog();
         for frame in frames {
-            self.trace.record_frame(Direction::FromChild(child), &frame);
+            trace::record_frame(Direction::FromChild(child), &frame);
             self.feed(Event::FromChild(child, frame));
         }
         // What the client does not read stays in the child's pipe, not in the proxy's memory.
@@ -294,12 +289,11 @@ impl MainLoop {
     fn carry_out(&mut self, action: Action) {
         match action {
             Action::Route(Output::ToClient(line)) => {
-                self.trace.record(Direction::ToClient, line.as_bytes());
+                trace::record(Direction::ToClient, line.as_bytes());
                 self.client.send(line);
             }
             Action::Route(Output::ToChild(child, line)) => {
-                self.trace
-                    .record(Direction::ToChild(child), line.as_bytes());
+                trace::record(Direction::ToChild(child), line.as_bytes());
                 self.processes.send(child, line);
             }
             Action::Route(Output::Log(entry)) => tracing::info!("{entry}"),

@@ -12,15 +12,12 @@ mod main_loop;
 mod processes;
 mod program_file;
 mod reader;
-mod recorder;
 mod shutdown;
 mod stdio;
 mod supervisor;
-mod trace;
 mod transport;
 mod writer;
 
 pub(crate) use commands::Commands;
 pub(crate) use http::{ANY_PORT, Endpoint, header_variable};
 pub(crate) use main_loop::{ProxyOptions, run_reload_proxy};
-pub(crate) use trace::Trace;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::link::{Link, OwnRequest};
 use super::{ClientSide, stand_in};
-use crate::wire::{Era, Message, PROTOCOL_META, Request, Response, json};
+use crate::wire::{Era, PROTOCOL_META, Request, Response, json};
 
 /// Whether the session is modern on the proxy's word alone.
 pub(super) fn is_allowed(client: &ClientSide) -> bool {
@@ -42,15 +42,6 @@ pub(super) fn legacy_line(request: &Request) -> String {
         json::set(&mut line, &["params", "_meta"], &meta);
     }
     line
-}
-
-/// Undoes [`legacy_line`] for a request that goes to another child, which may be modern.
-pub(super) fn with_modern_meta(mut request: Request, meta: &str) -> Request {
-    json::set(&mut request.line, &["params", "_meta"], meta);
-    match Message::from_text(request.line.clone()) {
-        Ok(Message::Request(modern)) => modern,
-        _ => request,
-    }
 }
 
 /// Adds what a modern client demands of a result.

@@ -177,16 +177,13 @@ pub(crate) fn take_back(
     now: Instant,
 ) {
     for message in unsent.into_iter().rev() {
-        if let Message::Request(mut request) = message
-            && let Some(pending) = link.pending(&request.id)
-            && pending.purpose.blocks_reload()
+        if let Message::Request(sent) = message
+            && link
+                .pending(&sent.id)
+                .is_some_and(|it| it.purpose.blocks_reload())
+            && let Some(pending) = link.take_pending(&sent.id)
         {
-            if link.is_bridged
-                && let Some(meta) = &pending.modern_meta
-            {
-                request = bridge::with_modern_meta(request, meta);
-            }
-            link.take_pending(&request.id);
+            let request = pending.original.map_or(sent, |original| *original);
             client.held.push_front(HeldLine::again(request, now));
         }
     }

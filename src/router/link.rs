@@ -14,7 +14,7 @@ use super::pages::{Page, Pages};
 use super::purpose::{Offering, Purpose};
 use crate::explain::Fault;
 use crate::watch::Generation;
-use crate::wire::{Id, Response};
+use crate::wire::{Id, Request, Response};
 
 /// What a child does unprompted this soon after its handshake is part of its start.
 const OPENING: Duration = Duration::from_secs(5);
@@ -66,6 +66,8 @@ pub(super) struct Pending {
     /// When a reload stops waiting for an answer that may never come.
     pub(super) doubtful_from: Option<Instant>,
     pub(super) modern_meta: Option<Box<str>>,
+    /// The request as it came, if the child was sent it in another era.
+    pub(super) original: Option<Box<Request>>,
 }
 
 /// A request of the proxy's own.

@@ -128,6 +128,7 @@ fn pending(
         stamp,
         doubtful_from: None,
         modern_meta: request.modern_meta().map(Box::from),
+        original: link.is_bridged.then(|| Box::new(request.clone())),
     }
 }
 

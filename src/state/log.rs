@@ -1,18 +1,17 @@
-//! stderr, the live log and the debug log. Each has its own thread and a bounded queue, so that a
-//! reader who never reads, or a full disk, costs log lines and nothing else.
+//! stderr, the live log and the debug log.
 
 use std::env::{self, consts};
 use std::fs::{self, File};
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 use std::{mem, process, thread};
 
 use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
+use super::sink::Sink;
 use super::{Folder, state_root};
 use crate::secret::Redacted;
 use crate::text::plain;
@@ -21,16 +20,14 @@ const QUEUE_LIMIT: usize = 512 * 1024;
 /// The live log is two files of this size at most.
 pub(crate) const HALF_LOG: u64 = 1024 * 1024;
 const HALF_DEBUG_LOG: u64 = 8 * HALF_LOG;
-/// A sink that takes longer than this over one write is not waited for.
-const STALL_TIMEOUT: Duration = Duration::from_millis(100);
 
-static STDERR: Sink = Sink::new();
-static LIVE_LOG: Sink = Sink::new();
-static DEBUG_LOG: Sink = Sink::new();
+static STDERR: Sink = Sink::new(QUEUE_LIMIT);
+static LIVE_LOG: Sink = Sink::new(QUEUE_LIMIT);
+static DEBUG_LOG: Sink = Sink::new(QUEUE_LIMIT);
 
 /// Sends `tracing` events, up to `level`, to stderr.
 pub(crate) fn start(level: Level) {
-    STDERR.start("stderr", write_to_stderr);
+    start_sink(&STDERR, "stderr", write_to_stderr);
     let format = tracing_subscriber::fmt()
         .without_time()
         .with_level(false)
@@ -53,7 +50,7 @@ pub(crate) fn start_for_proxy() {
             let files =
                 ["old.log", "log"].map(|end| root.join(format!("debug-{}.{end}", process::id())));
             tracing::info!("the debug log is {}", files[1].display());
-            DEBUG_LOG.start("debug", rotating_file(files, HALF_DEBUG_LOG));
+            start_sink(&DEBUG_LOG, "debug", rotating_file(files, HALF_DEBUG_LOG));
             let version = env!("CARGO_PKG_VERSION");
             tracing::debug!("version {version} on {} {}", consts::OS, consts::ARCH);
         }
@@ -63,14 +60,14 @@ pub(crate) fn start_for_proxy() {
 
 /// From now on, everything on stderr goes to the live log in `folder` as well.
 pub(crate) fn keep_in(folder: &Folder) {
-    LIVE_LOG.start("log", rotating_file(folder.logs(), HALF_LOG));
+    start_sink(&LIVE_LOG, "log", rotating_file(folder.logs(), HALF_LOG));
 }
 
 /// Passes on what a child has printed.
 pub(crate) fn relay(printed: &Redacted) {
     let bytes = printed.as_bytes();
-    STDERR.push(bytes, false);
-    LIVE_LOG.push(bytes, false);
+    STDERR.push_printed(bytes);
+    LIVE_LOG.push_printed(bytes);
 }
 
 /// Whether a moment's pause would save lines from being dropped.
@@ -117,10 +114,10 @@ impl Write for LogWriter {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let with_time = format!("{time} {entry}");
         match self {
-            Self::Debug => DEBUG_LOG.push(with_time.as_bytes(), true),
+            Self::Debug => DEBUG_LOG.push_entry(&with_time),
             Self::Plain => {
-                STDERR.push(entry.as_bytes(), true);
-                LIVE_LOG.push(with_time.as_bytes(), true);
+                STDERR.push_entry(&entry);
+                LIVE_LOG.push_entry(&with_time);
             }
         }
         Ok(bytes.len())
@@ -131,103 +128,17 @@ impl Write for LogWriter {
     }
 }
 
-struct Sink {
-    queue: Mutex<Backlog>,
-    changed: Condvar,
-}
-
-struct Backlog {
-    is_open: bool,
-    bytes: Vec<u8>,
-    is_mid_line: bool,
-    dropped: usize,
-    writing_since: Option<Instant>,
-}
-
-impl Sink {
-    const fn new() -> Self {
-        let queue = Backlog {
-            is_open: false,
-            bytes: Vec::new(),
-            is_mid_line: false,
-            dropped: 0,
-            writing_since: None,
-        };
-        Self {
-            queue: Mutex::new(queue),
-            changed: Condvar::new(),
-        }
-    }
-
-    fn start(&'static self, name: &str, mut write: impl FnMut(&[u8]) + Send + 'static) {
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
-            loop {
-                write(&self.next_batch());
-            }
-        });
-        self.lock().is_open = thread.is_ok();
-    }
-
-    fn next_batch(&self) -> Vec<u8> {
-        let mut queue = self.lock();
-        queue.writing_since = None;
-        self.changed.notify_all();
-        let waited = self
-            .changed
-            .wait_while(queue, |queue| queue.bytes.is_empty());
-        let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-        queue.writing_since = Some(Instant::now());
-        let mut batch = mem::take(&mut queue.bytes);
-        if let dropped @ 1.. = mem::take(&mut queue.dropped) {
+/// Starts `sink`, which says in its own output what it has dropped.
+fn start_sink(sink: &'static Sink, name: &str, mut write: impl FnMut(&[u8]) + Send + 'static) {
+    sink.start(name, move |mut batch, dropped| {
+        if dropped > 0 {
             let _ = writeln!(
                 batch,
                 "\nmcp-reload: dropped {dropped} bytes of output that were not read in time"
             );
         }
-        batch
-    }
-
-    /// An entry of the proxy's own starts on a new line, and is the last thing to be dropped.
-    fn push(&self, bytes: &[u8], is_entry: bool) {
-        let mut queue = self.lock();
-        if !queue.is_open {
-            return;
-        }
-        if queue.bytes.len() >= QUEUE_LIMIT * if is_entry { 2 } else { 1 } {
-            queue.dropped += bytes.len();
-            return;
-        }
-        if is_entry && queue.is_mid_line {
-            queue.bytes.push(b'\n');
-        }
-        let kept = &bytes[..bytes.len().min(QUEUE_LIMIT)];
-        queue.dropped += bytes.len() - kept.len();
-        queue.bytes.extend_from_slice(kept);
-        queue.is_mid_line = !kept.ends_with(b"\n");
-        self.changed.notify_all();
-    }
-
-    fn is_congested(&self) -> bool {
-        let queue = self.lock();
-        queue.bytes.len() >= QUEUE_LIMIT / 2
-            && queue
-                .writing_since
-                .is_none_or(|since| since.elapsed() < STALL_TIMEOUT)
-    }
-
-    fn flush(&self, deadline: Instant) {
-        let is_busy =
-            |queue: &mut Backlog| !queue.bytes.is_empty() || queue.writing_since.is_some();
-        let timeout = deadline.saturating_duration_since(Instant::now());
-        drop(
-            self.changed
-                .wait_timeout_while(self.lock(), timeout, is_busy),
-        );
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Backlog> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+        write(&batch);
+    });
 }
 
 fn write_to_stderr(mut bytes: &[u8]) {
@@ -266,7 +177,7 @@ fn rotating_file(files: [PathBuf; 2], limit: u64) -> impl FnMut(&[u8]) {
             && !mem::replace(&mut has_warned, true)
         {
             let warning = format!("mcp-reload: cannot write {}: {error}\n", files[1].display());
-            STDERR.push(warning.as_bytes(), true);
+            STDERR.push_entry(&warning);
         }
     }
 }

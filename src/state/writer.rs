@@ -12,14 +12,14 @@ use serde::Serialize;
 use super::{Folder, ProxyState};
 use crate::files::private;
 
-pub(crate) struct StateWriter {
+pub(super) struct StateWriter {
     states: Sender<ProxyState>,
     /// Nothing is sent on it; it closes when the thread ends.
     ended: Receiver<()>,
 }
 
 impl StateWriter {
-    pub(crate) fn start(path: Option<PathBuf>) -> io::Result<Self> {
+    pub(super) fn start(path: Option<PathBuf>) -> io::Result<Self> {
         let (states, pending) = mpsc::channel::<ProxyState>();
         let (running, ended) = mpsc::channel();
         thread::Builder::new()
@@ -46,12 +46,12 @@ impl StateWriter {
         Ok(Self { states, ended })
     }
 
-    pub(crate) fn write(&self, state: ProxyState) {
+    pub(super) fn write(&self, state: ProxyState) {
         let _ = self.states.send(state);
     }
 
     /// Waits for the last write, but not on a disk that hangs.
-    pub(crate) fn finish(self, timeout: Duration) {
+    pub(super) fn finish(self, timeout: Duration) {
         drop(self.states);
         let _ = self.ended.recv_timeout(timeout);
     }

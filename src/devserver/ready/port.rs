@@ -63,9 +63,9 @@ impl HttpReply {
     }
 
     fn differs_from(&self, last: &Self) -> bool {
-        let has_other_text = self.digest.differs_from(last.digest);
+        let has_changed = self.digest.differs_from(last.digest);
         self.is_server_error() != last.is_server_error()
-            || (!self.is_server_error() && self.path == last.path && has_other_text)
+            || (!self.is_server_error() && self.path == last.path && has_changed)
     }
 }
 
@@ -80,7 +80,7 @@ pub(super) struct Port {
     lost: Option<Instant>,
     /// Those that held it as its program came up. One that came later may be a builder, or have
     /// been forked for a request.
-    pub(super) servers: Vec<u32>,
+    servers: Vec<u32>,
     /// The last answer, and when it was asked for.
     pub(super) answer: Option<(Instant, HttpReply)>,
     /// When that answer came.
@@ -149,6 +149,11 @@ impl Port {
         if !self.is_answering(now) {
             self.servers.clone_from(&self.socket.holders);
         }
+    }
+
+    /// Only the socket's closing is then a loss.
+    pub(super) fn forget_servers(&mut self) {
+        self.servers.clear();
     }
 
     /// Says that what is served may have changed.

@@ -74,10 +74,10 @@ impl Judge {
 
     fn compare_port(&mut self, index: usize, sockets: &[Listener], before: Instant, now: Instant) {
         let port = &mut self.ports[index];
-        // A database's forks come and go, and no request could show that it has outlived one.
+        // A database's forks come and go. On any other port, one that leaves may be a reloader's worker.
         let is_database = |owner: usize| self.programs[owner].serves(Serves::Tcp);
         if port.owner.is_some_and(is_database) {
-            port.servers.clear();
+            port.forget_servers();
         }
         let (note, Some(owner)) = (port.update(sockets, now), port.owner) else {
             return;

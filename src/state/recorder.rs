@@ -10,30 +10,29 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
+use super::control::{self, ControlCall};
+use super::writer::StateWriter;
+use super::{Folder, ProxyState, log, reload_state_file, trace};
 use crate::reload::Status;
-use crate::state::{Folder, ProxyState, StateWriter, control, log, reload_state_file};
 use crate::watch::Coverage;
 
 /// How long the last writes may take when the proxy exits.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(30);
 
-pub(super) struct Recorder {
-    pub(super) state: ProxyState,
+pub(crate) struct Recorder {
+    pub(crate) state: ProxyState,
     writer: StateWriter,
     /// With the lock that shows the proxy to be alive.
     folder: Option<(Folder, File)>,
-    pub(super) jobs_folder: PathBuf,
+    pub(crate) jobs_folder: PathBuf,
     /// Stands in for the state folder, where that cannot be made.
     spare_folder: Option<TempDir>,
     listener: Option<AbortHandle>,
-    call_to: mpsc::Sender<control::ControlCall>,
+    call_to: mpsc::Sender<ControlCall>,
 }
 
 impl Recorder {
-    pub(super) fn start(
-        name: &str,
-        call_to: mpsc::Sender<control::ControlCall>,
-    ) -> anyhow::Result<Self> {
+    pub(crate) fn start(name: &str, call_to: mpsc::Sender<ControlCall>) -> anyhow::Result<Self> {
         let warn = |error: &io::Error| {
             tracing::warn!("cannot keep state, so status, logs and the hook are blind: {error}")
         };
@@ -70,7 +69,7 @@ impl Recorder {
     }
 
     /// Makes the folder again, with all that was in it, if something has cleaned it away.
-    pub(super) fn restore_if_deleted(&mut self) {
+    pub(crate) fn restore_if_deleted(&mut self) {
         if let Some((folder, lock)) = &mut self.folder
             && let Some(new_lock) = folder.restore_if_deleted()
         {
@@ -83,18 +82,18 @@ impl Recorder {
     }
 
     /// Where the preload and its reports go: in the state folder, or else in the spare one.
-    pub(super) fn preload_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn preload_folder(&self) -> Option<PathBuf> {
         let folder = self.folder.as_ref().map(|(folder, _)| folder.0.as_path());
         let folder = folder.or(self.spare_folder.as_ref().map(TempDir::path))?;
         Some(folder.join("preload"))
     }
 
-    pub(super) fn on_status(&mut self, status: Status) {
+    pub(crate) fn on_status(&mut self, status: Status) {
         self.state.status = status;
         self.writer.write(self.state.clone());
     }
 
-    pub(super) fn on_coverage(&mut self, coverage: Coverage) {
+    pub(crate) fn on_coverage(&mut self, coverage: Coverage) {
         let before = self.state.watching.as_ref();
         if before.is_none_or(|before| before.note != coverage.note) {
             tracing::info!("watching {coverage}");
@@ -103,7 +102,8 @@ impl Recorder {
         self.writer.write(self.state.clone());
     }
 
-    pub(super) fn finish(self) {
+    pub(crate) fn finish(self) {
+        trace::flush();
         self.writer.finish(FLUSH_TIMEOUT);
         log::flush(FLUSH_TIMEOUT);
         if let Some((folder, lock)) = self.folder {
@@ -113,7 +113,7 @@ impl Recorder {
     }
 }
 
-fn listen(folder: &Folder, call_to: &mpsc::Sender<control::ControlCall>) -> Option<AbortHandle> {
+fn listen(folder: &Folder, call_to: &mpsc::Sender<ControlCall>) -> Option<AbortHandle> {
     let warn = |error: &io::Error| {
         tracing::warn!(
             "cannot open the control socket, so `mcp-reload restart` will not work: {error}"
