@@ -8,8 +8,7 @@ use clap::builder::styling::AnsiColor;
 use clap::error::{ContextKind, ErrorKind};
 
 use super::args::Args;
-use crate::text::Hinted;
-use crate::text::plain;
+use crate::text::{Hinted, plain};
 
 /// The status for a command line that cannot be run as it stands.
 const MISUSE: u8 = 2;

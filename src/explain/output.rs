@@ -1,7 +1,6 @@
 //! Picks from a failed process's output what a reader needs: the error, and the project's frames.
 
-use crate::text::Words;
-use crate::text::shorten;
+use crate::text::{Words, shorten};
 
 /// With the note round it, a failure then stays under 800 characters.
 const BUDGET: usize = 500;

@@ -20,17 +20,15 @@ pub(crate) use exit::Exit;
 pub(crate) use holdings::{Holdings, OpenWatch};
 pub(crate) use runtime::own_executable;
 pub(crate) use stopping::{KillScope, StopSignal};
+pub(crate) use system::{
+    Members, ProcessTree, StopSignals, dismiss_guard, prepare, program_exists, run_directly,
+    run_guard_if_asked, shell,
+};
 pub(crate) use table::{cpu_time, family, is_in_tree, lineage, resident_bytes, start_time};
 #[cfg(unix)]
-pub(crate) use unix::{
-    Members, ProcessTree, StopSignals, dismiss_guard, prepare, program_exists, run_directly,
-    run_guard_if_asked, shell,
-};
+use unix as system;
 #[cfg(windows)]
-pub(crate) use windows::{
-    Members, ProcessTree, StopSignals, dismiss_guard, prepare, program_exists, run_directly,
-    run_guard_if_asked, shell,
-};
+use windows as system;
 
 /// How much later than on Unix a child's output may be read. On Windows it comes through a thread.
 pub(crate) const PIPE_DELAY: Duration = Duration::from_millis(if cfg!(windows) { 250 } else { 0 });

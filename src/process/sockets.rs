@@ -43,21 +43,30 @@ pub(crate) fn holders(port: u16) -> Vec<u32> {
     listeners.flat_map(|listener| listener.holders).collect()
 }
 
+/// A dual-stack socket is listed as `::ffff:127.0.0.1`.
+fn plain(address: SocketAddr) -> SocketAddr {
+    (address.ip().to_canonical(), address.port()).into()
+}
+
 #[cfg(target_os = "linux")]
 mod system {
-    use std::collections::{HashMap, HashSet};
-    use std::fs;
-    use std::net::{IpAddr, SocketAddr};
+    use std::collections::{BTreeMap, HashMap};
 
-    use super::Listener;
+    use procfs::net::{TcpNetEntry, TcpState, tcp, tcp6};
+
+    use super::{Listener, plain};
     use crate::process::table;
 
+    type ReadTable = fn() -> procfs::ProcResult<Vec<TcpNetEntry>>;
+
     /// Each protocol's name, as a socket gives it, and its table.
-    const TABLES: [(&[u8], &str); 2] =
-        [(b"TCP\0", "/proc/net/tcp"), (b"TCPv6\0", "/proc/net/tcp6")];
+    const TABLES: [(&[u8], ReadTable); 2] = [(b"TCP\0", tcp), (b"TCPv6\0", tcp6)];
 
     pub(crate) fn all() -> Vec<Listener> {
-        TABLES.iter().flat_map(|(_, table)| read(table)).collect()
+        TABLES
+            .iter()
+            .flat_map(|(_, read)| listeners_in(*read))
+            .collect()
     }
 
     /// The listeners of every process that this user may inspect.
@@ -68,7 +77,7 @@ mod system {
     /// As `held_by`, but cheaper where the sockets are among those `known` from an earlier call.
     pub(crate) fn still_held_by(pids: &[u32], known: &[Listener]) -> Vec<Listener> {
         let of = |&pid| table::descriptors(pid).map(move |it| (pid, it));
-        let (mut holders, mut tables) = (HashMap::<u64, Vec<u32>>::new(), HashSet::new());
+        let (mut holders, mut tables) = (HashMap::<u64, Vec<u32>>::new(), BTreeMap::new());
         for (pid, (descriptor, target)) in pids.iter().flat_map(of) {
             let Some(inode) = table::socket_inode(&target) else {
                 continue;
@@ -81,13 +90,11 @@ mod system {
             let mut name = [0; 32];
             let length = rustix::fs::getxattr(&descriptor, "system.sockprotoname", &mut name);
             let name = length.ok().map(|length| &name[..length]);
-            let in_use = TABLES
-                .iter()
-                .filter(|(protocol, _)| name.is_none_or(|name| name == *protocol));
-            tables.extend(in_use.map(|(_, table)| *table));
+            let is_in_use = |(protocol, _): &(&[u8], _)| name.is_none_or(|it| it == *protocol);
+            tables.extend(TABLES.into_iter().filter(is_in_use));
         }
         let mut listeners = known.to_vec();
-        listeners.extend(tables.into_iter().flat_map(read));
+        listeners.extend(tables.into_values().flat_map(listeners_in));
         listeners.retain_mut(|listener| {
             listener.holders = holders.remove(&listener.id).unwrap_or_default();
             !listener.holders.is_empty()
@@ -95,32 +102,12 @@ mod system {
         listeners
     }
 
-    fn read(table: &str) -> Vec<Listener> {
-        let rows = fs::read_to_string(table).unwrap_or_default();
-        rows.lines().filter_map(parse_row).collect()
-    }
-
-    /// `None` unless the row is that of a listening socket.
-    fn parse_row(row: &str) -> Option<Listener> {
-        const LISTEN: &str = "0A";
-        let mut fields = row.split_ascii_whitespace();
-        let (ip, port) = fields.nth(1)?.split_once(':')?;
-        if fields.nth(1)? != LISTEN {
-            return None;
-        }
-        // The address is printed as 32-bit words in the machine's byte order.
-        let mut octets = Vec::new();
-        for word in ip.as_bytes().chunks(8) {
-            let word = u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok()?;
-            octets.extend(word.to_ne_bytes());
-        }
-        let ip = match <[u8; 4]>::try_from(&octets[..]) {
-            Ok(octets) => IpAddr::from(octets),
-            Err(_) => IpAddr::from(<[u8; 16]>::try_from(octets).ok()?).to_canonical(),
-        };
-        Some(Listener {
-            address: SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?),
-            id: fields.nth(5)?.parse().ok()?,
+    fn listeners_in(read: ReadTable) -> impl Iterator<Item = Listener> {
+        let sockets = read().unwrap_or_default().into_iter();
+        let listening = sockets.filter(|it| it.state == TcpState::Listen);
+        listening.map(|it| Listener {
+            address: plain(it.local_address),
+            id: it.inode,
             holders: Vec::new(),
         })
     }
@@ -130,7 +117,7 @@ mod system {
 mod system {
     use listeners::{Protocol, SocketState};
 
-    use super::Listener;
+    use super::{Listener, plain};
 
     /// A socket's id is its owner's pid.
     pub(crate) fn all() -> Vec<Listener> {
@@ -140,8 +127,7 @@ mod system {
                 socket.protocol == Protocol::TCP && socket.state == SocketState::Listen
             })
             .map(|socket| Listener {
-                // A dual-stack socket is listed as `::ffff:127.0.0.1`.
-                address: (socket.socket.ip().to_canonical(), socket.socket.port()).into(),
+                address: plain(socket.socket),
                 id: socket.process.pid.into(),
                 holders: vec![socket.process.pid],
             })

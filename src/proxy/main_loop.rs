@@ -23,16 +23,14 @@ use super::processes::{FromChildren, Processes};
 use super::shutdown::{self, Urgency};
 use crate::explain::Fault;
 use crate::preload::{Cold, Environment, SpareEvent};
-use crate::process::StopSignals;
-use crate::process::runtime;
+use crate::process::{StopSignals, runtime};
 use crate::project::Scope;
 use crate::reload::{self, Action, ControlId, Event, ReloadProxy};
 use crate::router::{Output, Stamp};
 use crate::state::control::ControlReply;
 use crate::state::trace::{self, Direction};
 use crate::state::{Recorder, log};
-use crate::watch::Generation;
-use crate::watch::{ChildEvent, Coverage, JobFiles, WatchEvent, Watcher, Why};
+use crate::watch::{ChildEvent, Coverage, Generation, JobFiles, WatchEvent, Watcher, Why};
 use crate::wire::Frame;
 
 /// How often the state folder is checked for having been cleaned away.

@@ -31,8 +31,8 @@ const MOST_DRAIN_READS: usize = 64;
 
 pub(super) struct Processes {
     children: BTreeMap<Generation, Supervised>,
-    reports: mpsc::Receiver<(Generation, ProcessNews)>,
-    report_to: NewsSender,
+    news: mpsc::Receiver<(Generation, ProcessNews)>,
+    news_to: NewsSender,
     max_message: usize,
     stop_timeout: Duration,
     redactor: Redactor,
@@ -69,11 +69,11 @@ pub(super) enum FromChildren {
 
 impl Processes {
     pub(super) fn new(max_message: usize, stop_timeout: Duration, redactor: Redactor) -> Self {
-        let (report_to, reports) = mpsc::channel(8);
+        let (news_to, news) = mpsc::channel(8);
         Self {
             children: BTreeMap::new(),
-            reports,
-            report_to,
+            news,
+            news_to,
             max_message,
             stop_timeout,
             redactor,
@@ -95,12 +95,12 @@ impl Processes {
         let (max_message, redactor) = (self.max_message, self.redactor.clone());
         let mut child = Supervised::default();
         if let Some(command) = spawn.command {
-            let reports = self.report_to.clone();
+            let news_to = self.news_to.clone();
             let (process, pipes) = Process::spawn(
                 generation,
                 command,
                 spawn.is_stdio,
-                reports,
+                news_to,
                 redactor.clone(),
             )?;
             if let Some((stdin, stdout)) = pipes {
@@ -182,7 +182,7 @@ impl Processes {
     pub(super) async fn receive(&mut self) -> FromChildren {
         poll_fn(|context| {
             self.flush(context);
-            let mut event = self.poll_reports(context);
+            let mut event = self.poll_news(context);
             // The newest first: a serving child that never pauses must not starve its successor.
             for (generation, child) in self.children.iter_mut().rev() {
                 if event.is_pending() {
@@ -211,23 +211,23 @@ impl Processes {
             term_after,
             kill_after,
         };
-        child.stop(generation, plan.within(self.stop_timeout), &self.report_to);
+        child.stop(generation, plan.within(self.stop_timeout), &self.news_to);
         true
     }
 
     /// Stops every child, and returns once all are gone. Cancel-safe.
     pub(super) async fn stop_all(&mut self, plan: StopPlan) {
         for (generation, child) in &mut self.children {
-            child.stop(*generation, plan.within(self.stop_timeout), &self.report_to);
+            child.stop(*generation, plan.within(self.stop_timeout), &self.news_to);
         }
         while !self.children.is_empty() {
             self.receive().await;
         }
     }
 
-    fn poll_reports(&mut self, context: &mut Context<'_>) -> Poll<FromChildren> {
-        while let Some((generation, report)) = ready!(self.reports.poll_recv(context)) {
-            let event = match report {
+    fn poll_news(&mut self, context: &mut Context<'_>) -> Poll<FromChildren> {
+        while let Some((generation, news)) = ready!(self.news.poll_recv(context)) {
+            let event = match news {
                 ProcessNews::Printed(bytes) => Event::Printed(generation, bytes),
                 ProcessNews::Gone => {
                     self.children.remove(&generation);
@@ -304,7 +304,7 @@ impl Supervised {
         exited(fault, unsent.unwrap_or_default())
     }
 
-    fn stop(&mut self, generation: Generation, mut plan: StopPlan, reports: &NewsSender) {
+    fn stop(&mut self, generation: Generation, mut plan: StopPlan, news_to: &NewsSender) {
         let session = self.transport.take().and_then(Transport::close);
         match (&self.process, session) {
             (Some(process), session) => {
@@ -316,10 +316,10 @@ impl Supervised {
                 process.stop(plan);
             }
             (None, Some(session)) => {
-                let reports = reports.clone();
+                let news_to = news_to.clone();
                 tokio::spawn(async move {
                     let _ = session.await;
-                    reports.send((generation, ProcessNews::Gone)).await
+                    news_to.send((generation, ProcessNews::Gone)).await
                 });
             }
             (None, None) => {}

@@ -68,7 +68,7 @@ impl Process {
         child: Generation,
         mut command: Command,
         is_stdio: bool,
-        reports: NewsSender,
+        news_to: NewsSender,
         redactor: Redactor,
     ) -> io::Result<(Self, Option<(ChildStdin, ChildStdout)>)> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -80,7 +80,7 @@ impl Process {
             child,
             tree,
             orders,
-            reports,
+            news_to,
             redactor,
             unread: (stdout, stderr),
             printers: JoinSet::new(),
@@ -118,7 +118,7 @@ struct Supervisor {
     child: Generation,
     tree: ProcessTree,
     orders: mpsc::UnboundedReceiver<Order>,
-    reports: NewsSender,
+    news_to: NewsSender,
     redactor: Redactor,
     /// The pipes for the log, until [`Order::RelayOutput`].
     unread: (Option<ChildStdout>, Option<ChildStderr>),
@@ -132,7 +132,7 @@ impl Supervisor {
             self.printers.spawn(relay_to_log(
                 pipe,
                 self.redactor.clone(),
-                Some((self.child, self.reports.clone())),
+                Some((self.child, self.news_to.clone())),
             ));
         }
     }
@@ -152,7 +152,7 @@ impl Supervisor {
         self.await_last_output().await;
         // A daemon that has detached may go on printing, and must not find its pipe closed.
         self.printers.detach_all();
-        self.report(ProcessNews::Gone).await;
+        self.tell(ProcessNews::Gone).await;
     }
 
     async fn await_stop(&mut self) -> Option<StopPlan> {
@@ -175,7 +175,7 @@ impl Supervisor {
             }
         };
         self.await_last_output().await;
-        self.report(ProcessNews::Exited(fault)).await;
+        self.tell(ProcessNews::Exited(fault)).await;
         loop {
             if let Order::Stop(plan) = self.orders.recv().await? {
                 return Some(plan);
@@ -190,8 +190,8 @@ impl Supervisor {
         .await;
     }
 
-    async fn report(&mut self, report: ProcessNews) {
-        let _ = self.reports.send((self.child, report)).await;
+    async fn tell(&mut self, news: ProcessNews) {
+        let _ = self.news_to.send((self.child, news)).await;
     }
 }
 
@@ -214,8 +214,8 @@ pub(super) async fn relay_to_log(
             continue;
         }
         log::relay(&printed);
-        if let Some((child, reports)) = &listener {
-            let _ = reports.send((*child, ProcessNews::Printed(printed))).await;
+        if let Some((child, news_to)) = &listener {
+            let _ = news_to.send((*child, ProcessNews::Printed(printed))).await;
         }
         while log::is_congested() {
             sleep(Duration::from_millis(1)).await;

@@ -8,8 +8,7 @@ use super::tail::Tail;
 use super::warmth::Warmth;
 use crate::explain::{Failure, Fault, Stage, StartKind, gist};
 use crate::router::{Link, Stamp};
-use crate::watch::ChildEvent;
-use crate::watch::Generation;
+use crate::watch::{ChildEvent, Generation};
 
 /// A build, or the process of a [`Server`].
 pub(super) struct Child {

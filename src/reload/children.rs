@@ -44,8 +44,8 @@ pub(super) enum ChildKind {
 }
 
 impl Children {
-    pub(super) fn is_stopping(&self, role: ChildKind) -> bool {
-        self.stopping.values().any(|stopping| *stopping == role)
+    pub(super) fn is_stopping(&self, kind: ChildKind) -> bool {
+        self.stopping.values().any(|stopping| *stopping == kind)
     }
 
     pub(super) fn has_servers(&self) -> bool {
@@ -65,7 +65,7 @@ impl Children {
         let stopping = self
             .stopping
             .iter()
-            .filter(|(_, role)| **role == ChildKind::Server);
+            .filter(|(_, kind)| **kind == ChildKind::Server);
         let whom = Inspect {
             moment,
             serving: self.serving.as_ref().map(|it| it.child.generation),
@@ -198,11 +198,11 @@ impl Children {
 
     /// Stops a server that never served. One that ran alone has no outdated data, and may clean up.
     pub(super) fn discard(&mut self, cx: &mut Context, server: Server) {
-        let (role, mode) = match server.rivals.as_ref() {
+        let (kind, mode) = match server.rivals.as_ref() {
             Some(_) if !cx.settings.stateless => (ChildKind::Trial, StopMode::Kill),
             _ => (ChildKind::Server, StopMode::Immediate),
         };
-        self.stop(cx, server.child.generation, role, mode);
+        self.stop(cx, server.child.generation, kind, mode);
         lifecycle::discard(&mut cx.client, server.link, cx.timers.now());
     }
 
@@ -211,8 +211,8 @@ impl Children {
         self.stop(cx, build.generation, ChildKind::Build, StopMode::Immediate);
     }
 
-    fn stop(&mut self, cx: &mut Context, child: Generation, role: ChildKind, mode: StopMode) {
-        self.stopping.insert(child, role);
+    fn stop(&mut self, cx: &mut Context, child: Generation, kind: ChildKind, mode: StopMode) {
+        self.stopping.insert(child, kind);
         cx.act(Action::Stop(child, mode));
     }
 

@@ -11,8 +11,7 @@ use crate::launch::OwnWatcher;
 use crate::preload::Cold;
 use crate::router::{Output, RouterSettings};
 use crate::secret::{CommandName, Redacted};
-use crate::watch::Generation;
-use crate::watch::{ChildEvent, WatchEvent};
+use crate::watch::{ChildEvent, Generation, WatchEvent};
 use crate::wire::{Frame, Message};
 
 #[derive(Clone)]

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::explain::Files;
+use crate::files::paths;
+use crate::project::kinds::LOCK_FILES;
 use crate::router::Stamp;
 
 /// How many changed files are remembered, to name in the log.
@@ -53,11 +55,7 @@ impl Stamps {
     /// The files that the latest attempt is for. Lock files go last, as only a few are named.
     pub(super) fn attempted_files(&self) -> Files {
         let mut files = Vec::from_iter(self.attempted.iter().cloned());
-        files.sort_by_key(|name| {
-            [".lock", "-lock.", ".sum"]
-                .iter()
-                .any(|it| name.contains(it))
-        });
+        files.sort_by_key(|file| LOCK_FILES.has(paths::name(file.as_ref())));
         Files(files)
     }
 

@@ -14,6 +14,7 @@ use crate::explain::{Advice, Files, HowToReload, Note, Swap, ToolChanges};
 use crate::watch::NotReloaded;
 use crate::wire::{compose, json};
 
+const MARK: &str = "[mcp-reload]";
 /// Codex shows a model only `structuredContent`, if a result has it.
 pub(super) const CODEX: &str = "codex-mcp-client";
 
@@ -71,27 +72,17 @@ pub(super) fn annotate(
         news.unreloaded.clear();
     }
     let asked_at = request.and_then(|request| request.stamp);
-    let notes = (news
-        .swap
-        .iter()
-        .map(|(swap, changes)| Note::Swapped(swap, changes)))
-    .chain(notices::stale_note(
-        age,
-        asked_at,
-        news.was_failure_told,
-        reload,
-    ))
-    .chain(
-        news.unreloaded
-            .iter()
-            .map(|(reason, files)| Note::NotReloaded(files, *reason, reload)),
-    )
-    .chain(news.advice.iter().map(Note::Advice));
+    let swapped = news.swap.as_ref();
+    let swapped = swapped.map(|(swap, changes)| Note::Swapped(swap, changes));
+    let stale = notices::stale_note(age, asked_at, news.was_failure_told, reload);
+    let unreloaded = news.unreloaded.iter();
+    let unreloaded = unreloaded.map(|(why, files)| Note::NotReloaded(files, *why, reload));
+    let advice = news.advice.iter().map(Note::Advice);
+    let notes = swapped.into_iter().chain(stale).chain(unreloaded);
+    let mut notes = Vec::from_iter(notes.chain(advice).map(|it| format!("{MARK} {it}")));
     let is_read = shape == Shape::ToolResult;
     let edit = request.and_then(|request| outside::note(client, request.since, is_read));
-    let notes = notes.map(|note| note.to_string());
-    let notes = notes.chain(edit.map(|edit| edit.to_string()));
-    let notes: Vec<String> = notes.map(|note| format!("[mcp-reload] {note}")).collect();
+    notes.extend(edit.map(|it| format!("{MARK} {it}")));
     if notes.is_empty() {
         return;
     }

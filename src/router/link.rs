@@ -125,12 +125,12 @@ impl Link {
         self.handshake = Handshake::Answered;
         // Some servers never answer the probe, and clients move on without cancelling it.
         for (id, pending) in mem::take(&mut self.blocking) {
-            let ledger = if pending.purpose.is_probe() {
+            let requests = if pending.purpose.is_probe() {
                 &mut self.non_blocking
             } else {
                 &mut self.blocking
             };
-            ledger.insert(id, pending);
+            requests.insert(id, pending);
         }
     }
 
@@ -143,12 +143,12 @@ impl Link {
 
     pub(super) fn expect(&mut self, id: Id, pending: Pending) {
         self.saw_probe |= pending.purpose.is_probe();
-        let ledger = if pending.purpose.blocks_reload() {
+        let requests = if pending.purpose.blocks_reload() {
             &mut self.blocking
         } else {
             &mut self.non_blocking
         };
-        ledger.insert(id, pending);
+        requests.insert(id, pending);
     }
 
     pub(super) fn pending(&self, id: &Id) -> Option<&Pending> {

@@ -7,10 +7,8 @@ mod tree;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::ExitCode;
 
-use rustix::fs::{Access, access};
 use tokio::process::Command;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -44,12 +42,8 @@ pub(crate) fn run_directly(mut command: std::process::Command) -> io::Result<Exi
 
 /// Whether a spawn with this process's `PATH` and working directory would find `program`.
 pub(crate) fn program_exists(program: &OsStr) -> bool {
-    let runnable = |path: &Path| path.is_file() && access(path, Access::EXEC_OK).is_ok();
-    if program.as_encoded_bytes().contains(&b'/') {
-        return runnable(Path::new(program));
-    }
     let search = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    std::env::split_paths(&search).any(|folder| runnable(&folder.join(program)))
+    which::which_in(program, Some(search), ".").is_ok()
 }
 
 /// The signals that ask this process to end: SIGINT, SIGTERM and SIGHUP.

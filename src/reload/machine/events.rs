@@ -15,8 +15,7 @@ use crate::router::from_child::FromChild;
 use crate::router::from_client::{Demand, FromClient};
 use crate::router::{Stamp, lifecycle, outside};
 use crate::secret::Redacted;
-use crate::watch::Generation;
-use crate::watch::WatchEvent;
+use crate::watch::{Generation, WatchEvent};
 use crate::wire::Frame;
 
 /// How long accepted requests get to be answered after the end of input.

@@ -19,8 +19,7 @@ use super::waiters::{ReplyTo, Waiters};
 use super::work::{AwaitingJobFiles, Work};
 use crate::explain::{Advice, NotUp};
 use crate::router::{ClientSide, Stamp, lifecycle, stand_in};
-use crate::watch::Generation;
-use crate::watch::{Coverage, Unbuilt};
+use crate::watch::{Coverage, Generation, Unbuilt};
 
 /// How long a client's handshake waits for a first child. Claude Code gives up after 30 s.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(20);

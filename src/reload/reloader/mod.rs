@@ -22,8 +22,7 @@ use crate::explain::{Advice, Failure, Fault, LogEntry, NotUp, Swap, ToolChanges}
 use crate::preload::SpareEvent;
 use crate::process::sockets::Holder;
 use crate::router::{Stamp, lifecycle};
-use crate::watch::ChangedFile;
-use crate::watch::Generation;
+use crate::watch::{ChangedFile, Generation};
 
 /// Gathers a burst of writes into one reload, unless someone is waiting.
 const QUIET_DELAY: Duration = Duration::from_millis(50);

@@ -12,13 +12,12 @@ use crate::explain::Fault;
 use crate::preload::{Cold, SpareEvent};
 use crate::process::{Exit, Holdings};
 use crate::reload::{
-    Action, ControlId, Event, ReloadProxy, Settings, Status, StopMode, Termination,
+    Action, Connection, ControlId, Data, Event, Inspect, Inspection, KeepSpares, Moment,
+    ReloadProxy, Settings, Status, StopMode, Termination,
 };
-use crate::reload::{Connection, Data, Inspect, Inspection, KeepSpares, Moment};
 use crate::router::{self, Output, Stamp};
 use crate::secret::{CommandName, Redactor};
-use crate::watch::Generation;
-use crate::watch::{ChangedFile, ChildEvent, WatchEvent, WrittenBy};
+use crate::watch::{ChangedFile, ChildEvent, Generation, WatchEvent, WrittenBy};
 use crate::wire::{Era, Frame};
 
 pub(super) struct World {
