@@ -35,6 +35,10 @@ impl Judge {
         }
         let verdict = verdict(&Case::new(self, index, now));
         let round = &mut self.programs[index].round;
+        if verdict == Ruling::Ready && round.concluded.is_none() {
+            let own = self.ports.iter_mut().filter(|it| it.owner == Some(index));
+            own.for_each(|port| port.count_servers(now));
+        }
         match verdict {
             // Good news has to outlast a snapshot, which shows a crash in the same breath.
             Ruling::Ready if self.last_snapshot < self.progressed + MIN_SNAPSHOT_INTERVAL => {

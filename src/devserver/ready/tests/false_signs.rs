@@ -171,6 +171,30 @@ fn a_fork_of_a_database_that_held_its_socket_is_not_its_server() {
 }
 
 #[test]
+fn on_a_port_with_no_page_only_those_that_held_it_at_the_verdict_are_its_servers() {
+    play(
+        "./forking-server --port 9000",
+        "
+        wait
+        listen 9000 1
+        +10
+        spawn 2
+        listen 9000 2
+        = ready on [9000]
+        spawn 3
+        listen 9000 3
+        +1500
+        exit 3
+        +30000
+        is ready
+        exit 2
+        +30000
+        is failed: no longer serves
+    ",
+    );
+}
+
+#[test]
 fn a_helpers_port_is_not_the_servers() {
     play(
         "./tool --port 3000",
