@@ -34,7 +34,7 @@ def wait_until(condition, complaint):
 
 
 class Project:
-    """A folder with one server in it, and a home of its own."""
+    """A folder with one server in it, and a home and a temporary folder of its own."""
 
     def __init__(self, binary):
         self.binary = binary
@@ -45,8 +45,11 @@ class Project:
         self.stderr = self.scratch / "stderr"
         self.stderr.touch()
         self.state = self.scratch / "reload.json"
+        # Cases run side by side, and one release of tsx deletes what another has cached there.
+        (self.scratch / "tmp").mkdir()
         self.env = {
             "HOME": str(self.scratch),
+            "TMPDIR": str(self.scratch / "tmp"),
             "LOG_MCP_RELOAD_FILE": str(self.state),
             "PATH": f"{SDKS / 'uv/bin'}:{os.environ['PATH']}",
         }

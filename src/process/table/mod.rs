@@ -46,10 +46,14 @@ pub(crate) fn is_in_tree(pid: u32, leader: u32) -> bool {
 pub(crate) fn family(pid: u32) -> Vec<(u32, PathBuf)> {
     let lineage = lineage(pid);
     let own = lineage.iter().position(|it| *it == std::process::id());
-    let leader = own.and_then(|own| lineage[..own].last().copied());
-    // What a shell left in the background has lost its parent, but not its group.
-    #[cfg(unix)]
-    let leader = leader.or_else(|| group_of(*lineage.first()?));
+    let leader = match own {
+        Some(own) => lineage[..own].last().copied(),
+        // What a shell left in the background has lost its parent, but not its group.
+        #[cfg(unix)]
+        None => lineage.first().and_then(|pid| group_of(*pid)),
+        #[cfg(not(unix))]
+        None => None,
+    };
     leader.map(programs_from).unwrap_or_default()
 }
 
@@ -79,6 +83,11 @@ mod tests {
         assert_eq!(line[0], own);
         #[cfg(unix)]
         assert_eq!(line[1], std::os::unix::process::parent_id());
+    }
+
+    #[test]
+    fn this_process_is_in_no_tree_of_its_own() {
+        assert_eq!(family(std::process::id()), []);
     }
 
     #[test]
