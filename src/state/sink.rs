@@ -61,6 +61,16 @@ impl Sink {
         self.lock().is_open
     }
 
+    /// Has it ignore all that it is given from now on.
+    pub(super) fn close(&self) {
+        self.lock().is_open = false;
+    }
+
+    /// Whether it has dropped output since its thread last took a batch.
+    pub(super) fn is_dropping(&self) -> bool {
+        self.lock().dropped > 0
+    }
+
     /// Queues what a child has printed, which may be cut anywhere.
     pub(super) fn push_printed(&self, bytes: &[u8]) {
         let Some(mut queue) = self.lock_if_open() else {

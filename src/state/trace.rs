@@ -1,8 +1,8 @@
 //! `--trace`: every line that the proxy reads or writes, as JSON Lines.
 
 use std::io::{self, Write};
-use std::mem;
 use std::path::Path;
+use std::sync::Once;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::de::IgnoredAny;
@@ -38,13 +38,14 @@ pub(crate) fn start(path: &Path) -> io::Result<()> {
         Some(file) => file.write_all(batch),
         None => file.insert(options.open(&path)?).write_all(batch),
     };
-    let (mut has_stopped, mut has_gaps) = (false, false);
     TRACE.start("trace", move |batch, dropped| {
-        if dropped > 0 && !mem::replace(&mut has_gaps, true) {
-            tracing::warn!("the --trace file is not keeping up, so it will have gaps");
+        if dropped > 0 {
+            warn_of_gaps();
         }
-        if !has_stopped && let Err(error) = append(&batch) {
-            has_stopped = true;
+        if TRACE.is_open()
+            && let Err(error) = append(&batch)
+        {
+            TRACE.close();
             tracing::warn!("cannot write the --trace file, so tracing has stopped: {error}");
         }
     });
@@ -54,7 +55,16 @@ pub(crate) fn start(path: &Path) -> io::Result<()> {
 pub(crate) fn record(direction: Direction, line: &[u8]) {
     if TRACE.is_open() {
         TRACE.push_entry(&entry(direction, line));
+        // The sink's thread cannot say so while it is stuck in a write.
+        if TRACE.is_dropping() {
+            warn_of_gaps();
+        }
     }
+}
+
+fn warn_of_gaps() {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| tracing::warn!("the --trace file is not keeping up, so it will have gaps"));
 }
 
 pub(crate) fn record_frame(direction: Direction, frame: &Frame) {
