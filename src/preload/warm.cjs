@@ -6,6 +6,7 @@ const { closeSync, openSync, readFileSync, readSync, statSync, unlinkSync } = re
 const Module = require("node:module");
 const { Server } = require("node:net");
 const paths = require("node:path");
+const { setFlagsFromString } = require("node:v8");
 const { intercept } = require("./intercept.cjs");
 const commonJs = require("./warm-commonjs.cjs");
 const esModules = require("./warm-modules.cjs");
@@ -36,8 +37,11 @@ async function wait(spare) {
   const gate = openSync(process.platform === "win32" ? readFileSync(file, "utf8") : file, "r");
   unlinkSync(file);
   const undo = intercept(Server.prototype, "listen", () => spare.giveUp("holding"));
+  // V8 compiles a function at its first call. A spare has the time to compile those of its dependencies now.
+  setFlagsFromString("--no-lazy");
   /** @type {Rehearsal} */
   const { end, check, start } = (await esModules.rehearse(spare)) ?? commonJs.rehearse(spare);
+  setFlagsFromString("--lazy");
   undo();
   const files = [...spare.files, ...Object.keys(require.cache)].filter((path) => !spare.isOwn(path));
   spare.send("dependency", files.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile()).join("\t"));
