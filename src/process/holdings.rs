@@ -44,14 +44,14 @@ impl Holdings {
     }
 }
 
-pub(crate) use system::OpenWatch;
+pub(crate) use system::{OpenWatch, may_have_open};
 
 #[cfg(target_os = "linux")]
 mod system {
     use std::collections::BTreeSet;
     use std::fs;
     use std::os::fd::OwnedFd;
-    use std::path::PathBuf;
+    use std::path::{Path, PathBuf};
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
@@ -74,6 +74,11 @@ mod system {
         pub(crate) fn has_seen_one(&self) -> bool {
             rustix::io::ioctl_fionread(&self.0).is_ok_and(|bytes| bytes > 0)
         }
+    }
+
+    pub(crate) fn may_have_open(pids: &[u32], file: &Path) -> bool {
+        let mut open = pids.iter().flat_map(|pid| descriptors(*pid));
+        open.any(|(_, target)| target == file)
     }
 
     pub(super) fn files(pids: &[u32]) -> Holdings {
@@ -123,7 +128,7 @@ mod system {
 #[cfg(not(target_os = "linux"))]
 mod system {
     use std::collections::BTreeSet;
-    use std::path::PathBuf;
+    use std::path::{Path, PathBuf};
 
     /// No lock is known, so there is never one to watch.
     pub(crate) enum OpenWatch {}
@@ -136,6 +141,10 @@ mod system {
         pub(crate) fn has_seen_one(&self) -> bool {
             match *self {}
         }
+    }
+
+    pub(crate) fn may_have_open(_: &[u32], _: &Path) -> bool {
+        true
     }
 
     pub(super) fn files(_: &[u32]) -> super::Holdings {

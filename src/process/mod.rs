@@ -17,7 +17,7 @@ mod windows;
 use std::time::Duration;
 
 pub(crate) use exit::Exit;
-pub(crate) use holdings::{Holdings, OpenWatch};
+pub(crate) use holdings::{Holdings, OpenWatch, may_have_open};
 pub(crate) use runtime::own_executable;
 pub(crate) use stopping::{KillScope, StopSignal};
 pub(crate) use system::{

@@ -183,7 +183,8 @@ impl MainLoop {
     }
 
     fn on_child_frames(&mut self, child: Generation, frames: Vec<Frame>) {
-        if self.core.needs_fresh_stamp(child) {
+        // A call's own writes are taken in before its answer can lead someone to edit those files.
+        if self.watcher.is_check_cheap() || self.core.needs_fresh_stamp(child) {
             self.check_stamp();
         }
         let backlog = self.client.backlog();

@@ -203,7 +203,7 @@ impl Disk {
     }
 
     /// Whether every completed write has an event waiting, those on the short list aside.
-    fn trusts_events(&self) -> bool {
+    pub(super) fn trusts_events(&self) -> bool {
         self.tree.events.are_whole()
             && self.tree.events.are_synchronous()
             && self.scope().options.poll.is_none()

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::print::{Nanos, Print, SECOND};
 use super::tree::Probe;
 use super::watch_event::{Generation, NotReloaded};
-use crate::preload::{MAX_REPEATS, Use};
+use crate::preload::{MAX_REPEATS, Use, Used, Version};
 use crate::project::{Role, Rules};
 
-/// A record comes just before its write, so a change this soon after it is the server's own.
+/// A record comes just before its write. Unless that is seen to end sooner, it is given this long.
 const WRITE_TIME: Nanos = SECOND / 4;
 
 /// The ways in which a report says that a path is used, from the least to the most telling.
@@ -104,6 +104,8 @@ pub(super) struct Written {
     pub(super) is_by_call: bool,
     /// A change up to this time is that server's own.
     pub(super) until: Nanos,
+    /// The file as it was just before the latest write.
+    pub(super) before: Option<Version>,
     records: usize,
 }
 
@@ -113,20 +115,25 @@ impl Written {
         time <= Some(self.until)
     }
 
+    /// Whether a change at `now` would be taken for part of the latest write.
+    pub(super) fn is_under_way(&self, now: Nanos) -> bool {
+        now < self.until && self.until != Nanos::MAX
+    }
+
     pub(super) fn on_record(
         &mut self,
         generation: Generation,
         is_by_call: bool,
-        how: Use,
+        record: &Used,
         time: Nanos,
     ) {
         if self.generation != generation {
             (self.generation, self.records) = (generation, 0);
         }
         self.records += 1;
-        self.is_by_call = is_by_call;
+        (self.is_by_call, self.before) = (is_by_call, record.version);
         self.until = self.until.max(time + WRITE_TIME);
-        if how == Use::Database || self.records >= MAX_REPEATS {
+        if record.how == Use::Database || self.records >= MAX_REPEATS {
             self.until = Nanos::MAX;
         }
     }

@@ -58,7 +58,7 @@ impl Usage {
     }
 
     /// The processes that run the project's code.
-    fn servers(&self) -> &[u32] {
+    pub(super) fn servers(&self) -> &[u32] {
         self.report.as_ref().map_or(&[], |it| &it.servers)
     }
 
@@ -123,10 +123,10 @@ impl Usage {
         let mut sightings = Vec::new();
         for record in records {
             let (used, named, version) = match record {
-                Record::Used(Used { how, path, .. }) if how.may_write() => {
+                Record::Used(used) if used.how.may_write() => {
                     if written.len() < 4 * MAX_PATHS {
-                        let write = written.entry(paths::real(&path)).or_default();
-                        write.on_record(generation, has_answered, how, time);
+                        let write = written.entry(paths::real(&used.path)).or_default();
+                        write.on_record(generation, has_answered, &used, time);
                     }
                     continue;
                 }

@@ -125,6 +125,14 @@ def the_table(command, project, path=None, events=None):
     save("scratch", "unused")
     expect_answer(client.call("pid"), pid, notice="scratch")
     assert len(client.call("pid")["content"]) == 1, "the note came twice"
+    if not events:
+        text(client, "remember")
+        # An edit straight after the server's own write, as soon as the file's time can tell the two apart.
+        memory = project.folder / "memory.json"
+        written = memory.stat().st_ctime_ns
+        while memory.stat().st_ctime_ns == written:
+            memory.write_text("edited")
+        expect_answer(client.call("pid"), pid, notice=r"memory\.json")
 
     save("generated/api", "a1")
     expect_answer(client.call("state"), "a1 b0 c0 1")

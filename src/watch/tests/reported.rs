@@ -150,6 +150,27 @@ async fn a_file_that_the_server_has_written_still_counts_when_someone_else_does(
     assert_eq!(watched.save(".env", "other, own"), "");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_write_is_the_servers_own_only_until_it_closes_the_file() {
+    let mut watched = serving("conf.json", "read:conf.json");
+    report(&watched, "write:conf.json");
+    assert_eq!(watched.outcome(), "");
+    // A slow machine must not run out the time that a write is given.
+    let writes = watched.watcher.roster.written.values_mut();
+    writes.for_each(|it| it.until += 600 * print::SECOND);
+    let mut file = fs::File::create(watched.scratch.path("conf.json")).unwrap();
+    for part in ["own", " and more"] {
+        next_tick();
+        file.write_all(part.as_bytes()).unwrap();
+        assert_eq!(watched.outcome(), "");
+    }
+    drop(file);
+    assert_eq!(watched.outcome(), "");
+    next_tick();
+    assert_eq!(watched.save("conf.json", "other"), "Shared conf.json");
+}
+
 #[tokio::test]
 async fn an_edit_in_an_installed_package_gets_a_note() {
     let files = "../site-packages/a/b.py ../site-packages/unused/c.py";
@@ -235,8 +256,11 @@ async fn what_a_server_writes_is_no_change_even_as_it_stops() {
     for file in ["memory.json", "page.html", "gen.py"] {
         assert_eq!(watched.save(file, "new"), "");
     }
+    let olds_report = watched.report.clone();
     start(&mut watched, "read:memory.json");
     watched.tell(ChildEvent::Answered);
+    watched.report = olds_report;
+    report(&watched, "write:memory.json");
     watched.scratch.write("memory.json", "last words");
     watched.swap();
     assert_eq!(watched.outcome(), "");

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::Watcher;
 use crate::preload::Version;
+use crate::process;
 use crate::project::{Role, Scope};
 use crate::watch::input::{Circumstances, HowUsed};
 use crate::watch::print::{self, Print};
@@ -92,6 +93,25 @@ impl Watcher {
         for (generation, sighting) in sightings {
             self.on_sighting(generation, &sighting, &just_saved);
             self.needs_survey = true;
+        }
+        self.end_finished_writes();
+    }
+
+    /// Once a server has changed a file and closed it, the next change is someone else's.
+    fn end_finished_writes(&mut self) {
+        let now = print::now();
+        let writes = self.roster.written.iter_mut();
+        for (path, write) in writes.filter(|(_, it)| it.is_under_way(now)) {
+            // An empty file may be one that `open` has yet to return.
+            let has_begun =
+                fs::metadata(path).is_ok_and(|it| it.len() > 0 && Version::of(&it) != write.before);
+            let writer = self.roster.members.get(&write.generation);
+            if has_begun
+                && !writer.is_some_and(|it| process::may_have_open(it.usage.servers(), path))
+                && let Ok(closed) = fs::metadata(path)
+            {
+                write.until = print::changed(&closed);
+            }
         }
     }
 

@@ -112,6 +112,11 @@ impl Watcher {
         mem::take(&mut self.outbox)
     }
 
+    /// Whether [`Self::check`] has only to read the events and look at a few paths.
+    pub(crate) fn is_check_cheap(&self) -> bool {
+        self.disk.trusts_events() && self.disk.is_scanned()
+    }
+
     /// Waits until there is something to report. Cancel-safe.
     pub(crate) async fn next(&mut self) -> Vec<WatchEvent> {
         loop {
