@@ -12,13 +12,8 @@ pub(crate) fn may_run_project_code(program: &Path) -> bool {
     if let Some(kind) = launchers::kind(program) {
         return !matches!(kind, Kind::Compiler | Kind::Copy | Kind::Filter);
     }
-    if is_batch_file(program) {
-        return true;
-    }
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(program));
-    let found = candidates.find(|path| path.is_file());
-    found.is_some_and(|path| text_file::start(&path, 2) == "#!")
+    let found = which::which(program).unwrap_or_else(|_| program.to_owned());
+    is_batch_file(&found) || text_file::start(&found, 2) == "#!"
 }
 
 /// Whether an interpreter runs in the tree of `servers` without being one of them, or a launcher of one.

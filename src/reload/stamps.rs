@@ -1,10 +1,11 @@
 //! Which code is on disk, which is wanted, and which has been tried.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::explain::Files;
-use crate::files::paths;
-use crate::project::kinds::LOCK_FILES;
+use crate::files::paths::{extension, name};
+use crate::project::kinds::{LOCK_FILES, is_code};
 use crate::router::Stamp;
 
 /// How many changed files are remembered, to name in the log.
@@ -52,10 +53,14 @@ impl Stamps {
         self.edited > stamp
     }
 
-    /// The files that the latest attempt is for. Lock files go last, as only a few are named.
+    /// The files that the latest attempt is for. Only a few are named, so sources go first and lock
+    /// files last.
     pub(super) fn attempted_files(&self) -> Files {
         let mut files = Vec::from_iter(self.attempted.iter().cloned());
-        files.sort_by_key(|file| LOCK_FILES.has(paths::name(file.as_ref())));
+        files.sort_by_key(|file| {
+            let file = Path::new(file);
+            (!is_code(extension(file)), LOCK_FILES.has(name(file)))
+        });
         Files(files)
     }
 

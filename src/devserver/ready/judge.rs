@@ -89,7 +89,7 @@ impl Judge {
         match sign {
             Sign::Stirred | Sign::Serving | Sign::Edited(_) => {}
             // An answer from while it was still at work may be the old code's.
-            Sign::WentQuiet => self.outdate(index, now),
+            Sign::WentQuiet => self.ports_of_mut(index).for_each(|it| it.outdate(now)),
             Sign::Erred(_, (meaning, _)) if meaning > Meaning::Failed => {}
             Sign::Changed | Sign::Erred(_, (Meaning::PageError | Meaning::Failed, _)) => {
                 self.news = self.log.cursor
@@ -99,7 +99,7 @@ impl Judge {
             _ => {
                 (self.progressed, self.news) = (now, self.log.cursor);
                 self.is_edited |= self.was_ready;
-                self.outdate(index, now);
+                self.ports_of_mut(index).for_each(|it| it.outdate(now));
             }
         }
         let is_echo = self.ports_of(index).any(|port| port.is_answering(now));
@@ -107,11 +107,6 @@ impl Judge {
         if self.rounds().all(|round| !round.is_failing) {
             self.failure_cursor = None;
         }
-    }
-
-    fn outdate(&mut self, program: usize, now: Instant) {
-        let own = self.ports.iter_mut().filter(|it| it.owner == Some(program));
-        own.for_each(|port| port.outdate(now));
     }
 
     /// Says that a file of the project was saved at `time`.

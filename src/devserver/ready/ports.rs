@@ -79,6 +79,11 @@ impl Judge {
         self.served().filter(move |it| it.owner == Some(program))
     }
 
+    pub(super) fn ports_of_mut(&mut self, program: usize) -> impl Iterator<Item = &mut Port> {
+        let ports = self.ports.iter_mut();
+        ports.filter(move |it| it.owner == Some(program))
+    }
+
     pub(super) fn port_index(&self, socket: SocketAddr) -> Option<usize> {
         self.ports
             .iter()

@@ -34,11 +34,11 @@ impl Judge {
             self.take(index, sign, now);
         }
         let verdict = verdict(&Case::new(self, index, now));
-        let round = &mut self.programs[index].round;
-        if verdict == Ruling::Ready && round.concluded.is_none() {
-            let own = self.ports.iter_mut().filter(|it| it.owner == Some(index));
-            own.for_each(|port| port.count_servers(now));
+        if verdict == Ruling::Ready && self.programs[index].round.concluded.is_none() {
+            self.ports_of_mut(index)
+                .for_each(|it| it.count_servers(now));
         }
+        let round = &mut self.programs[index].round;
         match verdict {
             // Good news has to outlast a snapshot, which shows a crash in the same breath.
             Ruling::Ready if self.last_snapshot < self.progressed + MIN_SNAPSHOT_INTERVAL => {

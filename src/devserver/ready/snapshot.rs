@@ -73,7 +73,6 @@ impl Judge {
     }
 
     fn compare_port(&mut self, index: usize, sockets: &[Listener], before: Instant, now: Instant) {
-        let has_page = self.request_for(&self.ports[index], now).is_some();
         let port = &mut self.ports[index];
         // A database's forks come and go. On any other port, one that leaves may be a reloader's worker.
         let is_database = |owner: usize| self.programs[owner].serves(Serves::Tcp);
@@ -86,11 +85,14 @@ impl Judge {
         let round = &self.programs[owner].round;
         let has_just_concluded = round.concluded.is_some_and(|time| before < time + MOMENT);
         // Workers may still be joining. So may a client's fork, whose loss only a page can undo.
-        if round.awaits == Awaits::Nothing && has_just_concluded && has_page {
-            port.count_servers(now);
+        if round.awaits == Awaits::Nothing
+            && has_just_concluded
+            && self.request_for(&self.ports[index], now).is_some()
+        {
+            self.ports[index].count_servers(now);
         }
         let Some(note) = note else { return };
-        let sign = match port.is_lost() {
+        let sign = match self.ports[index].is_lost() {
             true => Sign::Lost,
             false => Sign::Restarted(before, self.awaits_after_opening(owner, false)),
         };

@@ -106,7 +106,7 @@ fn interrupting_restart_withdraws_it() {
 }
 
 #[test]
-fn a_trace_file_that_is_never_read_holds_nothing_up() {
+fn a_trace_file_that_is_never_read_holds_nothing_up_and_is_said_to_have_gaps() {
     let project = Project::new();
     let fifo = project.scratch.join("fifo");
     assert!(
@@ -118,9 +118,14 @@ fn a_trace_file_that_is_never_read_holds_nothing_up() {
             .success()
     );
     let mut client = project.connect(Era::Legacy, &["--trace", fifo.to_str().unwrap()]);
-    client
-        .call("echo", json!({"text": "x".repeat(1 << 20)}))
-        .result();
+    // Each call is traced four times, so these are more than the queue holds.
+    for _ in 0..5 {
+        let text = "x".repeat(4 << 20);
+        client.call("echo", json!({"text": text})).result();
+    }
+    until("a warning of gaps", || {
+        project.run(&["logs"]).stdout.contains("it will have gaps")
+    });
 }
 
 #[test]
