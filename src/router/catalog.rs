@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::purpose::Offering;
 use crate::explain::{Access, AddedTool, ToolChanges, ValueChange};
+use crate::secret::Redactor;
 use crate::wire::json;
 
 /// Tool definitions by name, as JSON text, which takes a fraction of the memory of parsed values.
@@ -77,9 +78,10 @@ impl Features {
         Some(format!("[{}]", tools.join(",")))
     }
 
-    /// The changes that a model may see.
-    pub(super) fn changes_since(&self, before: &Self) -> ToolChanges {
-        let [old, new] = [before, self].map(|it| Value::from(it.instructions.clone()));
+    /// The changes that a model may see. A definition can hold a secret, as a parameter's default.
+    pub(super) fn changes_since(&self, before: &Self, redactor: &Redactor) -> ToolChanges {
+        let [old, new] =
+            [before, self].map(|it| redactor.redact_json(it.instructions.clone().into()));
         let mut changes = ToolChanges {
             instructions: ValueChange::all("instructions", &old, &new).pop(),
             ..ToolChanges::default()
@@ -90,7 +92,8 @@ impl Features {
         let (old, new) = (for_models(old), for_models(new));
         let removed = old.keys().filter(|name| !new.contains_key(*name));
         changes.removed = removed.map(|name| (*name).to_owned()).collect();
-        let parse = |tool: &str| serde_json::from_str::<Value>(tool).unwrap_or_default();
+        let parse =
+            |tool: &str| redactor.redact_json(serde_json::from_str(tool).unwrap_or_default());
         for (name, tool) in new
             .into_iter()
             .filter(|(name, it)| old.get(name) != Some(it))

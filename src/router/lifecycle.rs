@@ -138,7 +138,9 @@ pub(super) fn tell_of_swap(
     announce: Announce,
     now: Instant,
 ) -> ToolChanges {
-    let changes = link.features.changes_since(&before);
+    let changes = link
+        .features
+        .changes_since(&before, &client.settings.redactor);
     let is_announced = announce == Announce::Always || changes.summary().is_some();
     if is_announced && client.era().is_some() {
         let either_has = |kind: &Offering| {

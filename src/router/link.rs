@@ -13,6 +13,7 @@ use super::listens::SentListens;
 use super::pages::{Page, Pages};
 use super::purpose::{Offering, Purpose};
 use crate::explain::Fault;
+use crate::secret::Redactor;
 use crate::watch::Generation;
 use crate::wire::{Id, Request, Response};
 
@@ -280,7 +281,8 @@ impl Link {
     pub(super) fn end_check(&mut self) -> Option<Features> {
         let before = self.offered_before.take()?;
         self.on_ping_answered();
-        let has_changed = self.features.changes_since(&before).summary().is_some();
+        let changes = self.features.changes_since(&before, &Redactor::default());
+        let has_changed = changes.summary().is_some();
         (has_changed && self.is_list_current).then_some(before)
     }
 }

@@ -42,7 +42,9 @@ pub(crate) fn take_untold_swap(
     link: &Link,
 ) -> Option<(Swap, ToolChanges)> {
     let (swap, before) = client.notices.untold_swap.take()?;
-    let mut changes = link.features.changes_since(&before);
+    let mut changes = link
+        .features
+        .changes_since(&before, &client.settings.redactor);
     for tool in &mut changes.added {
         let definition = link.features.tool(&tool.name);
         let definition = definition.map(|it| client.hasher.hash_one(it));

@@ -1,5 +1,7 @@
 //! Tells credentials from ordinary values, by their names and their forms.
 
+use std::iter;
+
 use crate::text::Words;
 
 /// A name that holds one of these may be that of a credential.
@@ -16,12 +18,17 @@ const SHORTEST_RANDOM_RUN: usize = 16;
 pub(super) fn in_value<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let mut found = in_text(value);
     if is_credential(name, value) {
-        // A program may print one part alone, such as a URL's path or a line of a key.
-        found.push(value);
+        // A program may print one part alone, such as a URL's path or a line of a key. Some readers
+        // of `.env` files end a value at `#`.
+        found.extend(iter::once(value).chain(value.split('#').next()));
         found.extend(parts(value).filter(|part| !is_plain(part)));
     } else {
         found.extend(parts(value).filter(|part| is_random(part)));
     }
+    // A connection string has names of its own, as in `host=db password=PASSWORD`.
+    let pairs = value.split([' ', ';']).filter_map(|it| it.split_once('='));
+    let pairs = pairs.filter(|(name, value)| is_name(name) && is_credential(name, value));
+    found.extend(pairs.map(|(_, value)| value));
     found
 }
 
@@ -41,13 +48,14 @@ pub(super) fn in_text(text: &str) -> Vec<&str> {
     });
     let pairs = after("?").chain(after("&")).chain(after(";"));
     let pairs = pairs.filter_map(|rest| {
-        let (name, value) = first_word(rest.trim_start_matches(' '), "?&;").split_once('=')?;
+        let (name, value) = first_word(rest.trim_start_matches(' '), "?&;)").split_once('=')?;
         is_credential(name, value).then_some(value)
     });
-    let tokens = after("Bearer ").map(|rest| first_word(rest, ",;"));
-    let found = logins.chain(pairs).chain(tokens.filter(|it| !is_plain(it)));
-    // A line of source code has a placeholder there.
-    found.filter(|it| !it.contains(['{', '('])).collect()
+    let tokens = after("Bearer ").map(|rest| first_word(rest, ",;)"));
+    // A line of source code has a placeholder or a call there.
+    let values = pairs.chain(tokens.filter(|it| !is_plain(it)));
+    let found = logins.chain(values.filter(|it| !it.contains('(')));
+    found.filter(|it| !it.contains('{')).collect()
 }
 
 /// The pieces of a URL, a list or a header.
@@ -70,6 +78,11 @@ fn is_credential(name: &str, value: &str) -> bool {
     } else {
         words.iter().any(is_label) && !is_plain(value)
     }
+}
+
+fn is_name(text: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_alphanumeric() || "_-".contains(c))
 }
 
 fn is_plain(value: &str) -> bool {
@@ -97,7 +110,7 @@ fn is_random(part: &str) -> bool {
 
 /// The start of `text`, up to a space, a quote or one of `ends`.
 fn first_word<'a>(text: &'a str, ends: &str) -> &'a str {
-    let is_end = |c: char| c.is_whitespace() || "\"'`<>)".contains(c) || ends.contains(c);
+    let is_end = |c: char| c.is_whitespace() || "\"'`<>".contains(c) || ends.contains(c);
     text.split(is_end).next().unwrap_or_default()
 }
 
@@ -119,6 +132,10 @@ mod tests {
             ("DB", "Server=db;Password=swordfish;Pooling=1", "swordfish"),
             ("DB", "pg://u:hunter@two@db/x", "hunter@two"),
             ("FEED", "https://a.example/?page=2&api_key=abc123", "abc123"),
+            ("DB", "Password=swordfish;Server=db", "swordfish"),
+            ("DB", "host=db password=swordfish", "swordfish"),
+            ("DB", "mysql://u:ab(cd)ef12@h/x", "ab(cd)ef12"),
+            ("DB_PASSWORD", "swordfish#staging", "swordfish"),
             ("PAY", "sk_a1b2c3d4e5f6g7h8", "sk_a1b2c3d4e5f6g7h8"),
         ] {
             assert!(in_value(name, value).contains(&secret), "{name}={value}");

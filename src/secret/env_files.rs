@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::files::text_file;
 
+const QUOTES: [char; 3] = ['"', '\'', '`'];
+
 /// The variables in every env file in `folders`, and in the `.env` of each folder above them or
 /// directly below.
 pub(super) fn variables(folders: &BTreeSet<PathBuf>) -> Vec<(String, String)> {
@@ -22,7 +24,18 @@ pub(super) fn variables(folders: &BTreeSet<PathBuf>) -> Vec<(String, String)> {
     }
     let texts: Vec<String> = files.iter().map(|file| text_file::lossy(file)).collect();
     let lines = texts.iter().flat_map(|text| text.lines());
-    lines.map(variable).collect()
+    let long_values = texts.iter().flat_map(|text| long_values(text));
+    lines.map(variable).chain(long_values).collect()
+}
+
+/// The variables whose quotes hold several lines, such as a private key.
+fn long_values(text: &str) -> impl Iterator<Item = (String, String)> {
+    text.match_indices('=').filter_map(|(at, _)| {
+        let (name, rest) = (text[..at].rsplit('\n').next()?, &text[at + 1..]);
+        let quote = rest.chars().next().filter(|it| QUOTES.contains(it))?;
+        let value = rest.split(quote).nth(1).filter(|it| it.contains('\n'))?;
+        (!name.contains('=')).then(|| (name.to_owned(), value.to_owned()))
+    })
 }
 
 fn is_env_file(name: &Path) -> bool {
@@ -36,7 +49,7 @@ fn variable(line: &str) -> (String, String) {
     let (name, value) = pair.unwrap_or(("", line));
     let value = value.trim();
     let value = match value.chars().next() {
-        Some(quote @ ('"' | '\'' | '`')) => value.split(quote).nth(1),
+        Some(quote) if QUOTES.contains(&quote) => value.split(quote).nth(1),
         _ => value.split(" #").next(),
     };
     let value = value.unwrap_or_default().trim().replace("\\n", "\n");

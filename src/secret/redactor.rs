@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
-use std::{env, mem};
+use std::{env, iter, mem};
 
 use memchr::{memmem, memrchr};
+use serde_json::Value;
 
 use super::command_name::is_script;
 use super::{credentials, env_files};
@@ -45,6 +46,18 @@ impl Redactor {
         let text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
         let mut values = Vec::new();
         let mut label = "";
+        // A word with spaces may be a shell line, or one value such as a passphrase.
+        let whole = words.iter().filter_map(|it| it.to_str());
+        let is_flag = |word: &str| word.starts_with('-');
+        let pairs = iter::once("").chain(whole.clone()).zip(whole);
+        for (before, word) in pairs.filter(|(_, word)| word.contains(' ')) {
+            let own = word.split_once('=').filter(|_| is_flag(word));
+            let pair = own.or(is_flag(before).then_some((before, word)));
+            values.extend(
+                pair.into_iter()
+                    .flat_map(|(name, value)| credentials::in_value(name, value)),
+            );
+        }
         for word in text.split_whitespace() {
             let word = word.trim_matches(['"', '\'', ';']);
             let (name, value) = match word.split_once('=') {
@@ -90,6 +103,24 @@ impl Redactor {
             masked.extend(chunk.invalid());
         }
         Redacted(masked)
+    }
+
+    pub(crate) fn redact_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(self.redact(text).as_bytes()).into_owned()
+    }
+
+    /// Masks each string by itself, so that the result is still JSON.
+    pub(crate) fn redact_json(&self, mut value: Value) -> Value {
+        let mut waiting = vec![&mut value];
+        while let Some(value) = waiting.pop() {
+            match value {
+                Value::String(text) => *text = self.redact_text(text),
+                Value::Array(items) => waiting.extend(items),
+                Value::Object(members) => waiting.extend(members.values_mut()),
+                _ => {}
+            }
+        }
+        value
     }
 
     /// Takes from `stream` all that can be judged. What is left may be the start of a credential.
@@ -194,6 +225,17 @@ mod tests {
         let printed = "server Main2.py lowercase assigned T0k3nABC from-env hunter-two C.UTF-8";
         let masked = format!("server Main2.py {}C.UTF-8", "[hidden] ".repeat(5));
         assert_eq!(redactor.redact(printed).as_bytes(), masked.as_bytes());
+    }
+
+    #[test]
+    fn a_passphrase_is_masked_whole() {
+        for words in [
+            &["--password", "open my door"][..],
+            &["--password=open my door"],
+        ] {
+            let redactor = Redactor::new(words.iter().map(OsStr::new), []);
+            assert_eq!(redactor.redact_text("'open my door'"), "'[hidden]'");
+        }
     }
 
     #[test]

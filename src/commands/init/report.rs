@@ -96,7 +96,7 @@ pub(super) fn without_secrets(words: &[String], given: &[String]) -> Vec<String>
         previous = word;
         match word.split_once(':').filter(|_| is_header) {
             Some((name, _)) => format!("{name}: {HIDDEN}"),
-            None => String::from_utf8_lossy(redactor.redact(word.as_str()).as_bytes()).into_owned(),
+            None => redactor.redact_text(word),
         }
     });
     words.collect()

@@ -1,10 +1,12 @@
 //! The settings of one process, wherever they come from.
 
+use std::iter;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use regex::Regex;
 
+use crate::launch::{self, Launch};
 use crate::process::StopSignal;
 
 /// The processes of one file, in its order. A mistake in one leaves the others usable.
@@ -25,6 +27,17 @@ pub(crate) struct ProcessSpec {
     pub(crate) stop_signal: Option<StopSignal>,
     /// What in its settings was ignored.
     pub(crate) warnings: Vec<String>,
+}
+
+impl ProcessSpec {
+    /// The steps that its command comes to.
+    pub(crate) fn launch(&self) -> Launch {
+        let words = Vec::from_iter(iter::once(&self.command).chain(&self.args));
+        match self.in_shell {
+            true => launch::read_line(&self.command, &self.cwd),
+            false => launch::read(&words, &self.cwd),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -12,7 +12,6 @@ use super::presets::{PRESETS, Preset, Serves};
 use crate::devserver::config::ProcessSpec;
 use crate::devserver::pattern::Pattern;
 use crate::files::text_file;
-use crate::launch;
 
 /// Programs that run several others side by side, by their bare name and arguments.
 static RUNNER: Pattern = Pattern::new(
@@ -35,11 +34,7 @@ pub(super) fn recognise(process: &ProcessSpec) -> Recognised {
     static COMMANDS: LazyLock<RegexSet> = LazyLock::new(|| {
         RegexSet::new(PRESETS.iter().map(|it| it.command)).expect("built-in patterns are valid")
     });
-    let words = Vec::from_iter(iter::once(&process.command).chain(&process.args));
-    let launch = match process.in_shell {
-        true => launch::read_line(&process.command, &process.cwd),
-        false => launch::read(&words, &process.cwd),
-    };
+    let launch = process.launch();
     let mut found = Recognised {
         is_shared: launch.has_runner || launch.extra_programs > 0,
         programs: launch.extra_programs + 1,

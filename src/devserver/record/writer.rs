@@ -2,6 +2,7 @@
 //!
 //! Invariant: writing happens off the runtime's thread, and a failure costs one warning.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
@@ -13,12 +14,14 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::{FOLDER, Problem, ProcessRecord, RECORD_FILE, ServerRecord};
+use crate::devserver::config::ProcessSpec;
 use crate::devserver::log::Log;
 use crate::devserver::ready::Ruling;
 use crate::devserver::run::{Life, Run};
 use crate::devserver::sentences;
 use crate::devserver::summary::{RunPhase, Summary};
 use crate::process::lineage;
+use crate::secret::Redactor;
 use crate::state::log::{HALF_LOG, append_rotating};
 use crate::state::{Folder, write_atomically};
 
@@ -66,15 +69,17 @@ impl RecordWriter {
             let _ = previous.await;
         }
         let (mut changes, mut cursor) = (run.state.subscribe(), run.state().judge.log.first);
-        let mut written = ProcessRecord::default();
+        let (mut written, redactor) = (ProcessRecord::default(), redactor(&run.process));
         loop {
             let lines = new_lines(&changes.borrow_and_update().judge.log, &mut cursor);
             let is_last = run.state().life == Life::Replaced;
-            let record = describe(&run, &written);
+            let record = describe(&run, &written, &redactor);
             if !lines.is_empty() || written != record {
                 written = record.clone();
                 let mut writer = Arc::clone(&writer).lock_owned().await;
-                let _ = tokio::task::spawn_blocking(move || writer.write(record, &lines)).await;
+                let redactor = redactor.clone();
+                let write = move || writer.write(record, &redactor.redact_text(&lines));
+                let _ = tokio::task::spawn_blocking(write).await;
             }
             if is_last {
                 return;
@@ -126,6 +131,27 @@ impl RecordWriter {
     }
 }
 
+/// Masks what `process` is given: by its config, its package's script, this environment and env files.
+fn redactor(process: &ProcessSpec) -> Redactor {
+    let steps = process.launch().steps;
+    let words = steps
+        .iter()
+        .flat_map(|it| &it.args)
+        .map(OsString::as_os_str);
+    let of_steps = steps.iter().flat_map(|it| it.env.clone());
+    let of_config = process
+        .env
+        .iter()
+        .map(|(name, it)| (name.clone(), it.into()));
+    let given = of_steps
+        .chain(of_config)
+        .map(|(name, it)| (name.into(), it));
+    let redactor = Redactor::new(words, std::env::vars_os().chain(given));
+    let redactor = redactor.with_env_folders([process.cwd.clone()].into());
+    redactor.read_env_files();
+    redactor
+}
+
 /// The lines from `cursor` on, which is moved past them.
 fn new_lines(log: &Log, cursor: &mut u64) -> String {
     let mut bytes = 0;
@@ -142,12 +168,14 @@ fn new_lines(log: &Log, cursor: &mut u64) -> String {
 }
 
 /// The record of `run`, whose `last` one is given.
-fn describe(run: &Run, last: &ProcessRecord) -> ProcessRecord {
+fn describe(run: &Run, last: &ProcessRecord, redactor: &Redactor) -> ProcessRecord {
     let (state, mut summary) = (run.state(), Summary::of(run));
     if summary.state == RunPhase::Error {
         // The full reason quotes the command.
         summary.detail = sentences::problem(&state);
     }
+    let redact = |text: String| redactor.redact_text(&text);
+    summary.detail = summary.detail.map(redact);
     let (id, is_running) = (state.failure_id(), state.ending.is_none());
     let is_rebuilding =
         matches!(state.judge.verdict, Ruling::Pending(_)) && state.judge.has_been_judged();
@@ -157,7 +185,9 @@ fn describe(run: &Run, last: &ProcessRecord) -> ProcessRecord {
             .then(|| run.process.cwd.to_string_lossy().into_owned()),
         rebuilding_since: (is_running && is_rebuilding)
             .then(|| last.rebuilding_since.unwrap_or_else(SystemTime::now)),
-        unreported: sentences::unreported_problem(&state).map(|text| Problem { id, text }),
+        unreported: sentences::unreported_problem(&state)
+            .map(redact)
+            .map(|text| Problem { id, text }),
         log: 0,
     }
 }

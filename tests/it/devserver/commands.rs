@@ -79,7 +79,10 @@ fn the_hook_tells_each_failure_once_unless_a_reply_has() {
 #[test]
 fn no_argument_or_variable_reaches_the_disk() {
     let mut rig = Rig::new(&[], Value::Null);
-    let web = json!({"command": "app", "args": ["--key=hush"], "env": {"KEY": "hush"}});
+    rig.project.write(".env", "API_KEY=hush-from-file");
+    let echo = "say:Error: hush-flag hush-variable hush-from-file";
+    let steps = ["--key=hush-flag", echo, "exit:1"];
+    let web = json!({"command": "app", "args": steps, "env": {"KEY": "hush-variable"}});
     configure(
         &rig.project,
         json!({"web": web, "slip": {"command": "app --key=hush"}}),
@@ -88,7 +91,12 @@ fn no_argument_or_variable_reaches_the_disk() {
     rig.client.call("restart_process", json!({"name": "slip"}));
     until("both to be recorded", || {
         let status = rig.project.run(&["status"]).success();
-        status.contains("slip: error") && status.contains("web: running")
+        status.contains("slip: error")
+            && rig
+                .project
+                .run(&["logs", "web"])
+                .stdout
+                .contains("Ended with")
     });
     for file in rig.project.state_files() {
         assert!(

@@ -99,10 +99,25 @@ fn not_from_an_env_file_however_it_is_written_and_whenever_it_is_added() {
     let mut client = connect(&project, &[]);
     project.write(
         ".env.local",
-        "AUTH_MODE=disabled\nPEM=\"-----BEGIN-----\nMARKER0a1b2c3d4e5f6==\n-----END-----\"\n",
+        "AUTH_MODE=disabled\nPRIVATE_KEY=\"-----BEGIN-----\nMARKER0a1b2c3d4e5f6\nMARKERkey/x==\n-----END-----\"\n",
     );
     project.write("config/.env", "DB_PASSWORD = MARKERlate # staging\n");
-    let printed = "disabled: MARKER first, MARKER0a1b2c3d4e5f6, MARKERlate";
+    let printed = "disabled: MARKER first, MARKER0a1b2c3d4e5f6, MARKERkey/x==, MARKERlate";
     project.save_with("v1", json!({"fail": printed}));
     assert_no_marker(&project, &mut client, "disabled: [hidden]");
+}
+
+#[test]
+fn not_from_a_changed_definition() {
+    let tools = |default: &str| {
+        let schema = json!({"type": "object", "properties": {"token": {"default": default}}});
+        json!({"tools": [{"name": "log_in", "inputSchema": schema}]})
+    };
+    let project = Project::new();
+    project.save_with("v0", tools(""));
+    let mut client = connect(&project, &[]);
+    client.tools();
+    project.save_with("v1", tools("MARKERenv"));
+    let note = client.whoami().notice();
+    assert_mentions(&note, &[r#"token.default is now "[hidden]""#]);
 }
