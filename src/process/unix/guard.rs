@@ -5,8 +5,10 @@
 //! the guard cannot see the end of the pipe before it has heard of every child.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -31,7 +33,10 @@ pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
     }
     let mut sets = BTreeMap::new();
     let mut bytes = [0; TreeRecord::SIZE];
-    while io::stdin().read_exact(&mut bytes).is_ok() {
+    let Ok(mut pipe) = take_pipe() else {
+        return Some(ExitCode::FAILURE);
+    };
+    while pipe.read_exact(&mut bytes).is_ok() {
         let record = TreeRecord::decode(bytes);
         match record.group {
             0 => sets.remove(&record.id),
@@ -40,6 +45,14 @@ pub(crate) fn run_guard_if_asked() -> Option<ExitCode> {
     }
     end(sets.into_values().collect());
     Some(ExitCode::SUCCESS)
+}
+
+/// Moves the pipe off stdin. The guard then counts as a daemon, so a proxy that clears up after the
+/// dev-process server does not kill that server's guard in the middle of its work.
+fn take_pipe() -> io::Result<PipeReader> {
+    let pipe = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(pipe.into())
 }
 
 fn end(mut sets: Vec<ProcessSet>) {

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Rig, accepts, assert_outcome, free_port};
 use crate::support::process::{self, Running, is_alive, until_gone};
+use crate::support::{Client, Era};
 
 /// A process with a child and a daemon, and the pids of all three.
 fn family(first_step: &str) -> (Rig, [u32; 3]) {
@@ -106,6 +107,18 @@ fn nothing_outlives_a_kill() {
     let all = process::descendants(rig.client.pid());
     process::kill(rig.client.pid());
     until_gone(&all);
+}
+
+#[test]
+fn nothing_outlives_a_kill_of_the_server_behind_a_proxy() {
+    let project = super::project("app", &["stubborn", "say:leader {pid}"], json!(false));
+    let client = Client::connect(project.command(&[]), Era::Legacy);
+    let mut rig = Rig { client, project };
+    rig.restart();
+    let leader = rig.logged_pid("leader ");
+    let state = rig.project.until_state(|state| state["childPid"].is_u64());
+    process::kill(state["childPid"].as_u64().unwrap().try_into().unwrap());
+    until_gone(&[leader]);
 }
 
 #[cfg(unix)]
