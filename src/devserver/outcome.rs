@@ -71,7 +71,9 @@ impl WaitReply {
             Some(ending) => of_ending(ending, judge, &mut hints),
             None => of_conclusion(&end.unwrap_or_default(), &state, reply, &mut hints),
         };
-        if status.went_wrong() {
+        let has_error = status.went_wrong()
+            || (status == ReplyStatus::Finished && judge.final_error().is_some());
+        if has_error {
             hints.splice(..0, busy_port::hint(run, &processes.runs()));
         }
         hints.extend(notices.iter().chain(&run.process.warnings).cloned());
@@ -94,7 +96,7 @@ impl WaitReply {
             port,
             http_status: reply.map(|reply| reply.status),
             hint: (!hints.is_empty()).then(|| shorten(&hints.join("\n"), 1_200)),
-            logs: match status.went_wrong() || reply.is_some_and(HttpReply::is_server_error) {
+            logs: match has_error || reply.is_some_and(HttpReply::is_server_error) {
                 true => log.tail_with_errors(from, cause),
                 false => log.tail(from),
             },

@@ -48,7 +48,11 @@ pub(super) const ANSWER_PROMPT: &str = "Nothing can be typed on its stdin. Give 
 pub(super) fn ending(ending: &Ending, judge: &Judge) -> String {
     let exit = match ending {
         Ending::NotSpawned(why) => return format!("could not be started. {why}"),
-        Ending::Finished => return "finished, with exit status 0".to_owned(),
+        Ending::Finished => {
+            let error = judge.final_error().map(|line| judge.log.quote(line));
+            let error = error.map(|it| format!(", but its output ends with an error: {it}"));
+            return format!("finished, with exit status 0{}", error.unwrap_or_default());
+        }
         Ending::Stopped => return "was stopped".to_owned(),
         Ending::Superseded => return "was superseded by another restart".to_owned(),
         Ending::Exited(exit) => exit,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 use regex::Regex;
 
 use crate::devserver::pattern;
@@ -36,7 +37,9 @@ pub(super) fn parse<'a>(path: &Path, text: &'a str) -> Result<Option<Value<'a>>,
 
 /// `text` as the path of a request, with a slash before it; `None` if it cannot be one.
 pub(crate) fn url_path(text: &str) -> Option<String> {
-    let path = format!("/{}", text.trim().trim_start_matches('/'));
+    let path = text.trim().trim_start_matches('/');
+    // This encodes only what is not ASCII.
+    let path = format!("/{}", utf8_percent_encode(path, &AsciiSet::EMPTY));
     let is_url = text.split('?').next().unwrap_or(text).contains("://");
     (!is_url && path.parse::<hyper::http::uri::PathAndQuery>().is_ok()).then_some(path)
 }

@@ -111,7 +111,18 @@ impl<'a> Case<'a> {
             is_asked && wanted.is_none_or(|time| !port.has_been_tried_since(time))
         };
         let is_still = self.now >= self.last_active() + self.patience();
-        is_still && !is_working && !self.has_builder() && !self.ports().any(is_asking)
+        let is_waiting = self.has_builder() || self.is_draining() || self.ports().any(is_asking);
+        is_still && !is_working && !is_waiting
+    }
+
+    /// Whether the server that is to be replaced still has its port, so that any answer is the old code's.
+    fn is_draining(&self) -> bool {
+        let (run, round) = (self.run, self.round);
+        let is_old = |port: &Port| !port.is_lost() && port.opened < round.began;
+        round.is_restart
+            && !run.is_mixed(self.index)
+            && self.now < round.awaits_since + WORK_TIMEOUT
+            && self.ports().any(is_old)
     }
 
     /// For how long the program has to be idle to have gone quiet.

@@ -56,6 +56,8 @@ impl Checks {
             _ if has_check || command.presets.iter().any(is_proof) => Mode::Evidence,
             _ if ready.delay.is_some() => Mode::Delay,
             _ if command.is_shared || !command.presets.is_empty() => Mode::Evidence,
+            // A longer timeout says that the start is slow, so the usual delay would prove nothing.
+            _ if ready.timeout > Some(DEFAULT_TIMEOUT) => Mode::Evidence,
             Some(_) => Mode::Delay,
             None => Mode::Unrecognised,
         };

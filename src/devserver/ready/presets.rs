@@ -82,7 +82,7 @@ pub(super) static COMMON_LINES: &[(Meaning, &str)] = &[
     (Crashed, r#"^thread 'main'.* panicked at|^Exception in thread "main"|APPLICATION FAILED TO START"#),
     // Compilers.
     (Failed, r"\berror (TS|CS)[0-9]+:|^error\[E[0-9]+\]|^error: could not compile|✘ \[ERROR\]"),
-    (Failed, r"^\S+\.go:[0-9]+:[0-9]+: \S|^\S+:[0-9]+:([0-9]+:)? (fatal error|error|ERROR): "),
+    (Failed, r"^\S+\.go:[0-9]+:[0-9]+: \S|^\S*[a-zA-Z+]:[0-9]+:(([0-9]+:)? (fatal )?error|[0-9]+: ERROR): "),
     (Failed, r"(?i)^\W*(error +)?(failed to (compile|build)|(build|compilation) (failed|failure))\b"),
     (Failed, r"^== Compilation error|^ERROR(\[\w+\])? in \S"),
     (Broken, r"^\W*(Syntax|Indentation|Tab) ?Error: |\bError parsing |\bPars(e|ing) ?[Ee]rror: "),
@@ -215,17 +215,19 @@ pub(super) static PRESETS: &[Preset] = &[
     Preset {
         name: "nodemon",
         command: r"^nodemon( |$)",
-        lines: &[(Signature, r"\[nodemon\] ")],
+        lines: &[(Signature, r"\[nodemon\] "), (Building, r"\[nodemon\] restarting")],
         ..BASE
     },
     Preset {
         name: "node --watch",
         command: r"^node (-\S+ (\S+ )?)*--watch(-path)?\b",
+        lines: &[(Building, r"^Restarting '")],
         ..BASE
     },
     Preset {
         name: "tsx watch",
         command: r"^tsx (watch|--watch) ",
+        lines: &[(Building, r"\[tsx\] .*Restarting")],
         ..BASE
     },
     Preset {

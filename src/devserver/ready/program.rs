@@ -63,6 +63,7 @@ impl Program {
         match sign {
             Sign::Began(preset) => {
                 self.begin_round(Round::new(now, Awaits::Build), now + INSTANT, preset);
+                self.round.is_restart = preset.is_some_and(|it| it.serves == Serves::Unknown);
                 self.unready.extend(preset.filter(|it| it.has_ready_line()));
                 (self.traits.watches, self.traits.is_done) = (true, false);
             }

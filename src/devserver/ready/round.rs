@@ -53,6 +53,8 @@ pub(super) struct Round {
     pub(super) is_rebuild: bool,
     /// A line, a port, a changed page or a failure has shown that it is more than a guess.
     pub(super) is_seen: bool,
+    /// A watcher has said that it replaces the program's process.
+    pub(super) is_restart: bool,
     pub(super) awaits: Awaits,
     pub(super) awaits_since: Instant,
     pub(super) is_quiet: bool,
@@ -70,6 +72,7 @@ impl Round {
             began,
             is_rebuild: false,
             is_seen: true,
+            is_restart: false,
             awaits,
             awaits_since: began,
             is_quiet: false,

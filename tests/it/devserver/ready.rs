@@ -163,6 +163,25 @@ fn a_startup_delay_of_zero_still_sees_a_crash() {
 }
 
 #[test]
+fn an_error_before_an_exit_with_status_zero_is_told() {
+    let mut rig = Rig::new(
+        &["warn:Error: no database", "exit:0"],
+        json!({"delay": 60_000}),
+    );
+    let outcome = rig.restart();
+    assert_eq!(outcome["status"], "finished");
+    assert_mentions(outcome["message"].as_str().unwrap(), &["no database"]);
+}
+
+#[test]
+fn a_path_that_is_not_ascii_is_sent_as_a_browser_would() {
+    let mut rig = Rig::new(&["serve:0"], Value::Null);
+    rig.project.write("site/caf%C3%A9", "500");
+    rig.restart();
+    assert_outcome(&rig.wait(json!({"path": "/café"})), "failed", &["500"]);
+}
+
+#[test]
 fn a_wait_of_no_time_finds_a_ready_port_ready() {
     let port = free_port();
     let mut rig = Rig::new(&[&format!("serve:{port}")], json!({"port": port}));

@@ -1,5 +1,7 @@
 //! Signs that look like the end of a build or of a failure, and are not.
 
+use std::time::Duration;
+
 use super::play;
 use super::simulation::Simulation;
 use crate::devserver::config::Ready;
@@ -316,4 +318,30 @@ fn the_cause_is_the_line_that_a_count_of_errors_introduces() {
         "./tool",
         "wait\n | Build failed with 1 error:\n | no such entry\n = failed ... no such entry",
     );
+}
+
+#[test]
+fn the_page_of_a_server_that_is_slow_to_stop_is_not_the_result() {
+    for (command, line) in [
+        ("nodemon a.js", "[nodemon] restarting due to changes..."),
+        ("node --watch a.js", "Restarting 'a.js'"),
+        (
+            "tsx watch a.ts",
+            "1:00:00 PM [tsx] change in ./a.ts Restarting...",
+        ),
+    ] {
+        let drain = format!("edit\n rebuild\n | {line}\n +9000\n close 8080");
+        let crash = "| SyntaxError: Unexpected end of input\n = failed";
+        play(command, &format!("{UP}\n {drain}\n {crash}"));
+    }
+}
+
+#[test]
+fn a_longer_timeout_does_not_shorten_the_wait() {
+    let ready = Ready {
+        timeout: Some(Duration::from_secs(120)),
+        ..Ready::default()
+    };
+    let script = "restart\n busy\n +5000\n listen 8080 1\n = ready";
+    Simulation::play("./server", Some(ready), script);
 }

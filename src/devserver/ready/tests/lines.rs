@@ -29,6 +29,8 @@ fn the_usual_forms_are_known_without_a_preset() {
                 "web:dev: a.ts(1,7): error TS2322: Type 'string' is not assignable",
                 "error[E0308]: mismatched types",
                 "./main.go:7:2: undefined: x",
+                "src/a.c:3: error: expected ';'",
+                "/app/a.ts:1:6: ERROR: Expected identifier",
                 "[12:00:01] failed to build, error: exit status 1",
                 "error   build failed in 0.08s",
             ],
@@ -46,6 +48,8 @@ fn the_usual_forms_are_known_without_a_preset() {
             &[
                 "SyntaxError: Unexpected token } in JSON at position 4",
                 "Error: connect ECONNREFUSED 127.0.0.1:6379",
+                "2026-01-02T07:15:07: ERROR: no such user",
+                "views.py:12: ERROR: no such user",
                 "django.db.utils.OperationalError: no such table",
                 "app.rb:1:in `<main>': undefined local variable (NameError)",
                 "listen tcp :8080: bind: address already in use",
