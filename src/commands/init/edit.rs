@@ -3,6 +3,7 @@
 //! [`Document::remove`] exactly undoes each way of adding an item, which a formatting editor would
 //! not. A node's positions hold only until the next edit.
 
+use std::iter;
 use std::ops::Range;
 
 use super::document::Document;
@@ -72,6 +73,22 @@ impl Document {
             }
         };
         ranges.iter().for_each(|range| self.replace(range, ""));
+    }
+
+    /// The comments among the items of a JSON `list`, to go at the start of a list that replaces it.
+    pub(super) fn comments_among(&self, list: Option<&Node>) -> String {
+        let Some(list) = list.filter(|_| self.syntax == Syntax::Jsonc) else {
+            return String::new();
+        };
+        let (items, inside) = (items(list), inside(list));
+        let starts = iter::once(inside.start).chain(items.iter().map(|it| it.end));
+        let ends = items.iter().map(|it| it.start).chain([inside.end]);
+        let comments = starts
+            .zip(ends)
+            .flat_map(|(start, end)| self.comments(start..end));
+        let margin = indentation(&self.text[self.line_start(list.span.start)..]);
+        let line = |comment| [&self.text[comment], self.newline(), margin, self.indent()].concat();
+        comments.map(line).collect()
     }
 
     /// Fills an empty list: one item to a line, unless the whole document is on one.

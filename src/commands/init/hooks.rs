@@ -23,6 +23,12 @@ const NEW_SETTINGS: &str = r#"{
 }
 "#;
 
+/// Whether `settings` begins as a new file does.
+pub(super) fn is_made_by_init(settings: &Document) -> bool {
+    let start = NEW_SETTINGS.trim_end_matches(['\n', '}']);
+    settings.text.starts_with(start)
+}
+
 /// Returns the events whose hook was added or mended.
 pub(super) fn add(settings: &mut Document, program: &OwnProgram) -> Result<Vec<&'static str>> {
     if settings.text.trim().is_empty() {

@@ -200,7 +200,9 @@ fn write(
         file.commit(draft)?;
         undo::keep_records(setup, file);
     }
-    if settings.is_some()
+    // A file that `init` made may have gained private settings since, so it keeps its rule.
+    let keeps_rule = |it: &ConfigFile| setup.options.undo && hooks::is_made_by_init(&it.document);
+    if settings.is_some_and(|it| !keeps_rule(it))
         && let Err(error) = git::set_excluded(&setup.root, SETTINGS_FILE, !setup.options.undo)
     {
         setup.report.note(format!(

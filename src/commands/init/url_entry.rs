@@ -73,7 +73,10 @@ pub(super) fn wrap(entry: &mut EntryEditor, program: &str) -> Result<()> {
         }
         _ => entry.config.source(url).to_owned(),
     };
-    let mut args = vec![quote("--url"), url];
+    let comments = entry
+        .config
+        .comments_among(entry.config.table(&table, format.headers)?);
+    let mut args = vec![comments + &quote("--url"), url];
 
     let mut headers = pairs(entry, &table, format.headers)?;
     for (name, value) in headers.iter_mut().filter(|(_, value)| has_variable(value)) {
@@ -122,6 +125,7 @@ pub(super) fn unwrap(entry: &mut EntryEditor, mut command: Proxied) -> Result<()
         let found = env.iter().find(|(name, _)| is_meant(name));
         quote(found.map_or(text, |(_, value)| value))
     };
+    let comments = entry.config.comments_among(table.get("args"));
     entry.replace("command", url_key, &from_env(&url))?;
     if env.len() == variable_count {
         entry.remove("env")?;
@@ -141,9 +145,13 @@ pub(super) fn unwrap(entry: &mut EntryEditor, mut command: Proxied) -> Result<()
             _ => headers.push(entry.config.member(name, &from_env(value))),
         }
     }
-    for (key, members) in [(HEADER_VARIABLES, variables), (format.headers, headers)] {
+    let headers = comments + &headers.join(", ");
+    for (key, members) in [
+        (HEADER_VARIABLES, variables.join(", ")),
+        (format.headers, headers),
+    ] {
         if !members.is_empty() {
-            entry.insert_after(url_key, key, &format!("{{ {} }}", members.join(", ")))?;
+            entry.insert_after(url_key, key, &format!("{{ {members} }}"))?;
         }
     }
     if format.needs_type && table.get("type").is_none() {

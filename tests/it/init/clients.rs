@@ -137,6 +137,27 @@ fn gemini_has_a_key_of_its_own_for_a_url() {
 }
 
 #[test]
+fn comments_among_headers_stay_in_the_config_and_out_of_the_state() {
+    let project = project();
+    let original = r#"{"servers": {"a": {"url": "http://localhost:8000/mcp", "headers": {
+  // "A": "s3cret",
+  "A": "test" /* For now. */
+}}}}"#;
+    project.write(VSCODE.1, original);
+    let run = |word: &str| {
+        project.run(&["init", "--client", "vscode", word]).success();
+        let comments = [r#"// "A": "s3cret","#, "/* For now. */"];
+        assert_mentions(&read(&project, VSCODE.1), &comments);
+    };
+    run("a");
+    for file in project.state_files() {
+        assert!(!std::fs::read_to_string(file).unwrap().contains("s3cret"));
+    }
+    forget_records(&project);
+    run("--undo");
+}
+
+#[test]
 fn codex_keeps_each_way_of_writing_a_table() {
     let original = r#"model = "any"   # Aligned.
 

@@ -243,6 +243,14 @@ fn git_sees_no_change_and_an_untracked_config_is_no_plugins() {
     init(&project, &["--undo"]).success();
     assert_eq!(read(&project, ".git/info/exclude"), "mine");
 
+    // Settings that have been added since stay out of git.
+    init(&project, &["--local"]).success();
+    let settings =
+        read(&project, super::SETTINGS).replacen("\"hooks\"", "\"env\": {}, \"hooks\"", 1);
+    project.write(super::SETTINGS, settings);
+    init(&project, &["--undo"]).success();
+    assert_eq!(git("status --short"), "");
+
     git("rm --cached .mcp.json");
     init(&project, &[]).success();
     assert_mentions(&read(&project, CONFIG), &["mcp-reload"]);
