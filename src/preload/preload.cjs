@@ -183,6 +183,16 @@ function recordOpen(target, flags) {
   recordWrite(target, { exists, use: has(/a/, O_APPEND) ? "append" : "write", isInPlace: true });
 }
 
+/** The runtime lists the folders below by itself. @param {unknown} target @param {boolean} [isRecursive] */
+function recordList(target, isRecursive) {
+  const folder = pathOf(target);
+  if (folder === undefined || !mayBeNews("list", folder)) return;
+  record("list", folder);
+  for (const entry of isRecursive ? fs.readdirSync(folder, { withFileTypes: true }) : []) {
+    if (entry.isDirectory() && entry.name !== ".git") recordList(paths.join(folder, entry.name), true);
+  }
+}
+
 /** Only the program is reported, since arguments may be secrets. @param {unknown} program @param {unknown} [shell] */
 function recordSpawn(program, shell) {
   const name = shell ? (SIMPLE_LINE.exec(String(program))?.[1] ?? "sh") : String(program);
@@ -246,13 +256,18 @@ function before(owner, name, observer) {
 }
 
 /**
- * Has `observer` see the result and the arguments of each call that returns.
- * @param {any} owner @param {string} name @param {(result: any, args: any[]) => void} observer
+ * Has `observer` see the result, the arguments and `this` of each call that returns.
+ * @param {any} owner @param {string} name @param {(result: any, args: any[], self?: any) => void} observer
  */
 function after(owner, name, observer) {
   owner[name] = new Proxy(owner[name], {
     apply(target, self, args) {
       const result = Reflect.apply(target, self, args);
+      observe(() => observer(result, args, self));
+      return result;
+    },
+    construct(target, args, newTarget) {
+      const result = Reflect.construct(target, args, newTarget);
       observe(() => observer(result, args));
       return result;
     },
@@ -303,8 +318,8 @@ function observeFiles() {
   );
   before(process, "loadEnvFile", ([file]) => record("read", file ?? ".env"));
   each("exists stat lstat access", ([file]) => record("found", file));
-  each("readdir opendir", ([folder], trap) => {
-    if (!isLibrarysSearch(folder, trap)) record("list", folder);
+  each("readdir opendir", ([folder, options], trap) => {
+    if (!isLibrarysSearch(folder, trap)) recordList(folder, options?.recursive);
   });
   each("open", ([file, flags]) => recordOpen(file, typeof flags === "function" ? "r" : (flags ?? "r")));
   each("writeFile", ([file, , options]) => recordOpen(file, options?.flag ?? "w"));
@@ -401,6 +416,19 @@ function observeNodeModules() {
   if (!Reflect.get(threads, "isInternalThread")) Reflect.get(Module, "registerHooks")?.({ resolve });
 }
 
+/** A glob lists the folder that comes before its first wildcard. */
+function observeBunsGlobs() {
+  const patterns = new WeakMap();
+  after(bun, "Glob", (glob, [pattern]) => patterns.set(glob, pattern));
+  for (const name of ["scan", "scanSync"]) {
+    after(bun.Glob.prototype, name, (_, [where], glob) => {
+      const [, folder = "", rest = ""] = /^([^*?[{]*\/)?(.*)$/s.exec(patterns.get(glob)) ?? [];
+      const top = typeof where === "string" ? where : (where?.cwd ?? "");
+      recordList(paths.resolve(top, folder), rest.includes("/") || rest.includes("**"));
+    });
+  }
+}
+
 function observeBun() {
   /** @param {{ path: string, importer: string }} request */
   const onResolve = ({ path, importer }) => {
@@ -415,6 +443,9 @@ function observeBun() {
   if (!bun.semver.satisfies(bun.version, ">=1.5.0")) send("partial");
   before(bun, "file", ([file]) => record("read", file));
   before(bun, "write", ([file]) => recordWrite(file?.name ?? file));
+  // @ts-expect-error Only Bun has this module.
+  observeDatabases(require("bun:sqlite"));
+  observeBunsGlobs();
   before(bun, "$", () => recordSpawn("sh"));
   before(globalThis, "Worker", () => recordSpawn("bun"));
   for (const name of ["spawn", "spawnSync"]) {

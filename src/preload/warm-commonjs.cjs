@@ -71,9 +71,7 @@ class Rehearsal {
     }
     this.spare.hideCode(false);
     for (const undo of undoes) undo();
-    for (const file of Object.keys(require.cache)) if (this.spare.isOwn(file)) delete require.cache[file];
-    // A file that was missing or found may not be so at the release.
-    for (const key in Module._pathCache) if (this.spare.isOwn(Module._pathCache[key])) delete Module._pathCache[key];
+    this.spare.forgetProject();
     Reflect.set(process, "mainModule", undefined);
     restore(began);
   }

@@ -91,8 +91,8 @@ class Graph {
     this.spare.hideCode(true);
     const imports = await this.link([`${url}${url.includes("?") ? "&" : "?"}${COPY}=${count++}`], IMPORTS_OF_COPY);
     this.spare.hideCode(false);
-    // Node makes a record of a CommonJS file as it looks for its exports.
-    delete require.cache[fileURLToPath(url)];
+    // Node keeps the text of a CommonJS file, and of each that it re-exports, as it looks for their exports.
+    this.spare.forgetProject();
     return imports;
   }
 

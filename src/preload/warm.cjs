@@ -22,7 +22,7 @@ const esModules = require("./warm-modules.cjs");
  * @property {Set<string>} files The installed files that have been read.
  * @property {() => void} onRelease Reports the main script.
  *
- * @typedef {Preload & { giveUp: (reason: string) => never }} Spare
+ * @typedef {Preload & { giveUp: (reason: string) => never, forgetProject: () => void }} Spare
  *
  * What has been imported ahead.
  * @typedef {object} Rehearsal
@@ -64,12 +64,17 @@ exports.begin = (preload) => {
     process.kill(process.pid, "SIGKILL");
     throw new Error("a spare has given up");
   };
+  const forgetProject = () => {
+    for (const file of Object.keys(require.cache)) if (preload.isOwn(file)) delete require.cache[file];
+    // A file that was missing or found may not be so at the release.
+    for (const key in Module._pathCache) if (preload.isOwn(Module._pathCache[key])) delete Module._pathCache[key];
+  };
   const { runMain } = Module;
   Module.runMain = (/** @type {unknown[]} */ ...args) => {
     Module.runMain = runMain;
     process.once("mcp-reload:started", () =>
       // Outside the promise, what the main script throws is an uncaught exception, as in a cold start.
-      wait({ ...preload, giveUp }).then(
+      wait({ ...preload, giveUp, forgetProject }).then(
         (start) => setImmediate(start ?? (() => runMain.apply(Module, args))),
         () => giveUp("import"),
       ),

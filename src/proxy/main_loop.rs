@@ -239,7 +239,7 @@ impl MainLoop {
     }
 
     fn on_gone(&mut self, child: Generation) {
-        self.inspector.on_gone(child, &self.watcher);
+        self.inspector.on_gone(child, &mut self.watcher);
         self.watcher.on_child(child, ChildEvent::Gone);
     }
 
@@ -262,6 +262,7 @@ impl MainLoop {
             }
             next = self.follow_ups.pop_front();
         }
+        self.watcher.set_call_running(self.core.is_call_running());
     }
 
     fn commands(&self) -> Cow<'_, Commands> {

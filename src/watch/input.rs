@@ -10,13 +10,17 @@ use crate::preload::{MAX_REPEATS, Use, Used, Version};
 use crate::project::{Role, Rules};
 
 /// A record comes just before its write. Unless that is seen to end sooner, it is given this long.
-const WRITE_TIME: Nanos = SECOND / 4;
+pub(super) const WRITE_TIME: Nanos = SECOND / 4;
+/// A start is given longer to make a file, since loading modules can hold up a write in the background.
+const UNTIL_STARTED: Nanos = Nanos::MAX - 1;
 
 /// The ways in which a report says that a path is used, from the least to the most telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum HowUsed {
     /// Modules of an installed package were loaded from this folder.
     Installed,
+    /// The start has only seen that it exists.
+    Found,
     /// After the server first answered.
     ReadLater,
     Missed,
@@ -110,6 +114,14 @@ pub(super) struct Written {
 }
 
 impl Written {
+    /// A path that a call of this server may have made, with no record of that.
+    pub(super) fn unreported(generation: Generation) -> Self {
+        Self {
+            generation,
+            ..Self::default()
+        }
+    }
+
     /// A removal has no time, and is taken for the server's own.
     pub(super) fn covers(&self, time: Option<Nanos>) -> bool {
         time <= Some(self.until)
@@ -135,6 +147,8 @@ impl Written {
         self.until = self.until.max(time + WRITE_TIME);
         if record.how == Use::Database || self.records >= MAX_REPEATS {
             self.until = Nanos::MAX;
+        } else if !is_by_call && record.version.is_none() {
+            self.until = self.until.max(UNTIL_STARTED);
         }
     }
 }

@@ -3,12 +3,14 @@
 //! The newest has the say: the one that is starting, or else those that failed, built and serve.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use super::input::{Circumstances, Effect, HowUsed, Written};
 use super::inputs::Inputs;
+use super::print::Print;
 use super::reason::Reason;
-use super::tree::Change;
+use super::tree::{Change, below};
 use super::usage::Usage;
 use super::watch_event::{Generation, NotReloaded, WrittenBy};
 use crate::project::{Role, Rules, kinds};
@@ -37,8 +39,10 @@ pub(super) struct Roster {
     is_output_spoilt: bool,
     /// The serving child has been found stale.
     is_stale: bool,
-    /// It runs from another worktree than the scope's, so its inputs say nothing any more.
+    /// It is stale whatever its inputs say, as when it runs from another worktree than the scope's.
     pub(super) is_left_behind: bool,
+    /// It has a request to answer.
+    pub(super) is_call_running: bool,
     pub(super) written: BTreeMap<PathBuf, Written>,
 }
 
@@ -146,8 +150,19 @@ impl Roster {
         let (path, scope) = (change.path.as_path(), &rules.scope);
         // A tool may edit the server's own code, but what each start writes is generated.
         let is_named = scope.files.iter().any(|it| it == path) && !kinds::configures_runtime(path);
-        let write = self.written.get(path).filter(|it| it.covers(change.time));
+        // A record of a path also stands for the folders that are made on the way to it.
+        let is_new = change.before == Some(Print::Missing);
+        let inside = below(&self.written, path).take_while(|_| is_new);
+        let covering = |it| self.written.get(it).filter(|it| it.covers(change.time));
+        let write = iter::once(path)
+            .chain(inside.map(PathBuf::as_path))
+            .find_map(covering);
         let is_own = write.is_some_and(|it| !(is_named || (it.is_by_call && self.is_module(path))));
+        if is_own && write.map(|it| it.generation) == self.starting {
+            self.on_written_by_start(path);
+        } else if is_new && !matches!(change.role, Some(Role::Code | Role::Output)) {
+            self.on_new_data(path);
+        }
         let cx = Circumstances {
             rules,
             written: &self.written,
@@ -157,6 +172,26 @@ impl Roster {
             member.inputs.on_change(change, is_own, &cx);
         }
         !is_own
+    }
+
+    /// A start may use up the very file that it is for, as with an inbox. That undoes no edit.
+    fn on_written_by_start(&mut self, path: &Path) {
+        let input = self
+            .get(self.serving)
+            .and_then(|it| it.inputs.differing.get(path));
+        self.is_left_behind |= input.is_some_and(|it| it.told == Some(Effect::Reload));
+    }
+
+    /// A call's helpers and native code write with no record. So what appears during a call, in a
+    /// folder that the server has listed, may be its own output.
+    fn on_new_data(&mut self, path: &Path) {
+        if let Some(serving) = self.serving.filter(|_| self.is_call_running)
+            && let Some((server, folder)) = self.members.get(&serving).zip(path.parent())
+            && server.inputs.used.get(folder) == Some(&HowUsed::Listed)
+        {
+            let write = self.written.entry(path.to_owned());
+            write.or_insert(Written::unreported(serving));
+        }
     }
 
     pub(super) fn judge(&mut self, rules: &Rules) -> Judgement {

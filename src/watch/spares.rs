@@ -2,7 +2,7 @@
 //!
 //! That depends on no `--watch` or `--ignore`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -78,10 +78,12 @@ impl SpareFiles {
         folders.chain(files).chain(packages).collect()
     }
 
-    /// A spare has yet to load the project's code, so only its surroundings are its inputs.
+    /// A spare has yet to load the project's code, so only its surroundings are its inputs. Links are
+    /// among them, since Node remembers where each has led.
     pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) {
         let path = &change.path;
-        if kinds::configures_runtime(path)
+        if change.is_link
+            || kinds::configures_runtime(path)
             || paths::is_installed(path)
             || rules.scope.start.files.contains(path)
         {
@@ -104,7 +106,7 @@ impl SpareFiles {
             .differing
             .keys()
             .partition(|it| paths::is_installed(it));
-        if !files.is_empty() || spare.report.peek().iter().any(is_outdated) {
+        if !files.is_empty() || is_outdated(spare.report.peek()) {
             return Err(Cold::FilesChanged);
         }
         let is_changed = |file: &PathBuf| {
@@ -164,9 +166,18 @@ impl WaitingSpare {
     }
 }
 
-fn is_outdated(record: &Record) -> bool {
-    matches!(record, Record::Used(Used { how, path, version })
-        if !how.may_write() && *how != Use::Found && version_of(path) != *version && !is_generated(path))
+/// Whether a file is not as the spare found it. One that it has made itself, as in a cache, is its own.
+fn is_outdated(records: &[Record]) -> bool {
+    let mut uses = records.iter().filter_map(|record| match record {
+        Record::Used(used) => Some(used),
+        _ => None,
+    });
+    let is_making = |it: &&Used| it.how.may_write() && it.version.is_none();
+    let made = BTreeSet::from_iter(uses.clone().filter(is_making).map(|it| &it.path));
+    uses.any(|Used { how, path, version }| {
+        let is_read = !how.may_write() && *how != Use::Found;
+        is_read && !made.contains(path) && !is_generated(path) && version_of(path) != *version
+    })
 }
 
 /// The system makes these anew for each reader.

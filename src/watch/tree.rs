@@ -330,7 +330,7 @@ impl Tree {
         self.changes.push(Change {
             path: look.path.clone(),
             role: entry.role,
-            is_link: entry.is_link,
+            is_link: entry.is_link || old.is_some_and(|it| it.is_link),
             before,
             after: new.map_or(Print::Missing, |it| it.snapshot.print()),
             time: new.map(|it| it.snapshot.changed),

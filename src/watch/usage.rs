@@ -16,6 +16,8 @@ use crate::project::{Rules, kinds};
 
 /// Past this many paths only modules are followed, to keep the proxy's memory small.
 const MAX_PATHS: usize = 5_000;
+/// A start that looks at more paths than this is searching a tree, and not asking about one file.
+const MAX_PATHS_FOUND: usize = 500;
 /// The system makes these anew for each reader, or changes them only with itself.
 const SYSTEM_FOLDERS: [&str; 8] = [
     "/proc",
@@ -130,6 +132,12 @@ impl Usage {
                     }
                     continue;
                 }
+                Record::Used(used) if used.how == Use::Found => {
+                    if has_answered || inputs.used.len() >= MAX_PATHS_FOUND {
+                        continue;
+                    }
+                    (HowUsed::Found, used.path, None)
+                }
                 Record::Used(Used { how, path, version }) => {
                     let used = match how {
                         Use::Module => HowUsed::Module,
@@ -182,7 +190,7 @@ impl Usage {
                     .used
                     .insert(path.clone(), used.max(known.unwrap_or(used)));
                 // A server keeps what it has loaded, but may drop what a call read for a later read.
-                let version = version.filter(|_| known.is_none_or(|it| it == HowUsed::ReadLater));
+                let version = version.filter(|_| known <= Some(HowUsed::ReadLater));
                 sightings.push(Sighting {
                     path,
                     probe: used.probe(),
@@ -208,6 +216,7 @@ fn is_input(path: &Path, used: HowUsed, is_there: bool, rules: &Rules) -> bool {
         _ if is_left_out => false,
         HowUsed::Module => true,
         HowUsed::Listed => is_in_project,
+        HowUsed::Found => is_in_project && !kinds::is_leftover(path) && !path.is_dir(),
         _ if kinds::is_log_or_database(path) || (is_there && path.is_dir()) => false,
         _ if !is_in_project && SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) => false,
         HowUsed::ReadAtStart => true,

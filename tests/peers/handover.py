@@ -89,6 +89,8 @@ process.on("exit", () => use((it) => it.prepare("insert into items values (?)").
 serve({ add: () => [...items, "v0"].join(" ") });
 """
 
+BUN_SQLITE = NODE_SQLITE.replace('{ DatabaseSync } from "node:', '{ Database as DatabaseSync } from "bun:')
+
 
 def begin(project, source, command, flags=()):
     add_probe(project)
@@ -174,15 +176,17 @@ def a_lock_file_gets_a_start_alone_and_a_killed_start_leaves_none(project):
 def an_edit_is_not_undone_by_the_reload_that_it_causes(project):
     source = """
 import atexit, probe
-text = open("settings.txt").read()
+text = open("settings.txt").read().strip()
 atexit.register(lambda: open("settings.txt", "w").write(text))
 probe.serve(settings=lambda: text)
 """
-    project.write("settings.txt", "old")
+    project.write("settings.txt", "old\n")
     client = begin(project, source, [sys.executable, "server.py"])
     assert text(client, "settings") == "old"
     project.write("settings.txt", "new")
-    expect_answer(client.call("settings"), "new")
+    reply = client.call("settings")
+    expect_answer(reply, "new")
+    assert "Not reloaded" not in str(reply), reply
 
 
 PYTHON = [interpreter("py2"), "server.py"]
@@ -195,6 +199,8 @@ SAVERS = {
     "the TypeScript SDK": (NODE_SDK, NODE, []),
     "the TypeScript SDK, warm": (NODE_SDK, NODE, ["--warm"]),
     "data that is loaded on first use": (FIRST_USE, PYTHON, []),
+    "data in a web page": (NODE_SDK.replace("store.json", "store.html"), NODE, []),
+    "SQLite in Bun": (BUN_SQLITE, ["bun", "server.mjs"], []),
     "SQLite in Python": (PYTHON_SQLITE, PYTHON, []),
     "SQLite in Node": (NODE_SQLITE, [str(CURRENT_NODE / "node"), "server.mjs"], []),
 }

@@ -148,6 +148,16 @@ def the_table(command, project, path=None, events=None):
     project.expect_gone()
 
 
+def a_listing_of_a_whole_tree(listing, runtime, project):
+    add_probe(project)
+    project.write("skills/git/a.md", "")
+    imports = 'import fs from "node:fs"; import { serve } from "./probe.mjs";'
+    project.write("server.mjs", f"{imports} const found = {listing}; serve({{ found: () => found.join() }});")
+    client = project.connect(["--", runtime, "server.mjs"])
+    project.write("skills/git/b.md", "")
+    assert "git/b.md" in text(client, "found")
+
+
 def worker_threads(command, project):
     lay_out(project, is_python=False)
     worker = 'import { parentPort } from "node:worker_threads"; parentPort.postMessage("%s");'
@@ -372,6 +382,10 @@ if __name__ == "__main__":
                 f"python with {events} events": partial(the_table, [PYTHON3, "server.py"], events=events)
                 for events in ("portable", "late", "none")
             },
+            "a listing of a tree": partial(
+                a_listing_of_a_whole_tree, 'fs.readdirSync("skills", { recursive: true })', "node"
+            ),
+            "a glob in bun": partial(a_listing_of_a_whole_tree, '[...new Bun.Glob("skills/**").scanSync()]', "bun"),
             "workers on node 20": partial(worker_threads, ["node", "server.mjs"]),
             "workers on current node": partial(worker_threads, [str(CURRENT_NODE / "node"), "server.mjs"]),
             "workers on bun": partial(worker_threads, ["bun", "server.mjs"]),

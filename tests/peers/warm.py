@@ -171,6 +171,34 @@ def statements_before_an_import(command, project, path=None):
     pair.save()
 
 
+def what_node_remembers_of_the_project(path, project):
+    """It keeps the text of a file that is re-exported, and where each link leads."""
+
+    def say(file, word):
+        project.write(file, f"(globalThis.imports ??= []).push('{word}');")
+
+    def link(target):
+        (project.folder / "link.mjs").unlink(missing_ok=True)
+        (project.folder / "link.mjs").symlink_to(target)
+
+    pair = Pair(project, NODE, path)
+    project.write("index.cjs", "module.exports = { ...require('./inner.cjs') };")
+    for name in ("inner.cjs", "a.mjs", "b.mjs"):
+        say(name, name)
+    link("a.mjs")
+    pair.start(pair.imports("first", "./index.cjs", "./link.mjs"))
+    pair.save(before=partial(say, "inner.cjs", "edited"))
+    pair.save(before=partial(link, "b.mjs"), cold="had used changed")
+
+
+def a_cache_that_a_loader_fills(project):
+    pair = Pair(project, ["tsx", "server.ts"], CURRENT_NODE)
+    project.write("package.json", "{}")
+    pair.start(pair.imports("first"))
+    pair.save()
+    pair.save()
+
+
 def a_package_that_sets_a_variable(command, project):
     pair = Pair(project, command)
     pair.install("first", code=pair.words["set"].format("from a package"))
@@ -387,6 +415,9 @@ if __name__ == "__main__":
             },
             "an env file: uv": partial(what_the_launcher_reads, ["uv", "run", "--env-file", ".env", "server.py"]),
             "an env file: node": partial(what_the_launcher_reads, ["node", "--env-file=.env", "server.mjs"]),
+            "what node 20 remembers": partial(what_node_remembers_of_the_project, None),
+            "what the current node remembers": partial(what_node_remembers_of_the_project, CURRENT_NODE),
+            "a cache that a loader fills": a_cache_that_a_loader_fills,
             "a new file that hides a package": a_new_file_that_hides_a_package,
             "no spare: bun": partial(no_spare, ["bun", "server.mjs"], "Python or Node"),
             "no spare: a step first": partial(no_spare, ["sh", "-c", "true && node server.mjs", "sh"], "first"),

@@ -20,6 +20,8 @@ pub(super) struct Loaded(BTreeMap<PathBuf, LoadedFile>);
 
 struct LoadedFile {
     hash: u64,
+    /// A server saves in its own layout, so this hash leaves out white space.
+    content: u64,
     /// What someone else has saved there since.
     edit: Option<Vec<u8>>,
 }
@@ -30,8 +32,16 @@ impl Loaded {
             .iter()
             .filter(|it| it.how == Use::Read && may_be_data(&it.path));
         let file = |used: &Used| {
-            let hash = xxh3_64(&read_if_small(&used.path)?);
-            Some((used.path.clone(), LoadedFile { hash, edit: None }))
+            let bytes = read_if_small(&used.path)?;
+            let (hash, content, edit) = (xxh3_64(&bytes), hash_content(bytes), None);
+            Some((
+                used.path.clone(),
+                LoadedFile {
+                    hash,
+                    content,
+                    edit,
+                },
+            ))
         };
         Self(read.take(MAX_FILES).filter_map(file).collect())
     }
@@ -47,14 +57,15 @@ impl Loaded {
         }
     }
 
-    /// To be called once the server is gone.
-    pub(super) fn restore_edits(&self, uses: &[Used]) {
+    /// To be called once the server is gone. `on_write` is told of each file that is put back.
+    pub(super) fn restore_edits(&self, uses: &[Used], mut on_write: impl FnMut(&Path)) {
         for (path, file) in &self.0 {
             if let Some(edit) = &file.edit
                 && has_written(uses, path)
-                && read_if_small(path).is_some_and(|bytes| xxh3_64(&bytes) == file.hash)
+                && read_if_small(path).is_some_and(|bytes| hash_content(bytes) == file.content)
             {
                 let name = path.display();
+                on_write(path);
                 match fs::write(path, edit) {
                     Ok(()) => tracing::info!(
                         "the old server's exit undid the edit to {name}, so the edit is put back"
@@ -66,6 +77,11 @@ impl Loaded {
             }
         }
     }
+}
+
+fn hash_content(mut bytes: Vec<u8>) -> u64 {
+    bytes.retain(|byte| !byte.is_ascii_whitespace());
+    xxh3_64(&bytes)
 }
 
 fn has_written(uses: &[Used], path: &Path) -> bool {

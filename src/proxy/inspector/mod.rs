@@ -137,10 +137,11 @@ impl Inspector {
         self.killed.insert(server, makers);
     }
 
-    pub(super) fn on_gone(&mut self, child: Generation, watcher: &Watcher) {
+    pub(super) fn on_gone(&mut self, child: Generation, watcher: &mut Watcher) {
         self.began.remove(&child);
         if let Some(loaded) = self.loaded.remove(&child) {
-            loaded.restore_edits(&uses(child, watcher).unwrap_or_default());
+            let uses = uses(child, watcher).unwrap_or_default();
+            loaded.restore_edits(&uses, |path| watcher.expect_write(path));
         }
         if let Some((killed, others)) = self.killed.remove(&child) {
             killed.remove_leftovers(&others, &self.cwd);

@@ -114,6 +114,11 @@ impl ReloadProxy {
         Some(self.reloader.serving()?.child.generation)
     }
 
+    pub(crate) fn is_call_running(&self) -> bool {
+        let serving = self.reloader.serving();
+        serving.is_some_and(|it| it.link.oldest_in_flight().is_some())
+    }
+
     /// Whether a line from `child` must not be routed before the watcher has been asked for news: a
     /// start may have written files, and a call may have loaded the file that a note is about.
     pub(crate) fn needs_fresh_stamp(&self, child: Generation) -> bool {

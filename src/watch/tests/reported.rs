@@ -172,6 +172,49 @@ async fn a_write_is_the_servers_own_only_until_it_closes_the_file() {
 }
 
 #[tokio::test]
+async fn a_start_may_take_its_time_over_a_file_that_it_makes() {
+    let mut watched = serving("", "");
+    start(&mut watched, "read:cache.json write:cache.json");
+    assert_eq!(watched.outcome(), "");
+    let covers = |watched: &Watched, time| {
+        let mut writes = watched.watcher.roster.written.values();
+        writes.all(|it| it.covers(Some(time)))
+    };
+    assert!(covers(&watched, print::now() + 60 * print::SECOND));
+    watched.swap();
+    assert_eq!(watched.outcome(), "");
+    assert!(!covers(&watched, print::now() + print::SECOND));
+}
+
+#[tokio::test]
+async fn a_file_that_a_start_only_found_counts_when_it_goes() {
+    let mut watched = serving("READONLY", "found:READONLY");
+    assert_eq!(watched.save("READONLY", "new"), "");
+    fs::remove_file(watched.scratch.path("READONLY")).unwrap();
+    assert_eq!(watched.outcome(), "reload READONLY");
+}
+
+#[tokio::test]
+async fn what_a_call_may_have_put_in_a_listed_folder_does_not_reload() {
+    let mut watched = serving("out/old.png", "list:out");
+    report(&watched, "write:out/2026/12");
+    fs::create_dir_all(watched.scratch.path("out/2026/12")).unwrap();
+    assert_eq!(watched.outcome(), "");
+    watched.watcher.set_call_running(true);
+    assert_eq!(watched.save("out/a.png", "new"), "Shared out/a.png");
+    assert_eq!(watched.save("out/plugin.py", "new"), "reload out/plugin.py");
+}
+
+#[tokio::test]
+async fn a_start_that_uses_up_a_file_does_not_undo_its_own_reload() {
+    let mut watched = serving("inbox/.keep", "list:inbox");
+    assert_eq!(watched.save("inbox/a.eml", "new"), "reload inbox/a.eml");
+    start(&mut watched, "list:inbox write:inbox/a.eml");
+    fs::remove_file(watched.scratch.path("inbox/a.eml")).unwrap();
+    assert_eq!(watched.outcome(), "");
+}
+
+#[tokio::test]
 async fn an_edit_in_an_installed_package_gets_a_note() {
     let files = "../site-packages/a/b.py ../site-packages/unused/c.py";
     let mut watched = serving(files, "installed:../site-packages/a");

@@ -52,6 +52,10 @@ impl Watcher {
         Ok(())
     }
 
+    pub(crate) fn set_call_running(&mut self, is_running: bool) {
+        self.roster.is_call_running = is_running;
+    }
+
     pub(crate) fn on_child(&mut self, generation: Generation, event: ChildEvent) {
         match event {
             ChildEvent::Building => {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Watcher;
+use crate::files::paths;
 use crate::preload::Version;
 use crate::process;
 use crate::project::{Role, Scope};
-use crate::watch::input::{Circumstances, HowUsed};
+use crate::watch::input::{Circumstances, HowUsed, WRITE_TIME};
 use crate::watch::print::{self, Print};
 use crate::watch::spares::SpareFiles;
 use crate::watch::tree::Probe;
@@ -97,6 +98,13 @@ impl Watcher {
         self.end_finished_writes();
     }
 
+    /// The proxy is about to mend a server's write to `path`, which is no more a change than that was.
+    pub(crate) fn expect_write(&mut self, path: &Path) {
+        if let Some(write) = self.roster.written.get_mut(&paths::real(path)) {
+            write.until = write.until.max(print::now() + WRITE_TIME);
+        }
+    }
+
     /// Once a server has changed a file and closed it, the next change is someone else's.
     fn end_finished_writes(&mut self) {
         let now = print::now();
@@ -111,6 +119,8 @@ impl Watcher {
                 && let Ok(closed) = fs::metadata(path)
             {
                 write.until = print::changed(&closed);
+            } else if writer.is_none_or(|it| it.inputs.sealed.is_some() || it.is_stopped) {
+                write.until = write.until.min(now + WRITE_TIME);
             }
         }
     }
