@@ -50,7 +50,7 @@ pub(super) fn ending(ending: &Ending, judge: &Judge) -> String {
         Ending::NotSpawned(why) => return format!("could not be started. {why}"),
         Ending::Finished => {
             let error = judge.final_error().map(|line| judge.log.quote(line));
-            let error = error.map(|it| format!(", but its output ends with an error: {it}"));
+            let error = error.map(|it| format!(", after printing an error: {it}"));
             return format!("finished, with exit status 0{}", error.unwrap_or_default());
         }
         Ending::Stopped => return "was stopped".to_owned(),

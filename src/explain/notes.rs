@@ -149,7 +149,7 @@ fn why_not_reloaded(reason: NotReloaded) -> &'static str {
         NotReloaded::MayBeRead => "it is not known whether the server reads what changed",
         NotReloaded::OutsideWatch => "the server uses what changed, but --watch leaves it out",
         NotReloaded::MayBeCached => {
-            "an earlier call read what changed, and the server may still use that copy"
+            "the server looked at what changed earlier, and may still go by that"
         }
         NotReloaded::Shared => "something else has changed a file that the server reads and writes",
         NotReloaded::OutsideProject => {

@@ -36,6 +36,8 @@ const WARM_SCRIPTS: [(&str, &str); 8] = [
         include_str!("mcp_reload_harmless.py"),
     ),
 ];
+/// The spare of a larger server has too many functions to compile ahead. `warm.cjs` is told by a file.
+const SMALL_SERVER_BYTES: u64 = 100 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Runtime {
@@ -85,9 +87,14 @@ impl Preload {
         Ok((report, environment))
     }
 
-    /// Makes the child that `report` is for a spare.
-    pub(crate) fn prepare_spare(&mut self, report: &Report) -> io::Result<Gate> {
+    /// Makes the child that `report` is for a spare. The serving child takes `server_bytes` of memory.
+    pub(crate) fn prepare_spare(&mut self, report: &Report, server_bytes: u64) -> io::Result<Gate> {
         self.write_scripts(&WARM_SCRIPTS)?;
+        let mark = self.folder.join("small");
+        let _ = match server_bytes < SMALL_SERVER_BYTES {
+            true => fs::write(mark, ""),
+            false => fs::remove_file(mark),
+        };
         Gate::create(report.path.with_extension("gate"))
     }
 

@@ -266,11 +266,6 @@ function after(owner, name, observer) {
       observe(() => observer(result, args, self));
       return result;
     },
-    construct(target, args, newTarget) {
-      const result = Reflect.construct(target, args, newTarget);
-      observe(() => observer(result, args));
-      return result;
-    },
   });
 }
 
@@ -345,9 +340,12 @@ const databaseModules = new WeakSet();
 function observeDatabases(exports) {
   if (databaseModules.has(exports)) return;
   databaseModules.add(exports);
-  for (const name of ["Database", "DatabaseSync"]) {
-    before(exports, name, ([file]) => file && file !== ":memory:" && record("database", file));
-  }
+  for (const name of ["Database", "DatabaseSync"]) before(exports, name, ([file]) => recordDatabase(file));
+}
+
+/** @param {unknown} file */
+function recordDatabase(file) {
+  if (file && file !== ":memory:") record("database", file);
 }
 
 /** A new thread loads this script again, and fails if the state folder has been deleted. */
@@ -416,15 +414,23 @@ function observeNodeModules() {
   if (!Reflect.get(threads, "isInternalThread")) Reflect.get(Module, "registerHooks")?.({ resolve });
 }
 
-/** A glob lists the folder that comes before its first wildcard. */
-function observeBunsGlobs() {
-  const patterns = new WeakMap();
-  after(bun, "Glob", (glob, [pattern]) => patterns.set(glob, pattern));
+/** Bun's native code opens a database, and lists folders for a glob. Those with a match count, short of the working folder. */
+function observeBunsLibraries() {
+  // @ts-expect-error Only Bun has this module.
+  const { Database } = require("bun:sqlite");
+  for (const name of ["prepare", "run", "exec"]) {
+    after(Database.prototype, name, (_, __, database) => recordDatabase(database.filename));
+  }
+  const { scanSync } = bun.Glob.prototype;
   for (const name of ["scan", "scanSync"]) {
     after(bun.Glob.prototype, name, (_, [where], glob) => {
-      const [, folder = "", rest = ""] = /^([^*?[{]*\/)?(.*)$/s.exec(patterns.get(glob)) ?? [];
-      const top = typeof where === "string" ? where : (where?.cwd ?? "");
-      recordList(paths.resolve(top, folder), rest.includes("/") || rest.includes("**"));
+      const top = paths.resolve(typeof where === "string" ? where : (where?.cwd ?? ""));
+      if (top !== process.cwd()) record("list", top);
+      for (const match of reportMib < ROOM.list ? scanSync.call(glob, where) : []) {
+        const parent = paths.dirname(paths.resolve(top, match));
+        record("list", parent);
+        for (let above = parent; above.length > top.length; above = paths.dirname(above)) record("list", above);
+      }
     });
   }
 }
@@ -443,9 +449,7 @@ function observeBun() {
   if (!bun.semver.satisfies(bun.version, ">=1.5.0")) send("partial");
   before(bun, "file", ([file]) => record("read", file));
   before(bun, "write", ([file]) => recordWrite(file?.name ?? file));
-  // @ts-expect-error Only Bun has this module.
-  observeDatabases(require("bun:sqlite"));
-  observeBunsGlobs();
+  observeBunsLibraries();
   before(bun, "$", () => recordSpawn("sh"));
   before(globalThis, "Worker", () => recordSpawn("bun"));
   for (const name of ["spawn", "spawnSync"]) {

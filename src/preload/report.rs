@@ -18,6 +18,7 @@ use std::time::UNIX_EPOCH;
 
 use super::warm::Warmup;
 use crate::files::private;
+use crate::process;
 
 /// After this many records of one use of a path, more uses go unreported.
 pub(crate) const MAX_REPEATS: usize = 20;
@@ -129,6 +130,14 @@ impl Report {
             records: Vec::new(),
             warmup: Warmup::default(),
         }
+    }
+
+    /// The memory that its servers take.
+    pub(crate) fn resident_bytes(&self) -> u64 {
+        let servers = self.servers.iter();
+        servers
+            .filter_map(|pid| process::resident_bytes(*pid))
+            .sum()
     }
 
     /// Why some records may be missing, as of the last read.

@@ -1,7 +1,7 @@
 // Makes a Node process a spare. `warm.rs` describes the steps and the records.
 "use strict";
 
-const { closeSync, openSync, readFileSync, readSync, statSync, unlinkSync } = require("node:fs");
+const { closeSync, existsSync, openSync, readFileSync, readSync, statSync, unlinkSync } = require("node:fs");
 /** @type {any} */
 const Module = require("node:module");
 const { Server } = require("node:net");
@@ -37,8 +37,8 @@ async function wait(spare) {
   const gate = openSync(process.platform === "win32" ? readFileSync(file, "utf8") : file, "r");
   unlinkSync(file);
   const undo = intercept(Server.prototype, "listen", () => spare.giveUp("holding"));
-  // V8 compiles a function at its first call. A spare has the time to compile those of its dependencies now.
-  setFlagsFromString("--no-lazy");
+  // V8 compiles a function at its first call. A spare has the time to do that now, unless there are very many.
+  if (existsSync(paths.join(__dirname, "small"))) setFlagsFromString("--no-lazy");
   /** @type {Rehearsal} */
   const { end, check, start } = (await esModules.rehearse(spare)) ?? commonJs.rehearse(spare);
   setFlagsFromString("--lazy");

@@ -81,7 +81,7 @@ impl Features {
     /// The changes that a model may see. A definition can hold a secret, as a parameter's default.
     pub(super) fn changes_since(&self, before: &Self, redactor: &Redactor) -> ToolChanges {
         let [old, new] =
-            [before, self].map(|it| redactor.redact_json(it.instructions.clone().into()));
+            [before, self].map(|it| redactor.redact_definition(it.instructions.clone().into()));
         let mut changes = ToolChanges {
             instructions: ValueChange::all("instructions", &old, &new).pop(),
             ..ToolChanges::default()
@@ -93,7 +93,7 @@ impl Features {
         let removed = old.keys().filter(|name| !new.contains_key(*name));
         changes.removed = removed.map(|name| (*name).to_owned()).collect();
         let parse =
-            |tool: &str| redactor.redact_json(serde_json::from_str(tool).unwrap_or_default());
+            |tool: &str| redactor.redact_definition(serde_json::from_str(tool).unwrap_or_default());
         for (name, tool) in new
             .into_iter()
             .filter(|(name, it)| old.get(name) != Some(it))

@@ -27,7 +27,8 @@ pub(super) fn in_value<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     }
     // A connection string has names of its own, as in `host=db password=PASSWORD`.
     let pairs = value.split([' ', ';']).filter_map(|it| it.split_once('='));
-    let pairs = pairs.filter(|(name, value)| is_name(name) && is_credential(name, value));
+    let pairs =
+        pairs.filter(|(name, value)| is_name(name) && *name != "key" && is_credential(name, value));
     found.extend(pairs.map(|(_, value)| value));
     found
 }

@@ -95,8 +95,7 @@ impl Redactor {
     }
 
     pub(crate) fn redact(&self, bytes: impl Into<Vec<u8>>) -> Redacted {
-        let known = self.values.read().unwrap_or_else(PoisonError::into_inner);
-        let bytes = known.iter().fold(bytes.into(), |it, value| mask(it, value));
+        let bytes = self.mask_known(bytes.into());
         let mut masked = Vec::new();
         for chunk in bytes.utf8_chunks() {
             mask_by_form(chunk.valid(), &mut masked);
@@ -109,14 +108,21 @@ impl Redactor {
         String::from_utf8_lossy(self.redact(text).as_bytes()).into_owned()
     }
 
-    /// Masks each string by itself, so that the result is still JSON.
-    pub(crate) fn redact_json(&self, mut value: Value) -> Value {
+    /// Masks the known values in each string of a tool's definition. What only has the form of a
+    /// credential is an example there, and `required` holds only names.
+    pub(crate) fn redact_definition(&self, mut value: Value) -> Value {
         let mut waiting = vec![&mut value];
         while let Some(value) = waiting.pop() {
             match value {
-                Value::String(text) => *text = self.redact_text(text),
+                Value::String(text) => {
+                    let masked = self.mask_known(mem::take(text).into());
+                    *text = String::from_utf8_lossy(&masked).into_owned();
+                }
                 Value::Array(items) => waiting.extend(items),
-                Value::Object(members) => waiting.extend(members.values_mut()),
+                Value::Object(members) => {
+                    let members = members.iter_mut().filter(|(key, _)| *key != "required");
+                    waiting.extend(members.map(|(_, value)| value));
+                }
                 _ => {}
             }
         }
@@ -140,6 +146,11 @@ impl Redactor {
         *stream = bytes.split_off(bytes.len() - undecided.unwrap_or(0));
         stream.extend(cut_line.unwrap_or_default());
         Redacted(bytes)
+    }
+
+    fn mask_known(&self, bytes: Vec<u8>) -> Vec<u8> {
+        let known = self.values.read().unwrap_or_else(PoisonError::into_inner);
+        known.iter().fold(bytes, |it, value| mask(it, value))
     }
 
     fn add_variable(&self, name: &str, value: &str) {

@@ -53,6 +53,8 @@ pub(super) struct Input {
     pub(super) role: Option<Role>,
     pub(super) is_link: bool,
     pub(super) is_touched: bool,
+    /// It appeared during a call of a server that starts other programs.
+    pub(super) may_be_output: bool,
     /// The effect that its latest change has had.
     pub(super) told: Option<Effect>,
 }
@@ -67,6 +69,7 @@ impl Input {
             role,
             is_link: false,
             is_touched: false,
+            may_be_output: false,
             told: None,
         }
     }
@@ -114,14 +117,6 @@ pub(super) struct Written {
 }
 
 impl Written {
-    /// A path that a call of this server may have made, with no record of that.
-    pub(super) fn unreported(generation: Generation) -> Self {
-        Self {
-            generation,
-            ..Self::default()
-        }
-    }
-
     /// A removal has no time, and is taken for the server's own.
     pub(super) fn covers(&self, time: Option<Nanos>) -> bool {
         time <= Some(self.until)

@@ -118,7 +118,7 @@ fn by_report(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) ->
         (_, Some(HowUsed::Packages)) if kinds::stands_for_package(path) => Reason::Packages,
         (Some(HowUsed::Listed), _) if input.has_come_or_gone() => Reason::Listed,
         (_, Some(HowUsed::Listed)) if input.has_come_or_gone() && !kinds::is_leftover(path) => {
-            match cx.written.contains_key(path) {
+            match input.may_be_output {
                 true => Reason::Shared,
                 false => Reason::Listed,
             }
@@ -131,7 +131,8 @@ fn by_report(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) ->
         // Caches drop their files all the time.
         _ if !scope.is_in_project(path) && !input.is_there() => return None,
         _ if !scope.is_in_project(path) && input.role.is_none() => Reason::OutsideProject,
-        (Some(HowUsed::Missed | HowUsed::Found), _) => Reason::Missed,
+        (Some(HowUsed::Found), _) => Reason::ReadLater,
+        (Some(HowUsed::Missed), _) => Reason::Missed,
         (Some(HowUsed::ReadAtStart), _) => Reason::ReadAtStart,
         // Loaders such as jiti only read the code that they run.
         _ if is_program && matches!(input.role, Some(Role::Code | Role::Output)) => Reason::Module,
@@ -188,7 +189,7 @@ impl Reason {
             Self::Manifest => "it is a manifest, a lock file or an .env file",
             Self::Module => "the server has loaded it",
             Self::ReadAtStart => "the server read it as it started",
-            Self::Missed => "the server looked for it as it started",
+            Self::Missed => "the server looked for it as it started, and found nothing",
             Self::Listed => {
                 "the server listed the folder as it started, so adding or removing an entry counts"
             }

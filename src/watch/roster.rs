@@ -149,7 +149,9 @@ impl Roster {
     pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) -> bool {
         let (path, scope) = (change.path.as_path(), &rules.scope);
         // A tool may edit the server's own code, but what each start writes is generated.
-        let is_named = scope.files.iter().any(|it| it == path) && !kinds::configures_runtime(path);
+        let is_named = (scope.files.iter().any(|it| it == path)
+            && !kinds::configures_runtime(path))
+            || (kinds::is_log_or_database(path) && rules.is_requested(path));
         // A record of a path also stands for the folders that are made on the way to it.
         let is_new = change.before == Some(Print::Missing);
         let inside = below(&self.written, path).take_while(|_| is_new);
@@ -158,40 +160,27 @@ impl Roster {
             .chain(inside.map(PathBuf::as_path))
             .find_map(covering);
         let is_own = write.is_some_and(|it| !(is_named || (it.is_by_call && self.is_module(path))));
-        if is_own && write.map(|it| it.generation) == self.starting {
-            self.on_written_by_start(path);
-        } else if is_new && !matches!(change.role, Some(Role::Code | Role::Output)) {
-            self.on_new_data(path);
-        }
+        let is_by_start = is_own && write.map(|it| it.generation) == self.starting;
         let cx = Circumstances {
             rules,
             written: &self.written,
             is_starting: self.is_starting(),
         };
-        for member in self.members.values_mut() {
-            member.inputs.on_change(change, is_own, &cx);
+        for (&generation, Member { inputs, usage, .. }) in &mut self.members {
+            let is_serving = self.serving == Some(generation);
+            // A start may use up the very file that it is for, as with an inbox. That undoes no edit.
+            let is_used_up = is_by_start && change.after == Print::Missing;
+            let told = inputs.differing.get(path).and_then(|it| it.told);
+            self.is_left_behind |= is_serving && is_used_up && told == Some(Effect::Reload);
+            inputs.on_change(change, is_own, &cx);
+            // The programs that a call starts write with no record.
+            if let Some(input) = inputs.differing.get_mut(path).filter(|_| is_new) {
+                let is_data = !matches!(change.role, Some(Role::Code | Role::Output));
+                let has_helpers = is_serving && self.is_call_running && usage.has_spawned;
+                input.may_be_output = has_helpers && is_data && !path.is_dir();
+            }
         }
         !is_own
-    }
-
-    /// A start may use up the very file that it is for, as with an inbox. That undoes no edit.
-    fn on_written_by_start(&mut self, path: &Path) {
-        let input = self
-            .get(self.serving)
-            .and_then(|it| it.inputs.differing.get(path));
-        self.is_left_behind |= input.is_some_and(|it| it.told == Some(Effect::Reload));
-    }
-
-    /// A call's helpers and native code write with no record. So what appears during a call, in a
-    /// folder that the server has listed, may be its own output.
-    fn on_new_data(&mut self, path: &Path) {
-        if let Some(serving) = self.serving.filter(|_| self.is_call_running)
-            && let Some((server, folder)) = self.members.get(&serving).zip(path.parent())
-            && server.inputs.used.get(folder) == Some(&HowUsed::Listed)
-        {
-            let write = self.written.entry(path.to_owned());
-            write.or_insert(Written::unreported(serving));
-        }
     }
 
     pub(super) fn judge(&mut self, rules: &Rules) -> Judgement {

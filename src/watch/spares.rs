@@ -3,7 +3,7 @@
 //! That depends on no `--watch` or `--ignore`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use super::input::Circumstances;
@@ -82,18 +82,19 @@ impl SpareFiles {
     /// among them, since Node remembers where each has led.
     pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) {
         let path = &change.path;
-        if change.is_link
-            || kinds::configures_runtime(path)
+        let is_around = kinds::configures_runtime(path)
             || paths::is_installed(path)
-            || rules.scope.start.files.contains(path)
-        {
-            let cx = Circumstances {
-                rules,
-                written: &BTreeMap::new(),
-                is_starting: false,
-            };
-            for spare in self.waiting.values_mut() {
-                spare.inputs.on_change(change, false, &cx);
+            || rules.scope.start.files.contains(path);
+        let cx = Circumstances {
+            rules,
+            written: &BTreeMap::new(),
+            is_starting: false,
+        };
+        for WaitingSpare { inputs, .. } in self.waiting.values_mut() {
+            let is_old_link = |it: Metadata| it.is_symlink() && print::changed(&it) < inputs.began;
+            let is_relinked = change.is_link && !fs::symlink_metadata(path).is_ok_and(is_old_link);
+            if is_around || is_relinked {
+                inputs.on_change(change, false, &cx);
             }
         }
     }
@@ -153,12 +154,7 @@ impl WaitingSpare {
     fn first_event(&mut self) -> Option<SpareEvent> {
         self.report.peek();
         let event = self.report.warmup.latest()?.clone();
-        let sizes = self
-            .report
-            .servers
-            .iter()
-            .filter_map(|pid| process::resident_bytes(*pid));
-        Some(if sizes.sum::<u64>() > MAX_SPARE_BYTES {
+        Some(if self.report.resident_bytes() > MAX_SPARE_BYTES {
             SpareEvent::Cold(Cold::TooLarge)
         } else {
             event

@@ -16,8 +16,6 @@ use crate::project::{Rules, kinds};
 
 /// Past this many paths only modules are followed, to keep the proxy's memory small.
 const MAX_PATHS: usize = 5_000;
-/// A start that looks at more paths than this is searching a tree, and not asking about one file.
-const MAX_PATHS_FOUND: usize = 500;
 /// The system makes these anew for each reader, or changes them only with itself.
 const SYSTEM_FOLDERS: [&str; 8] = [
     "/proc",
@@ -44,7 +42,7 @@ pub(super) struct Usage {
     /// The code that the server loaded or started before it answered, in order.
     pub(super) scripts: Vec<PathBuf>,
     /// The server has started a program, whose reads and writes are not reported.
-    has_spawned: bool,
+    pub(super) has_spawned: bool,
     /// Why the report may leave out files, apart from a flaw in the report itself.
     doubt: Option<&'static str>,
     /// No process reported before the server answered, so one that does later is only its helper.
@@ -133,7 +131,8 @@ impl Usage {
                     continue;
                 }
                 Record::Used(used) if used.how == Use::Found => {
-                    if has_answered || inputs.used.len() >= MAX_PATHS_FOUND {
+                    // These matter least, so they must not use up the room for the others.
+                    if has_answered || inputs.used.len() >= MAX_PATHS / 10 {
                         continue;
                     }
                     (HowUsed::Found, used.path, None)

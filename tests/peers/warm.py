@@ -188,6 +188,7 @@ def what_node_remembers_of_the_project(path, project):
     link("a.mjs")
     pair.start(pair.imports("first", "./index.cjs", "./link.mjs"))
     pair.save(before=partial(say, "inner.cjs", "edited"))
+    pair.save(before=partial(say, "a.mjs", "edited"))
     pair.save(before=partial(link, "b.mjs"), cold="had used changed")
 
 

@@ -152,7 +152,7 @@ async fn a_file_that_the_server_has_written_still_counts_when_someone_else_does(
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_write_is_the_servers_own_only_until_it_closes_the_file() {
+async fn a_write_is_the_servers_own_only_until_it_has_closed_the_file_and_answered() {
     let mut watched = serving("conf.json", "read:conf.json");
     report(&watched, "write:conf.json");
     assert_eq!(watched.outcome(), "");
@@ -165,8 +165,12 @@ async fn a_write_is_the_servers_own_only_until_it_closes_the_file() {
         file.write_all(part.as_bytes()).unwrap();
         assert_eq!(watched.outcome(), "");
     }
+    watched.watcher.set_call_running(true);
     drop(file);
     assert_eq!(watched.outcome(), "");
+    next_tick();
+    assert_eq!(watched.save("conf.json", "from the call's formatter"), "");
+    watched.watcher.set_call_running(false);
     next_tick();
     assert_eq!(watched.save("conf.json", "other"), "Shared conf.json");
 }
@@ -187,11 +191,11 @@ async fn a_start_may_take_its_time_over_a_file_that_it_makes() {
 }
 
 #[tokio::test]
-async fn a_file_that_a_start_only_found_counts_when_it_goes() {
+async fn a_file_that_a_start_only_found_gets_a_note_when_it_goes() {
     let mut watched = serving("READONLY", "found:READONLY");
     assert_eq!(watched.save("READONLY", "new"), "");
     fs::remove_file(watched.scratch.path("READONLY")).unwrap();
-    assert_eq!(watched.outcome(), "reload READONLY");
+    assert_eq!(watched.outcome(), "MayBeCached READONLY");
 }
 
 #[tokio::test]
@@ -200,8 +204,11 @@ async fn what_a_call_may_have_put_in_a_listed_folder_does_not_reload() {
     report(&watched, "write:out/2026/12");
     fs::create_dir_all(watched.scratch.path("out/2026/12")).unwrap();
     assert_eq!(watched.outcome(), "");
+    report(&watched, "spawn:convert");
     watched.watcher.set_call_running(true);
     assert_eq!(watched.save("out/a.png", "new"), "Shared out/a.png");
+    fs::create_dir(watched.scratch.path("out/plugin")).unwrap();
+    assert_eq!(watched.outcome(), "reload out/plugin");
     assert_eq!(watched.save("out/plugin.py", "new"), "reload out/plugin.py");
 }
 

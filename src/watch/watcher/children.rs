@@ -23,15 +23,19 @@ impl Watcher {
 
     /// As [`Self::spawning`], for a spare, which counts as a server only from its release.
     pub(crate) fn spawning_spare(&mut self, generation: Generation) -> Result<Environment, Cold> {
-        if let Some(why) = SpareFiles::obstacle(self.roster.live_server().map(|it| &it.usage)) {
+        let serving = self.roster.live_server().map(|it| &it.usage);
+        if let Some(why) = SpareFiles::obstacle(serving) {
             return Err(why);
         }
+        let bytes = serving
+            .and_then(|it| it.report.as_ref())
+            .map_or(0, Report::resident_bytes);
         let (report, environment) = self.prepare_preload(generation).ok_or(Cold::NoPreload)?;
         let gate = self
             .preload
             .as_mut()
             .ok_or(Cold::NoPreload)?
-            .prepare_spare(&report);
+            .prepare_spare(&report, bytes);
         let gate = gate
             .inspect_err(|error| tracing::warn!("cannot prepare a spare: {error}"))
             .or(Err(Cold::NoSpare))?;
@@ -50,10 +54,6 @@ impl Watcher {
         let report = self.spares.release(generation)?;
         self.begin(generation, Some(report), false);
         Ok(())
-    }
-
-    pub(crate) fn set_call_running(&mut self, is_running: bool) {
-        self.roster.is_call_running = is_running;
     }
 
     pub(crate) fn on_child(&mut self, generation: Generation, event: ChildEvent) {

@@ -1,8 +1,8 @@
 //! Reads the reports, has the disk follow what they name, and gives each process its changes.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, mem};
 
 use super::Watcher;
 use crate::files::paths;
@@ -105,16 +105,24 @@ impl Watcher {
         }
     }
 
-    /// Once a server has changed a file and closed it, the next change is someone else's.
+    pub(crate) fn set_call_running(&mut self, is_running: bool) {
+        if mem::replace(&mut self.roster.is_call_running, is_running) && !is_running {
+            self.end_finished_writes();
+        }
+    }
+
+    /// Once a server has changed a file, closed it and answered, the next change is someone else's.
     fn end_finished_writes(&mut self) {
-        let now = print::now();
+        let (now, is_idle) = (print::now(), !self.roster.is_call_running);
         let writes = self.roster.written.iter_mut();
         for (path, write) in writes.filter(|(_, it)| it.is_under_way(now)) {
             // An empty file may be one that `open` has yet to return.
-            let has_begun =
-                fs::metadata(path).is_ok_and(|it| it.len() > 0 && Version::of(&it) != write.before);
+            let has_begun = || {
+                fs::metadata(path).is_ok_and(|it| it.len() > 0 && Version::of(&it) != write.before)
+            };
             let writer = self.roster.members.get(&write.generation);
-            if has_begun
+            if is_idle
+                && has_begun()
                 && !writer.is_some_and(|it| process::may_have_open(it.usage.servers(), path))
                 && let Ok(closed) = fs::metadata(path)
             {
