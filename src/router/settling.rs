@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use super::ClientSide;
-use super::link::Link;
+use super::link::{Link, OwnRequest};
 use super::server_requests::Roots;
 
 /// How long a child is given to ask for the roots, if the last one did.
@@ -34,6 +34,11 @@ pub(crate) fn of_child(
     }
     if new.is_trial {
         return Settling::Done;
+    }
+    // Over HTTP, a call could overtake the log level or a subscription.
+    let mut asked = new.own_requests.values();
+    if client.settings.is_http && asked.any(|it| matches!(it, OwnRequest::Setting)) {
+        return Settling::Waiting;
     }
     let for_roots = match client.server_requests.roots(new.generation) {
         Roots::Asked => return Settling::Waiting,

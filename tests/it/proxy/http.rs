@@ -1,6 +1,7 @@
 //! Servers on Streamable HTTP, in the three forms of `--url`.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -114,6 +115,27 @@ fn a_reload_waits_for_the_call_in_flight() {
     project.open("go");
     assert_eq!(client.answer(&call).version(), "v0");
     client.until_version("v1");
+}
+
+#[test]
+fn a_call_waits_for_the_log_level_to_be_answered_but_not_for_ever() {
+    let project = project(json!({}));
+    let flags = [
+        "--stateless",
+        "--url",
+        ANY_PORT,
+        "--",
+        "node",
+        "server.js",
+        "{port}",
+    ];
+    let mut client = Client::connect(project.command(&flags), Era::Legacy);
+    let level = json!({"level": "error"});
+    client.request("logging/setLevel", level).result();
+    let saved = Instant::now();
+    project.save_with("v1", json!({"http": {}, "ignores": ["logging/setLevel"]}));
+    assert_eq!(client.version(), "v1");
+    assert!(saved.elapsed() >= Duration::from_secs(2));
 }
 
 #[test]
