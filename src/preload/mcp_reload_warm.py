@@ -64,6 +64,8 @@ class Spare:
         self.end = ""
         # The installed files that have been read, besides modules.
         self.files: set[str] = set()
+        # The modules that were asked for and not found.
+        self.missed: set[str] = set()
         # For each file, the text that its harmless part depends on, whether that is all of it, and the code.
         self.compiled: dict[str, tuple[bytes, bool, Any]] = {}
 
@@ -87,8 +89,8 @@ class Spare:
         os.close(gate)
         self.is_released = True
         try:
-            hidden = (self.own_entries() - entries) & {name.partition(".")[0] for name in sys.modules}
-            if hidden or header_of(script) != header:
+            asked_for = {name.partition(".")[0] for name in sys.modules} | self.missed
+            if (self.own_entries() - entries) & asked_for or header_of(script) != header:
                 self.give_up("files")
             self.check(start, script)
         except BaseException:
@@ -141,7 +143,8 @@ class Spare:
         del LOADER.get_code
         if not had_file:
             del main["__file__"]
-        for name in filter(self.is_own_module, sys.modules.keys() - known):
+        # All are found first, since a namespace package needs its parent to tell where it is.
+        for name in list(filter(self.is_own_module, sys.modules.keys() - known)):
             del sys.modules[name]
         sys.modules.update(entered)
         for folder in list(filter(self.is_own, sys.path_importer_cache)):

@@ -307,6 +307,8 @@ class Reporter:
         while frame and "importlib" in frame.f_globals.get("__name__", ""):
             frame = frame.f_back
         if folders is None and not (frame and is_in_project(frame)):
+            if self.spare:
+                self.spare.missed.add(name)
             return
         for folder in sys.path if folders is None else folders:
             stem = os.path.join(folder, name.rpartition(".")[2])

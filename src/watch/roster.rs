@@ -216,6 +216,9 @@ impl Roster {
             let reloads = differences.iter().any(|it| it.effect == Effect::Reload);
             is_stale |= reloads && is_serving;
             is_output_stale |= reloads && self.built == Some(generation);
+            // The server may have loaded what the build of an undone edit wrote.
+            is_output_stale |=
+                is_serving && differences.iter().any(|it| it.reason == Reason::Output);
             for difference in differences {
                 let path = &difference.path;
                 match difference.effect {

@@ -183,7 +183,11 @@ impl Usage {
                 .into_iter()
                 .flatten()
                 .map(|link| (link, used.min(HowUsed::ReadAtStart), None));
-            for (path, used, version) in links.chain([(path, used, version)]) {
+            // Node reads the manifest of a linked package natively.
+            let is_linked = used == HowUsed::Module && !path.starts_with(&rules.scope.project_root);
+            let manifest = is_linked.then(|| package_manifest(&path)).flatten();
+            let manifest = manifest.map(|it| (it, used, None));
+            for (path, used, version) in links.chain(manifest).chain([(path, used, version)]) {
                 let known = inputs.used.get(&path).copied();
                 inputs
                     .used
@@ -199,6 +203,13 @@ impl Usage {
         }
         sightings
     }
+}
+
+/// The `package.json` that says how `module` is found and read, if that is JavaScript's.
+fn package_manifest(module: &Path) -> Option<PathBuf> {
+    let folders = module.ancestors().skip(1);
+    let mut manifests = folders.map(|it| it.join("package.json"));
+    (extension(module) != "py").then(|| manifests.find(|it| it.is_file()))?
 }
 
 /// Whether a change to a path that is used in this way could matter.

@@ -252,6 +252,21 @@ def a_new_file_that_hides_a_package(project):
     pair.save(before=partial(project.write, "first.py", ""), cold="changed")
 
 
+def a_new_file_that_a_package_has_looked_for(project):
+    pair = Pair(project, VENV)
+    pair.install("first", code="try: import local\nexcept ImportError: pass")
+    pair.start(pair.imports("first"))
+    pair.save(before=partial(project.write, "local.py", ""), cold="changed")
+
+
+def folders_with_no_init_file(project):
+    pair, names = Pair(project, VENV), [f"app.part{number}.tools" for number in range(20)]
+    for name in ("app.__init__", *names):
+        project.write(name.replace(".", "/") + ".py", "")
+    pair.start(pair.imports(*names, "first"))
+    pair.save()
+
+
 def a_spare_that_is_lost(command, project):
     pair = Pair(project, command)
     pair.start(pair.imports("first"))
@@ -420,6 +435,8 @@ if __name__ == "__main__":
             "what the current node remembers": partial(what_node_remembers_of_the_project, CURRENT_NODE),
             "a cache that a loader fills": a_cache_that_a_loader_fills,
             "a new file that hides a package": a_new_file_that_hides_a_package,
+            "a new file that a package has looked for": a_new_file_that_a_package_has_looked_for,
+            "folders with no __init__.py": folders_with_no_init_file,
             "no spare: bun": partial(no_spare, ["bun", "server.mjs"], "Python or Node"),
             "no spare: a step first": partial(no_spare, ["sh", "-c", "true && node server.mjs", "sh"], "first"),
             "a build": a_build,

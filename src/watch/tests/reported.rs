@@ -264,6 +264,43 @@ async fn a_build_that_leaves_what_the_server_uses_keeps_the_server() {
 }
 
 #[tokio::test]
+async fn a_server_that_loaded_the_output_of_an_undone_edit_is_not_kept() {
+    let options = WatchOptions {
+        build: Some("make".to_owned()),
+        ..WatchOptions::default()
+    };
+    let scratch = Scratch::with("package.json src/late.ts dist/a.js dist/late.js");
+    let events = Events::of_this_system();
+    let mut watched = Watched::new(scratch, "node dist/a.js", &options, events);
+    watched.spawn();
+    append(&watched, &format!("server {} - \0", std::process::id()));
+    report(&watched, "module:dist/a.js");
+    watched.swap();
+    for (text, end) in [("broken", ChildEvent::Failed), ("", ChildEvent::Built)] {
+        assert_eq!(watched.save("src/late.ts", text), "reload src/late.ts");
+        watched.generation += 1;
+        watched.tell(ChildEvent::Building);
+        assert_eq!(watched.save("dist/late.js", text), "");
+        watched.tell(end);
+        report(&watched, "module:dist/late.js");
+        assert_eq!(watched.outcome(), "");
+    }
+}
+
+#[tokio::test]
+async fn the_manifest_of_a_linked_package_counts() {
+    let mut watched = serving(
+        "../lib/package.json ../lib/dist/a.js",
+        "module:../lib/dist/a.js",
+    );
+    let outcome = watched.save("../lib/package.json", "{}");
+    assert!(
+        outcome.starts_with("reload") && outcome.ends_with("package.json"),
+        "{outcome}"
+    );
+}
+
+#[tokio::test]
 async fn the_project_of_an_installed_runner_comes_from_the_report() {
     let scratch = Scratch::with("pyproject.toml server.py other.py");
     let command = "python -m installed_runner server:app";
