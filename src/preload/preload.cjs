@@ -414,7 +414,7 @@ function observeNodeModules() {
   if (!Reflect.get(threads, "isInternalThread")) Reflect.get(Module, "registerHooks")?.({ resolve });
 }
 
-/** Bun's native code opens a database, and lists folders for a glob. Those with a match count, short of the working folder. */
+/** Bun's native code opens databases and lists folders. A glob is taken to list the folders that lead to its matches. */
 function observeBunsLibraries() {
   // @ts-expect-error Only Bun has this module.
   const { Database } = require("bun:sqlite");

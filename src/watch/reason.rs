@@ -123,7 +123,9 @@ fn by_report(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) ->
                 false => Reason::Listed,
             }
         }
-        (Some(HowUsed::Found), _) if !is_argument && input.is_there() => return None,
+        (Some(HowUsed::Found), _) if !is_argument && (input.is_there() || is_program) => {
+            return None;
+        }
         (None, Some(HowUsed::Installed | HowUsed::Packages)) if is_program => Reason::Installed,
         (None | Some(HowUsed::Installed | HowUsed::Listed), _) if !is_argument => return None,
         _ if cx.written.contains_key(path) => Reason::Shared,

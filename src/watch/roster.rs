@@ -148,10 +148,8 @@ impl Roster {
     /// Gives a change to every member, and returns whether it is someone else's than theirs.
     pub(super) fn on_change(&mut self, change: &Change, rules: &Rules) -> bool {
         let (path, scope) = (change.path.as_path(), &rules.scope);
-        // A tool may edit the server's own code, but what each start writes is generated.
-        let is_named = (scope.files.iter().any(|it| it == path)
-            && !kinds::configures_runtime(path))
-            || (kinds::is_log_or_database(path) && rules.is_requested(path));
+        let is_named = scope.files.iter().any(|it| it == path) && !kinds::configures_runtime(path);
+        let is_requested = kinds::is_log_or_database(path) && rules.is_requested(path);
         // A record of a path also stands for the folders that are made on the way to it.
         let is_new = change.before == Some(Print::Missing);
         let inside = below(&self.written, path).take_while(|_| is_new);
@@ -159,7 +157,9 @@ impl Roster {
         let write = iter::once(path)
             .chain(inside.map(PathBuf::as_path))
             .find_map(covering);
-        let is_own = write.is_some_and(|it| !(is_named || (it.is_by_call && self.is_module(path))));
+        // A tool may edit the server's own code, but what each start writes is generated.
+        let is_edit = |it: &Written| it.is_by_call && self.is_module(path);
+        let is_own = write.is_some_and(|it| !(is_named || is_requested || is_edit(it)));
         let is_by_start = is_own && write.map(|it| it.generation) == self.starting;
         let cx = Circumstances {
             rules,

@@ -199,6 +199,17 @@ async fn a_file_that_a_start_only_found_gets_a_note_when_it_goes() {
 }
 
 #[tokio::test]
+async fn a_report_that_has_only_found_the_script_is_a_launchers() {
+    let mut watched = serving("lib.py", "");
+    watched.spawn();
+    append(&watched, &format!("server {} - \0", std::process::id()));
+    report(&watched, "found:server.py found:lib.py");
+    watched.swap();
+    fs::remove_file(watched.scratch.path("lib.py")).unwrap();
+    assert_eq!(watched.outcome(), "reload lib.py");
+}
+
+#[tokio::test]
 async fn what_a_call_may_have_put_in_a_listed_folder_does_not_reload() {
     let mut watched = serving("out/old.png", "list:out");
     report(&watched, "write:out/2026/12");

@@ -4,6 +4,7 @@ use super::Watcher;
 use crate::preload::{Cold, Environment, Report};
 use crate::watch::coverage::Freshness;
 use crate::watch::events::Extent;
+use crate::watch::input::HowUsed;
 use crate::watch::print;
 use crate::watch::roster::Member;
 use crate::watch::spares::SpareFiles;
@@ -168,7 +169,8 @@ impl Watcher {
         }
         if let Some(member) = self.roster.members.get_mut(&generation) {
             let script = self.disk.scope().start.source_file();
-            let has_loaded_script = script.is_none_or(|it| member.inputs.used.contains_key(it));
+            let is_loaded = |it| member.inputs.used.get(it) > Some(&HowUsed::Found);
+            let has_loaded_script = script.is_none_or(is_loaded);
             member.usage.on_answered(has_loaded_script);
         }
         self.adopt_report(generation);
