@@ -91,8 +91,6 @@ class Graph {
     this.spare.hideCode(true);
     const imports = await this.link([`${url}${url.includes("?") ? "&" : "?"}${COPY}=${count++}`], IMPORTS_OF_COPY);
     this.spare.hideCode(false);
-    // Node keeps the text of a CommonJS file, and of each that it re-exports, as it looks for their exports.
-    this.spare.forgetProject();
     return imports;
   }
 
@@ -130,6 +128,8 @@ class Graph {
   }
 
   close() {
+    // Node keeps the text of a CommonJS file, and of each that it re-exports, as it looks for their exports.
+    this.spare.forgetProject();
     this.hooks?.deregister();
     this.channel.port1.close();
   }
@@ -152,6 +152,7 @@ exports.rehearse = async (spare) => {
   const order = [];
   for await (const url of graph.walk()) order.push(url);
   if (order.length === 1) return void graph.close();
+  spare.forgetProject();
 
   const end = order.findIndex((url) => !graph.isHarmless(url));
   const evaluated = order.slice(0, end).filter((url) => isDependency(url, graph));

@@ -67,8 +67,13 @@ pub(crate) fn is_code(extension: &str) -> bool {
     ) || is_template(extension)
 }
 
+/// Code that is run, and not read as text.
+pub(crate) fn is_program(extension: &str) -> bool {
+    is_code(extension) && !is_template(extension)
+}
+
 /// Code that a program reads as text, and may read again for each use.
-pub(crate) fn is_template(extension: &str) -> bool {
+fn is_template(extension: &str) -> bool {
     matches!(
         extension,
         "html" | "htm" | "css" | "scss" | "proto" | "graphql" | "j2" | "jinja" | "hbs" | "ejs"

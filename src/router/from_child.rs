@@ -377,8 +377,8 @@ impl FromChild<'_> {
 
     fn refusal(&self, answer: &Response) -> Fault {
         let message: String = json::get(&answer.line, &["error", "message"]).unwrap_or_default();
-        let hidden = self.client.settings.redactor.redact(message);
-        let message = shorten(&String::from_utf8_lossy(hidden.as_bytes()), 1000);
+        let hidden = self.client.settings.redactor.redact_text(message);
+        let message = shorten(&hidden, 1000);
         match answer.error_code() {
             Some(UNSUPPORTED_VERSION | METHOD_NOT_FOUND) => Fault::WrongVersion(message),
             _ => Fault::RefusedHandshake(message),

@@ -104,8 +104,8 @@ impl Redactor {
         Redacted(masked)
     }
 
-    pub(crate) fn redact_text(&self, text: &str) -> String {
-        String::from_utf8_lossy(self.redact(text).as_bytes()).into_owned()
+    pub(crate) fn redact_text(&self, bytes: impl Into<Vec<u8>>) -> String {
+        String::from_utf8_lossy(self.redact(bytes).as_bytes()).into_owned()
     }
 
     /// Masks the known values in each string of a tool's definition. What only has the form of a

@@ -110,7 +110,7 @@ fn by_report(path: &Path, input: &Input, used: &Uses, cx: &Circumstances<'_>) ->
             .then_some(HowUsed::Packages)
             .or(used.get(path).copied())
     };
-    let is_program = kinds::is_code(extension(path)) && !kinds::is_template(extension(path));
+    let is_program = kinds::is_program(extension(path));
     let is_argument = scope.arguments.iter().any(|file| file == path);
     Some(match (of(path), path.parent().and_then(of)) {
         (Some(HowUsed::Module), _) => Reason::Module,

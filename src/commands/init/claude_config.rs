@@ -115,8 +115,7 @@ impl EntryChange<'_> {
         let args = entry["args"].as_array().into_iter().flatten();
         let words = args.chain([&entry["url"]]).filter_map(Value::as_str);
         let redactor = Redactor::new(words.map(OsStr::new), secrets);
-        let said = redactor.redact([output.stderr, output.stdout].concat());
-        let said = String::from_utf8_lossy(said.as_bytes());
+        let said = redactor.redact_text([output.stderr, output.stdout].concat());
         let said = plain(said.trim().lines().next().unwrap_or_default());
         bail!("`claude mcp {verb}` failed for {name:?}: {said}")
     }

@@ -96,7 +96,7 @@ pub(super) fn without_secrets(words: &[String], given: &[String]) -> Vec<String>
         previous = word;
         match word.split_once(':').filter(|_| is_header) {
             Some((name, _)) => format!("{name}: {HIDDEN}"),
-            None => redactor.redact_text(word),
+            None => redactor.redact_text(word.as_str()),
         }
     });
     words.collect()

@@ -78,7 +78,7 @@ impl RecordWriter {
                 written = record.clone();
                 let mut writer = Arc::clone(&writer).lock_owned().await;
                 let redactor = redactor.clone();
-                let write = move || writer.write(record, &redactor.redact_text(&lines));
+                let write = move || writer.write(record, &redactor.redact_text(lines));
                 let _ = tokio::task::spawn_blocking(write).await;
             }
             if is_last {
@@ -174,7 +174,7 @@ fn describe(run: &Run, last: &ProcessRecord, redactor: &Redactor) -> ProcessReco
         // The full reason quotes the command.
         summary.detail = sentences::problem(&state);
     }
-    let redact = |text: String| redactor.redact_text(&text);
+    let redact = |text: String| redactor.redact_text(text);
     summary.detail = summary.detail.map(redact);
     let (id, is_running) = (state.failure_id(), state.ending.is_none());
     let is_rebuilding =

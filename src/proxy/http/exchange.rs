@@ -208,8 +208,8 @@ impl Exchanger {
         let retry_after = response.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|it| it.to_str().ok()?.parse().ok());
         let body = self.client.whole_body(response).await?;
-        let hidden = self.remote.redactor.redact(&*body);
-        let mut status = HttpStatus::new(code, &String::from_utf8_lossy(hidden.as_bytes()));
+        let hidden = self.remote.redactor.redact_text(&*body);
+        let mut status = HttpStatus::new(code, &hidden);
         status.retry_after = retry_after;
 
         let mut body = String::from_utf8_lossy(&one_line(body)).into_owned();

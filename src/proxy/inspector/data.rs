@@ -217,9 +217,7 @@ pub(super) fn read_if_small(path: &Path) -> Option<Vec<u8>> {
 
 pub(super) fn may_be_data(path: &Path) -> bool {
     let is_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
-    let extension = paths::extension(path);
-    let is_program = kinds::is_code(extension) && !kinds::is_template(extension);
-    !is_systems && !is_program && !paths::is_installed(path)
+    !is_systems && !kinds::is_program(paths::extension(path)) && !paths::is_installed(path)
 }
 
 fn is_log(path: &Path) -> bool {

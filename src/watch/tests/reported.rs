@@ -23,6 +23,22 @@ fn serving_with(files: &str, uses: &str, options: &WatchOptions) -> Watched {
     watched
 }
 
+/// A project under `--build`, whose serving child has loaded `dist/a.js`.
+fn serving_a_build(files: &str) -> Watched {
+    let options = WatchOptions {
+        build: Some("make".to_owned()),
+        ..WatchOptions::default()
+    };
+    let scratch = Scratch::with(&format!("package.json {files}"));
+    let events = Events::of_this_system();
+    let mut watched = Watched::new(scratch, "node dist/a.js", &options, events);
+    watched.spawn();
+    append(&watched, &format!("server {} - \0", std::process::id()));
+    report(&watched, "module:dist/a.js");
+    watched.swap();
+    watched
+}
+
 fn start(watched: &mut Watched, uses: &str) {
     watched.spawn();
     append(watched, &format!("server {} - \0", std::process::id()));
@@ -249,21 +265,7 @@ async fn an_edit_in_an_installed_package_gets_a_note() {
 
 #[tokio::test]
 async fn a_build_that_leaves_what_the_server_uses_keeps_the_server() {
-    let options = WatchOptions {
-        build: Some("make".to_owned()),
-        ..WatchOptions::default()
-    };
-    let scratch = Scratch::with("package.json src/a.ts viewer/b.ts dist/a.js");
-    let mut watched = Watched::new(
-        scratch,
-        "node dist/a.js",
-        &options,
-        Events::of_this_system(),
-    );
-    watched.spawn();
-    append(&watched, &format!("server {} - \0", std::process::id()));
-    report(&watched, "module:dist/a.js");
-    watched.swap();
+    let mut watched = serving_a_build("src/a.ts viewer/b.ts dist/a.js");
     for (source, output, expected) in [("viewer/b.ts", "", "reverted"), ("src/a.ts", "new", "")] {
         assert_eq!(watched.save(source, "new"), format!("reload {source}"));
         watched.generation += 1;
@@ -276,17 +278,7 @@ async fn a_build_that_leaves_what_the_server_uses_keeps_the_server() {
 
 #[tokio::test]
 async fn a_server_that_loaded_the_output_of_an_undone_edit_is_not_kept() {
-    let options = WatchOptions {
-        build: Some("make".to_owned()),
-        ..WatchOptions::default()
-    };
-    let scratch = Scratch::with("package.json src/late.ts dist/a.js dist/late.js");
-    let events = Events::of_this_system();
-    let mut watched = Watched::new(scratch, "node dist/a.js", &options, events);
-    watched.spawn();
-    append(&watched, &format!("server {} - \0", std::process::id()));
-    report(&watched, "module:dist/a.js");
-    watched.swap();
+    let mut watched = serving_a_build("src/late.ts dist/a.js dist/late.js");
     for (text, end) in [("broken", ChildEvent::Failed), ("", ChildEvent::Built)] {
         assert_eq!(watched.save("src/late.ts", text), "reload src/late.ts");
         watched.generation += 1;

@@ -99,7 +99,11 @@ fn not_from_an_env_file_however_it_is_written_and_whenever_it_is_added() {
     let mut client = connect(&project, &[]);
     project.write(
         ".env.local",
-        "AUTH_MODE=disabled\nPRIVATE_KEY=\"-----BEGIN-----\nMARKER0a1b2c3d4e5f6\nMARKERkey/x==\n-----END-----\"\n",
+        "AUTH_MODE=disabled\nPEM=\"-----BEGIN-----\nMARKER0a1b2c3d4e5f6==\n-----END-----\"\n",
+    );
+    project.write(
+        "keys.env",
+        "PRIVATE_KEY=\"-----BEGIN-----\nMARKERkey/x==\n-----END-----\"\n",
     );
     project.write("config/.env", "DB_PASSWORD = MARKERlate # staging\n");
     let printed = "disabled: MARKER first, MARKER0a1b2c3d4e5f6, MARKERkey/x==, MARKERlate";
